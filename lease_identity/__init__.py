@@ -1,0 +1,1 @@
+"""Identity Leases for any server."""

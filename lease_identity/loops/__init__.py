@@ -1,0 +1,1 @@
+"""The short async loops around the rules."""

@@ -1,0 +1,1 @@
+"""Health checks of the server beside a holder."""

@@ -1,0 +1,1 @@
+"""What an instance serves: HTTP, metrics, gRPC health and the members socket."""
