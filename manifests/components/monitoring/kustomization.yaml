@@ -1,0 +1,6 @@
+# Alerts and scraping for the Prometheus Operator, whose CRDs must be installed.
+apiVersion: kustomize.config.k8s.io/v1alpha1
+kind: Component
+resources:
+  - podmonitor.yaml
+  - prometheusrule.yaml

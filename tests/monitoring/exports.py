@@ -1,0 +1,86 @@
+"""What each command exports, for the rules' unit tests. test_exported.py holds it to the truth."""
+
+from collections.abc import Callable
+
+# A value is a number, or a function of the minute.
+Value = float | Callable[[float], float]
+Series = dict[str, Value]
+
+OWN = "kube-apiserver-lease/kube-apiserver"
+SHOP = "kube-apiserver-lease/shop"
+APISERVERS = "kube-system/kube-apiserver"
+
+GONE: Series = {}
+UNREACHABLE: Series = {"up{}": 0}
+
+
+def series(name: str, group: str, **labels: str) -> str:
+    namespace, _, group_name = group.partition("/")
+    labels = {"lease_namespace": namespace, "lease_group": group_name, **labels}
+    pairs = ",".join(f'{key}="{value}"' for key, value in sorted(labels.items()))
+    return f"lease_identity_{name}{{{pairs}}}"
+
+
+def hold(
+    state: str = "holding",
+    *,
+    group: str = OWN,
+    failures: Value = 0,
+    recreations: Value = 0,
+    clock: Value = 0.5,
+) -> Series:
+    states = ("starting", "holding", "failing", "paused", "displaced")
+    return {
+        "up{}": 1,
+        **{series("holder_state", group, state=each): int(each == state) for each in states},
+        series("renewals_total", group, result="failure"): failures,
+        series("recreations_total", group): recreations,
+        series("clock_offset_seconds", group): clock,
+    }
+
+
+def observe(
+    live: int | None,
+    *,
+    group: str = OWN,
+    expected: int | None = 3,
+    stale: int = 0,
+    expired: int = 0,
+    on_time: int | None = None,
+    overdue: Value = 0,
+) -> Series:
+    """`live` is None where the view is not current."""
+    exported: Series = {"up{}": 1, series("view_current", group): int(live is not None)}
+    if expected is not None:
+        exported[series("expected_members", group)] = expected
+    if live is not None:
+        counts = {"live": live, "stale": stale, "expired": expired, "invalid": 0}
+        exported |= {series("leases", group, state=state): n for state, n in counts.items()}
+        exported[series("on_time_leases", group)] = live if on_time is None else on_time
+        exported[series("max_overdue_seconds", group)] = overdue
+    return exported
+
+
+def collector(*, group: str = OWN, active: bool = True, dry_run: int = 0) -> Series:
+    return {
+        series("gc_active", group): int(active),
+        series("gc_deletions_total", group, result="dry_run"): dry_run,
+    }
+
+
+def run(live: int, **view) -> Series:
+    """A `run` whose own renewals go through."""
+    return hold() | observe(live, **view) | collector()
+
+
+def run_watching(live: int, **view) -> Series:
+    """One of three `run --watch-group shop`; `live` is the shop's count."""
+    return run(3, expected=None) | observe(live, group=SHOP, **view) | collector(group=SHOP)
+
+
+def run_blind(state: str = "failing", *, expected: int | None = 3, **holder) -> Series:
+    return hold(state, **holder) | observe(None, expected=expected) | collector(active=False)
+
+
+def rising(per_minute: float, *, since: float) -> Value:
+    return lambda minute: (minute - since) * per_minute

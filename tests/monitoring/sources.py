@@ -1,0 +1,34 @@
+"""The monitoring files that the project ships."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+ROOT = Path(__file__).parents[2]
+RULES = ROOT / "manifests/monitoring/rules.yaml"
+DASHBOARD = ROOT / "manifests/monitoring/dashboard.json"
+COMPONENT = ROOT / "manifests/components/monitoring"
+RUNBOOKS = ROOT / "docs/alerts.md"
+METRICS_DOC = ROOT / "docs/metrics.md"
+
+
+def rule_file() -> dict[str, Any]:
+    return yaml.safe_load(RULES.read_text())
+
+
+def rules() -> list[dict[str, Any]]:
+    return [rule for group in rule_file()["groups"] for rule in group["rules"]]
+
+
+def alerts() -> dict[str, dict[str, Any]]:
+    return {rule["alert"]: rule for rule in rules() if "alert" in rule}
+
+
+def recorded() -> set[str]:
+    return {rule["record"] for rule in rules() if "record" in rule}
+
+
+def dashboard() -> dict[str, Any]:
+    return json.loads(DASHBOARD.read_text())

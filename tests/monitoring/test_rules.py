@@ -1,0 +1,449 @@
+"""Each alert firing and staying quiet, under `promtool test rules`. Times are in minutes."""
+
+import subprocess
+
+import pytest
+import yaml
+
+from tests.monitoring import sources
+from tests.monitoring.exports import (
+    APISERVERS,
+    GONE,
+    OWN,
+    SHOP,
+    UNREACHABLE,
+    collector,
+    hold,
+    observe,
+    rising,
+    run,
+    run_blind,
+    run_watching,
+)
+from tests.monitoring.scenario import PREFIX, Firing, Quiet, Scenario, Timeline
+from tests.support.programs import require_program
+
+COUNT_SLO = "group:lease_identity_count_sli:avg1d"
+FRESHNESS_SLO = "group:lease_identity_freshness_sli:avg1d"
+FAILING = rising(12, since=5)
+
+
+def three(timeline: Timeline) -> dict[str, Timeline]:
+    return {"a": timeline, "b": timeline, "c": timeline}
+
+
+def slow_rollout(size: int) -> dict[str, Timeline]:
+    """Every 4 minutes a new pod starts; each scrape happens to see the surge."""
+    surge, settled = run(size + 1, expected=size), run(size, expected=size)
+    starting = run_blind("starting", expected=size, failures=1)
+    end = 5 + 4 * size
+    pods = {}
+    for n in range(size):
+        start = 5 + 4 * n
+        pods[f"old-{n}"] = {0: settled, 5: surge, start + 3.5: UNREACHABLE, start + 4: GONE}
+        pods[f"new-{n}"] = {start: UNREACHABLE, start + 1: starting, start + 2: surge, end: settled}
+    return pods
+
+
+ROLLOUTS = [
+    Scenario(
+        "a rolling update of 40 minutes",
+        minutes=70,
+        pods=slow_rollout(10),
+        quiet=[Quiet("MembersUnexpected", 44), Quiet("CountSLOMissed", 70)],
+        values={FRESHNESS_SLO: 1},
+    ),
+    Scenario(
+        "old and new pods disagree about --expected",
+        minutes=50,
+        pods={
+            "old": {0: run(5, expected=5), 5: run(4, expected=5), 40: GONE},
+            "new": {5: run(4, expected=3), 40: run(3, expected=3)},
+        },
+        values={COUNT_SLO: 1, FRESHNESS_SLO: 1},
+    ),
+    Scenario(
+        "the only instance is recreated",
+        minutes=20,
+        pods={
+            "old": {0: observe(3), 5: GONE},
+            "new": {7: UNREACHABLE, 8: observe(None), 9: observe(3)},
+        },
+        quiet=[Quiet("Down", 8.5), Quiet("Blind", 8.5)],
+        values={COUNT_SLO: 1},
+    ),
+    Scenario(
+        "a stable id is handed over",
+        minutes=20,
+        pods={"old": {0: hold(), 5: hold("displaced"), 8: GONE}, "new": {5: hold()}},
+        quiet=[Quiet("NameConflict", 7.5)],
+    ),
+]
+
+MEMBERS = [
+    Scenario(
+        "a member crashes at minute 5, and is replaced at minute 15",
+        minutes=30,
+        pods={
+            "a": {0: run(3), 5.5: run(3, on_time=2), 6: run(2, stale=1), 15: run(3, stale=1)},
+            "b": {0: run(3), 5: UNREACHABLE, 14: GONE},
+        },
+        # 1.5 minutes short of the promised five, which leaves room for a slower scrape.
+        firing=[Firing("MembersMissing", 8.5, f"{OWN} has 2 live of 3 expected members.")],
+        quiet=[Quiet("MembersMissing", 15)],
+        values={COUNT_SLO: 1 - 18 / 61, FRESHNESS_SLO: 1 - 19 / 3 / 61},
+    ),
+    Scenario(
+        "a crashed member is back within 2 minutes",
+        minutes=80,
+        pods=three({0: run(3), 5: run(2, stale=1), 6.5: run(3, stale=1)}),
+        quiet=[Quiet("MembersMissing", 6), Quiet("FreshnessSLOMissed", 80)],
+        values={"group:lease_identity_freshness_sli:ratio": 1},
+    ),
+    Scenario(
+        "a forgotten copy",
+        minutes=30,
+        pods=three({0: run(3), 12: run(4)}),
+        firing=[
+            Firing("MembersUnexpected", 27, f"{OWN} has 4 live members, more than the 3 expected.")
+        ],
+    ),
+    Scenario(
+        "a watched group of sidecars dies, and the watchers' own is well",
+        minutes=15,
+        pods=three({0: run_watching(2, expected=2), 5: run_watching(0, stale=2, expected=2)})
+        | {"sidecar": {0: hold(group=SHOP), 4: GONE}},
+        firing=[
+            Firing("NoLiveMembers", 7, f"{SHOP} has 0 live members.", SHOP),
+            Firing("MembersMissing", 7, f"{SHOP} has 0 live of 2 expected members.", SHOP),
+        ],
+    ),
+    Scenario(
+        "every sidecar's probe fails, and no count is expected",
+        minutes=15,
+        pods={
+            "observer": {0: observe(1, expected=None), 5: observe(0, stale=1, expected=None)},
+            "sidecar": {0: hold(), 4: hold("paused")},
+        },
+        firing=[Firing("NoLiveMembers", 7, f"{OWN} has 0 live members.")],
+    ),
+    Scenario(
+        "a group is meant to be empty",
+        minutes=15,
+        pods={"observer": {0: observe(0, expected=0)}},
+        quiet=[Quiet("NoLiveMembers", 15)],
+        values={COUNT_SLO: 1, f"absent({FRESHNESS_SLO})": 1},
+    ),
+    Scenario(
+        "two groups share a name, and one's surplus is the other's shortfall",
+        minutes=10,
+        pods=three({0: run(4, expected=3)})
+        | {"observer": {0: observe(1, group=APISERVERS, stale=1, expected=2)}},
+        firing=[
+            Firing(
+                "MembersMissing", 2, f"{APISERVERS} has 1 live of 2 expected members.", APISERVERS
+            )
+        ],
+    ),
+    Scenario(
+        "one replica of three cannot list",
+        minutes=30,
+        pods=three({0: run(3)}) | {"c": {0: run(3), 5: run_blind("holding")}},
+        quiet=[Quiet("Blind", 30), Quiet("MembersMissing", 30)],
+        values={COUNT_SLO: 1, FRESHNESS_SLO: 1},
+    ),
+    Scenario(
+        "one replica of three is cut off from the API",
+        minutes=15,
+        pods=three({0: run(3), 6: run(2, stale=1)})
+        | {"c": {0: run(3), 5: run_blind(failures=FAILING)}},
+        firing=[
+            Firing("MembersMissing", 8, f"{OWN} has 2 live of 3 expected members."),
+            Firing(
+                "RenewalFailing",
+                10,
+                f"c cannot renew its Lease in {OWN}: 60 failures in 5 minutes.",
+                pod="c",
+            ),
+        ],
+    ),
+]
+
+OUTAGES = [
+    Scenario(
+        "the API is down for two hours",
+        minutes=150,
+        pods=three({0: run(3), 5: run_blind(failures=FAILING), 125: run(3)}),
+        firing=[Firing("Blind", 8, f"0 of 3 instances can count {OWN}.")],
+        quiet=[Quiet("RenewalFailing", 60), Quiet("Blind", 125)],
+        values={COUNT_SLO: 1, FRESHNESS_SLO: 1},
+    ),
+    Scenario(
+        "writes are refused, and observers report that everyone is stale",
+        minutes=30,
+        pods=three({0: run(3), 5: run_blind(failures=FAILING), 25: run(3)})
+        | {
+            pod: {
+                0: observe(3, group=group),
+                5.5: observe(0, stale=3, group=group),
+                25: observe(3, group=group),
+            }
+            for pod, group in [("beside-run", OWN), ("no-holder-scraped", "web/front")]
+        },
+        firing=[
+            Firing("Blind", 9, f"0 of 4 instances can count {OWN}."),
+            Firing("Blind", 9, "0 of 1 instances can count web/front.", "web/front"),
+        ],
+        quiet=[Quiet("NoLiveMembers", 20)],
+        values={f"min({COUNT_SLO})": 1, f"min({FRESHNESS_SLO})": 1},
+    ),
+    Scenario(
+        "writes are refused in one namespace only",
+        minutes=15,
+        pods=three({0: run(3)})
+        | {
+            "sidecar": {
+                0: hold(group="web/front"),
+                5: hold("failing", group="web/front", failures=FAILING),
+            },
+            "observer": {
+                0: observe(3, group="web/front"),
+                5.5: observe(0, stale=3, group="web/front"),
+            },
+        },
+        firing=[Firing("Blind", 9, "0 of 1 instances can count web/front.", "web/front")],
+    ),
+    Scenario(
+        "writes are refused in one namespace, and a group in another really dies",
+        minutes=15,
+        pods=three({0: run(3), 5: run_blind(failures=FAILING)})
+        | {
+            "witness": {0: hold(group="web/back")},
+            "observer": {5: observe(0, stale=3, group="web/front", expected=None)},
+        },
+        firing=[
+            Firing("Blind", 9, f"0 of 3 instances can count {OWN}."),
+            Firing("NoLiveMembers", 9, "web/front has 0 live members.", "web/front"),
+        ],
+    ),
+    Scenario(
+        "writes are refused, and only the real apiservers are observed",
+        minutes=15,
+        pods={
+            "observer": {0: observe(3, group=APISERVERS), 5: observe(0, stale=3, group=APISERVERS)}
+        },
+        firing=[Firing("Blind", 8, f"0 of 1 instances can count {APISERVERS}.", APISERVERS)],
+        values={COUNT_SLO: 1, FRESHNESS_SLO: 1},
+    ),
+    Scenario(
+        "a group is too large to count",
+        minutes=40,
+        pods=three(
+            {
+                0: run_watching(3, expired=40_000, overdue=9000),
+                5: run(3, expected=None) | observe(None, group=SHOP) | collector(group=SHOP),
+            }
+        ),
+        firing=[Firing("Blind", 8, f"0 of 3 instances can count {SHOP}.", SHOP)],
+    ),
+    Scenario(
+        "one group's instances are gone, and another's are scraped",
+        minutes=20,
+        pods=three({0: run(3), 5: UNREACHABLE, 7: GONE})
+        | {"observer": {0: observe(3, group=APISERVERS)}, "sidecar": {0: hold()}},
+        firing=[Firing("Down", 10, f"0 instances that count {OWN} are scraped, down from 3.")],
+    ),
+    Scenario(
+        "nothing was ever scraped",
+        minutes=10,
+        pods={"a": {0: UNREACHABLE}},
+        firing=[Firing("Down", 5, "0 instances of job lease-identity are scraped.", group=None)],
+    ),
+    Scenario(
+        "every instance is gone, which is one alert",
+        minutes=20,
+        pods=three({0: run(3), 5: GONE}),
+        firing=[Firing("Down", 10, f"0 instances that count {OWN} are scraped, down from 3.")],
+    ),
+]
+
+
+def lost(minute: float, count: int) -> Firing:
+    summary = f"Running members of {OWN} lost {count} Lease(s) in 15 minutes."
+    return Firing("LeaseLost", minute, summary)
+
+
+HOLDERS = [
+    Scenario(
+        "a sidecar never gets its Lease, and another fails now and then",
+        minutes=15,
+        pods={
+            "a": {5: hold("starting", failures=FAILING)},
+            "b": {5: hold(failures=FAILING), 7: hold("failing", failures=FAILING)}
+            | {8: hold(failures=FAILING)},
+        },
+        firing=[
+            Firing(
+                "RenewalFailing",
+                10,
+                f"a cannot renew its Lease in {OWN}: 60 failures in 5 minutes.",
+                pod="a",
+            )
+        ],
+    ),
+    Scenario(
+        "two processes keep one stable id",
+        minutes=15,
+        pods={"a": {0: hold(), 5: hold("displaced")}, "b": {5: hold()}},
+        firing=[
+            Firing(
+                "NameConflict",
+                10,
+                f"a has been displaced from its Lease in {OWN} for over 5 minutes.",
+                pod="a",
+            )
+        ],
+    ),
+    Scenario(
+        "somebody deletes three Leases, and later a container restarts",
+        minutes=50,
+        pods=three({0: hold(), 20: hold(recreations=1)})
+        | {"c": {0: hold(), 20: hold(recreations=1), 40: hold()}},
+        firing=[lost(20, 3)],
+        quiet=[Quiet("LeaseLost", 36), Quiet("LeaseLost", 41)],
+    ),
+    Scenario(
+        "a Lease is lost before the first scrape, and again after a restart",
+        minutes=40,
+        pods={"a": {0: hold(recreations=2), 20: hold(), 25: hold(recreations=1)}},
+        firing=[lost(0, 2), lost(25, 1)],
+        quiet=[Quiet("LeaseLost", 24)],
+    ),
+    Scenario(
+        "a holder is unreachable twice, and the second time is collected",
+        minutes=120,
+        pods={
+            "a": {0: hold(recreations=1), 20: UNREACHABLE, 40: hold(recreations=1)}
+            | {45: UNREACHABLE, 115: hold(recreations=2)},
+            "b": {0: hold()},
+        },
+        firing=[lost(0, 1), lost(115, 1)],
+        quiet=[Quiet("LeaseLost", 41)],
+    ),
+    Scenario(
+        "clocks are off either way, or only briefly",
+        minutes=20,
+        pods={
+            "ahead": {0: hold(clock=90.4)},
+            "behind": {0: hold(clock=-30)},
+            "corrected": {0: hold(clock=600), 8: hold(clock=1)},
+        },
+        firing=[
+            Firing(
+                "ClockSkew",
+                10,
+                f"The clock of {pod} in {OWN} is {offset} s from the API server's.",
+                pod=pod,
+            )
+            for pod, offset in [("ahead", "+90"), ("behind", "-30")]
+        ],
+        quiet=[Quiet("ClockSkew", 7)],
+    ),
+]
+
+OVERDUE = {"expired": 1, "overdue": rising(60, since=0)}
+
+COLLECTION = [
+    Scenario(
+        "an expired Lease stays, with one replica of two in dry-run",
+        minutes=30,
+        pods={"a": {0: run(3, **OVERDUE)}, "b": {0: run(3, **OVERDUE) | collector(dry_run=1)}},
+        firing=[
+            Firing(
+                "CollectionStuck", 21, f"A Lease of {OWN} expired 21m 0s ago and is still there."
+            )
+        ],
+    ),
+    Scenario(
+        "a Lease found long expired is collected a minute after start",
+        minutes=30,
+        pods=three({0: run(3, expired=1, overdue=86400), 1.5: run(3)}),
+        quiet=[Quiet("CollectionStuck", 1)],
+    ),
+    Scenario(
+        "--gc dry-run, across a restart",
+        minutes=60,
+        pods={
+            "a": {0: run(3, **OVERDUE), 1.5: run(3, **OVERDUE) | collector(dry_run=1)}
+            | {30: run(3, **OVERDUE), 31.5: run(3, **OVERDUE) | collector(dry_run=1)}
+        },
+    ),
+    Scenario(
+        "--gc off",
+        minutes=30,
+        pods=three({0: run(3, **OVERDUE) | collector(active=False)}),
+    ),
+    Scenario(
+        "a removed apiserver's Lease waits for upstream's collector",
+        minutes=60,
+        pods=three({0: run(3)}) | {"observer": {0: observe(3, group=APISERVERS, **OVERDUE)}},
+    ),
+]
+
+SLOS = [
+    Scenario(
+        "the count is wrong for one minute in three",
+        minutes=300,
+        pods={"observer": {n: observe(3 if n % 3 else 4) for n in range(301)}},
+        firing=[
+            Firing(
+                "CountSLOMissed",
+                299.5,
+                f"{OWN} had its expected count 66.67% of the last day; the target is 95%.",
+            )
+        ],
+        quiet=[Quiet("CountSLOMissed", 200)],
+        values={FRESHNESS_SLO: 1},
+    ),
+    Scenario(
+        "everyone is live, and two of three are late, until the group is removed",
+        minutes=140,
+        pods={
+            "observer": {0: observe(3, on_time=1), 137: GONE},
+        },
+        firing=[
+            Firing(
+                "FreshnessSLOMissed",
+                135,
+                f"The Leases of {OWN} were on time 33.33% of the last day; the target is 95%.",
+            )
+        ],
+        quiet=[Quiet("FreshnessSLOMissed", 100), Quiet("FreshnessSLOMissed", 138)],
+        values={COUNT_SLO: 1},
+    ),
+]
+
+SCENARIOS = ROLLOUTS + MEMBERS + OUTAGES + HOLDERS + COLLECTION + SLOS
+
+
+def promtool(*arguments: object) -> None:
+    program = require_program("promtool", package="prometheus")
+    result = subprocess.run([program, *map(str, arguments)], capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
+
+
+def test_the_rule_file_is_valid():
+    promtool("check", "rules", "--lint-fatal", sources.RULES)
+
+
+@pytest.mark.parametrize("scenario", SCENARIOS, ids=lambda scenario: scenario.name)
+def test_scenario(scenario, tmp_path):
+    path = tmp_path / "scenario.yaml"
+    path.write_text(yaml.safe_dump(scenario.promtool_file()))
+    promtool("test", "rules", path)
+
+
+def test_each_alert_is_shown_firing_and_quiet():
+    firing = {PREFIX + check.alert for scenario in SCENARIOS for check in scenario.firing}
+    quiet = {PREFIX + check.alert for scenario in SCENARIOS for check in scenario.quiet}
+    assert firing == quiet == set(sources.alerts())
