@@ -1,1 +1,14 @@
-"""A real etcd and kube-apiserver on loopback."""
+"""A real etcd and kube-apiserver on loopback, for the demo and for tests, yours included.
+
+    with ControlPlane() as plane:
+        subprocess.run([plane.kubectl, "--kubeconfig", plane.kubeconfig, "get", "leases", "-A"])
+
+There is no controller manager and no kubelet: no Pod runs, and a deleted namespace stays
+Terminating. The apiserver has TLS and RBAC, but etcd answers any local user: store no secrets.
+"""
+
+from lease_identity.local.apiserver import ApiServer
+from lease_identity.local.errors import ControlPlaneError
+from lease_identity.local.plane import ControlPlane
+
+__all__ = ["ApiServer", "ControlPlane", "ControlPlaneError"]

@@ -1,0 +1,63 @@
+"""Where etcd, kube-apiserver and kubectl come from: KUBEBUILDER_ASSETS, or the user's cache."""
+
+import os
+import platform
+import re
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from lease_identity.local.errors import ControlPlaneError
+from lease_identity.local.install import install
+
+# A range, because each platform has its own set of builds.
+_DEFAULT_VERSIONS = ">=1.30,<2"
+
+
+@dataclass(frozen=True)
+class Binaries:
+    etcd: Path
+    apiserver: Path
+    kubectl: Path
+
+
+def find_binaries(version: str | None = None) -> Binaries:
+    """Find the programs, and download them if need be.
+
+    KUBEBUILDER_ASSETS wins, unless it holds another version than the one asked for.
+    """
+    if version is not None and not re.fullmatch(r"\d+\.\d+(\.\d+)?", version):
+        raise ControlPlaneError(f"version {version!r} is not a release such as '1.29' or '1.29.4'")
+
+    if assets := os.environ.get("KUBEBUILDER_ASSETS"):
+        binaries = _binaries_in(Path(assets).absolute(), "correct or unset KUBEBUILDER_ASSETS")
+        if version is None or _is_version(binaries.apiserver, version):
+            return binaries
+
+    name = f"kubernetes-{version or 'default'}-{sys.platform}-{platform.machine()}"
+    prefix = _cache_folder() / name
+    if not prefix.exists():
+        install(prefix, f"{version}.*" if version else _DEFAULT_VERSIONS)
+    return _binaries_in(prefix / "bin", f"delete {prefix} to download it again")
+
+
+def _cache_folder() -> Path:
+    root = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+    return Path(root).absolute() / "lease-identity"
+
+
+def _binaries_in(folder: Path, mend: str) -> Binaries:
+    paths = [folder / name for name in ("etcd", "kube-apiserver", "kubectl")]
+    missing = [path.name for path in paths if not (path.is_file() and os.access(path, os.X_OK))]
+    if missing:
+        raise ControlPlaneError(f"{folder} has no executable {', '.join(missing)}: {mend}")
+    return Binaries(*paths)
+
+
+def _is_version(apiserver: Path, version: str) -> bool:
+    try:
+        banner = subprocess.run([apiserver, "--version"], capture_output=True, text=True).stdout
+    except OSError as error:
+        raise ControlPlaneError(f"cannot run {apiserver}: {error.strerror}") from error
+    return re.search(rf"\bv{re.escape(version)}\b", banner) is not None

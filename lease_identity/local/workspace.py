@@ -1,0 +1,69 @@
+"""A private folder, ports and child processes, none of which outlive this process."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from lease_identity.local.errors import ControlPlaneError
+from lease_identity.local.ports import ReservedPort
+
+_JANITOR = Path(__file__).with_name("janitor.py")
+
+
+class Workspace:
+    def __init__(self) -> None:
+        self._children: list[subprocess.Popen[bytes]] = []
+        self._ports: list[ReservedPort] = []
+        # In a group of its own, so that a signal to ours (Ctrl-C, a CI timeout) spares it.
+        self._janitor = subprocess.Popen(
+            [sys.executable, "-I", "-S", _JANITOR, str(os.getpid()), tempfile.gettempdir()],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            process_group=0,
+        )
+        try:
+            assert self._janitor.stdout is not None
+            greeting = self._janitor.stdout.readline()
+            if not greeting:
+                raise ControlPlaneError(f"cannot make a folder in {tempfile.gettempdir()}")
+            group, folder = json.loads(greeting)
+        except BaseException:
+            self.close()
+            raise
+        self._group: int = group
+        self.folder = Path(folder)
+
+    def reserve_port(self) -> int:
+        self._ports.append(ReservedPort())
+        return self._ports[-1].number
+
+    def spawn(
+        self, command: Sequence[str], log: Path, environment: Mapping[str, str]
+    ) -> subprocess.Popen[bytes]:
+        with log.open("wb") as output:
+            try:
+                child = subprocess.Popen(
+                    command,
+                    stdin=subprocess.DEVNULL,
+                    stdout=output,
+                    stderr=output,
+                    env=environment,
+                    # It joins before it runs, so there is no moment when the janitor misses it.
+                    process_group=self._group,
+                )
+            except OSError as error:
+                raise ControlPlaneError(f"cannot run {command[0]}: {error.strerror}") from error
+        self._children.append(child)
+        return child
+
+    def close(self) -> None:
+        self._janitor.communicate(b"done\n")
+        for child in self._children:
+            child.kill()
+            child.wait()
+        for port in self._ports:
+            port.release()
