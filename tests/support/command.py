@@ -1,0 +1,66 @@
+"""The command line and the environment of a `lease-identity` process."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+Environment = Mapping[str, object]
+
+_SCRUBBED = ("LEASE_IDENTITY_", "KUBECONFIG", "KUBERNETES_", "NO_COLOR", "FORCE_COLOR", "COLUMNS")
+
+
+def command_line(
+    arguments: Sequence[object], flags: Mapping[str, object], prefix: Sequence[object] = ()
+) -> list[str]:
+    """Turn keywords into flags.
+
+    `True` gives `--flag`, `False` gives `--no-flag` and `None` gives nothing.
+    A list repeats the flag, and so does a dict, with `KEY=VALUE`.
+    """
+    words = [*prefix, sys.executable, "-m", "lease_identity", *arguments]
+    for keyword, value in flags.items():
+        flag = keyword.replace("_", "-")
+        if isinstance(value, bool):
+            words.append(f"--{flag}" if value else f"--no-{flag}")
+        elif isinstance(value, dict):
+            words += [f"--{flag}={key}={item}" for key, item in value.items()]
+        elif isinstance(value, list | tuple):
+            words += [f"--{flag}={item}" for item in value]
+        elif value is not None:
+            words.append(f"--{flag}={value}")
+    return [str(word) for word in words]
+
+
+def environment(home: Path, overrides: Environment | None = None) -> dict[str, str]:
+    """Ours, without the developer's settings and clusters. An override of `None` unsets."""
+    variables = {
+        **{name: value for name, value in os.environ.items() if not name.startswith(_SCRUBBED)},
+        "HOME": home,  # hides ~/.kube/config
+        "XDG_CACHE_HOME": os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache",
+        **(overrides or {}),
+    }
+    return {name: str(value) for name, value in variables.items() if value is not None}
+
+
+def run_cli(
+    *arguments: object,
+    env: Environment | None = None,
+    prefix: Sequence[object] = (),
+    timeout: float = 60,
+    **flags: object,
+) -> subprocess.CompletedProcess[str]:
+    """Run a command to its end, with no default flags and no need of a control plane."""
+    with tempfile.TemporaryDirectory() as home:
+        result = subprocess.run(
+            command_line(arguments, flags, prefix),
+            env=environment(Path(home), env),
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=timeout,
+        )
+    print(f"$ {' '.join(result.args)}\n{result.stdout}{result.stderr}")  # pytest shows on failure
+    return result

@@ -1,0 +1,32 @@
+"""A control plane set up for the other helpers."""
+
+import os
+
+from lease_identity.local import ControlPlane
+
+# The helpers log in under their own name, so that the audit log tells them from the product.
+HARNESS_USER = "harness"
+
+_AUDIT_POLICY = [
+    {"level": "None", "users": ["system:apiserver"]},
+    {
+        "level": "Metadata",
+        "resources": [
+            {"group": "coordination.k8s.io", "resources": ["leases"]},
+            {"group": "", "resources": ["namespaces", "events"]},
+            {"group": "events.k8s.io", "resources": ["events"]},
+        ],
+    },
+]
+
+
+def audited_plane(*, users=None, **options) -> ControlPlane:
+    """A `ControlPlane`, not yet started, that `AdminApi` can work with."""
+    users = {**(users or {}), HARNESS_USER: ["system:masters"]}
+    return ControlPlane(users=users, audit_policy=_AUDIT_POLICY, **options)
+
+
+def hostname_prefix(hostname: str) -> list[str]:
+    """A command prefix under which a program sees another hostname. Linux only."""
+    become_root = [] if os.geteuid() == 0 else ["--user", "--map-root-user"]
+    return ["unshare", *become_root, "--uts", "sh", "-c", 'hostname "$0" && exec "$@"', hostname]
