@@ -43,10 +43,10 @@ class Server(ABC):
             try:
                 self._launch()
             except PortTakenError:
-                if attempt == _PORT_ATTEMPTS:
+                # Clients of a server that has served know its port, so it cannot move.
+                if self._has_served or attempt == _PORT_ATTEMPTS:
                     raise
-                if not self._has_served:
-                    self.port = self._workspace.reserve_port()
+                self.port = self._workspace.reserve_port()
             else:
                 self._has_served = True
                 return
