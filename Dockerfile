@@ -1,0 +1,33 @@
+ARG BASE=python:3.12-slim
+
+FROM ${BASE} AS build
+RUN python -m venv /opt/uv && /opt/uv/bin/pip install --quiet --no-cache-dir "uv>=0.13,<0.14"
+# The root file system is read-only in a pod, so what is not compiled here is compiled at each start.
+ENV UV_COMPILE_BYTECODE=1 \
+    UV_NO_CACHE=1 \
+    UV_PROJECT_ENVIRONMENT=/opt/lease-identity \
+    UV_PYTHON_DOWNLOADS=never
+WORKDIR /src
+COPY pyproject.toml uv.lock ./
+RUN /opt/uv/bin/uv sync --locked --no-dev --extra grpc --no-install-project
+COPY LICENSE README.md ./
+COPY lease_identity lease_identity
+# A checkout made under a strict umask must still be readable by the image's user.
+RUN chmod -R a+rX . && /opt/uv/bin/uv sync --locked --no-dev --extra grpc --no-editable
+
+FROM ${BASE}
+# The official images ship the standard library without bytecode.
+RUN python -c "import compileall, sysconfig; compileall.compile_dir(sysconfig.get_path('stdlib'), quiet=2)"
+COPY --from=build /opt/lease-identity /opt/lease-identity
+ARG VERSION=unknown
+ARG REVISION=unknown
+LABEL org.opencontainers.image.title="lease-identity" \
+      org.opencontainers.image.description="Count the live copies of any server with Kubernetes identity Leases" \
+      org.opencontainers.image.licenses="Apache-2.0" \
+      org.opencontainers.image.version="${VERSION}" \
+      org.opencontainers.image.revision="${REVISION}"
+ENV PATH=/opt/lease-identity/bin:${PATH}
+USER 10001:10001
+EXPOSE 8080
+ENTRYPOINT ["lease-identity"]
+CMD ["run"]
