@@ -1,0 +1,93 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: lease-identity
+  namespace: kube-apiserver-lease
+  labels:
+    app.kubernetes.io/name: lease-identity
+    app.kubernetes.io/component: operator
+spec:
+  # A pod is Ready only once it holds a Lease, so a rollout never lowers the live count.
+  strategy:
+    rollingUpdate:
+      maxUnavailable: 0
+      maxSurge: 1
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: lease-identity
+      app.kubernetes.io/component: operator
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: lease-identity
+        app.kubernetes.io/component: operator
+      annotations:
+        # kustomize's `replicas` sets both this and spec.replicas.
+        lease-identity/expected: "1"
+    spec:
+      serviceAccountName: lease-identity
+      # A Service named lease-identity-… would inject LEASE_IDENTITY_… variables, which are flags.
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 10001
+        runAsGroup: 10001
+        seccompProfile:
+          type: RuntimeDefault
+      topologySpreadConstraints:
+      - topologyKey: kubernetes.io/hostname
+        maxSkew: 1
+        # A cluster with fewer nodes than replicas must still run them all.
+        whenUnsatisfiable: ScheduleAnyway
+        matchLabelKeys: [pod-template-hash]
+        labelSelector:
+          matchLabels:
+            app.kubernetes.io/name: lease-identity
+            app.kubernetes.io/component: operator
+      containers:
+      - name: lease-identity
+        image: lease-identity
+        imagePullPolicy: IfNotPresent
+        args: [run]
+        env:
+        - name: POD_NAME
+          valueFrom:
+            fieldRef: {fieldPath: metadata.name}
+        - name: LEASE_IDENTITY_LABEL
+          value: pod=$(POD_NAME)
+        - name: LEASE_IDENTITY_HOSTNAME
+          valueFrom:
+            fieldRef: {fieldPath: spec.nodeName}
+        - name: LEASE_IDENTITY_NAMESPACE
+          valueFrom:
+            fieldRef: {fieldPath: metadata.namespace}
+        - name: LEASE_IDENTITY_EXPECTED
+          valueFrom:
+            fieldRef: {fieldPath: "metadata.annotations['lease-identity/expected']"}
+        - name: LEASE_IDENTITY_LISTEN
+          value: ":8080"
+        ports:
+        - name: metrics
+          containerPort: 8080
+        startupProbe:
+          httpGet: {path: /livez, port: metrics}
+          periodSeconds: 2
+          timeoutSeconds: 2
+          failureThreshold: 60
+        livenessProbe:
+          httpGet: {path: /livez, port: metrics}
+          periodSeconds: 10
+          timeoutSeconds: 5
+        readinessProbe:
+          httpGet: {path: /readyz, port: metrics}
+          periodSeconds: 5
+          timeoutSeconds: 5
+        # No CPU limit: throttling would delay heartbeats. The memory limit fits 50,000 Leases.
+        resources:
+          requests: {cpu: 10m, memory: 80Mi}
+          limits: {memory: 256Mi}
+        securityContext:
+          allowPrivilegeEscalation: false
+          readOnlyRootFilesystem: true
+          capabilities:
+            drop: [ALL]

@@ -1,0 +1,35 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: lease-identity
+  namespace: kube-apiserver-lease
+  labels:
+    app.kubernetes.io/name: lease-identity
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: lease-identity
+  namespace: kube-apiserver-lease
+  labels:
+    app.kubernetes.io/name: lease-identity
+rules:
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [get, list, watch, create, update, delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: lease-identity
+  namespace: kube-apiserver-lease
+  labels:
+    app.kubernetes.io/name: lease-identity
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: lease-identity
+subjects:
+- kind: ServiceAccount
+  name: lease-identity
+  namespace: kube-apiserver-lease

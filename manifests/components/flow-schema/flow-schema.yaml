@@ -1,0 +1,43 @@
+# A level of its own: heartbeats wait behind no other workload, and cannot crowd out
+# the control plane's leader election either.
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: PriorityLevelConfiguration
+metadata:
+  name: lease-identity-heartbeats
+  labels:
+    app.kubernetes.io/name: lease-identity
+spec:
+  type: Limited
+  limited:
+    nominalConcurrencyShares: 5
+    lendablePercent: 0
+    limitResponse:
+      type: Queue
+      queuing: {queues: 16, handSize: 4, queueLengthLimit: 50}
+---
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+metadata:
+  name: lease-identity-heartbeats
+  labels:
+    app.kubernetes.io/name: lease-identity
+spec:
+  # Ahead of the stock `service-accounts` (9000), behind the control plane's own (up to 900).
+  matchingPrecedence: 1000
+  priorityLevelConfiguration:
+    name: lease-identity-heartbeats
+  distinguisherMethod:
+    type: ByUser
+  rules:
+  - subjects:
+    # Every account in the namespace, so that `hold` sidecars are covered too.
+    - kind: ServiceAccount
+      serviceAccount:
+        name: "*"
+        namespace: kube-apiserver-lease
+    resourceRules:
+    # Not list, watch or delete: a large collection must not queue ahead of a heartbeat.
+    - verbs: [get, create, update]
+      apiGroups: [coordination.k8s.io]
+      resources: [leases]
+      namespaces: ["*"]

@@ -1,0 +1,22 @@
+# Turns the base's Deployment into the collectors of the group `checkout`.
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: lease-identity
+  namespace: kube-apiserver-lease
+spec:
+  template:
+    spec:
+      containers:
+      - name: lease-identity
+        args: [run, --group=checkout-collectors, --watch-group=checkout, "--grpc-listen=:8081"]
+        # The base's HTTP probes would do as well; these show the gRPC ones.
+        startupProbe:
+          httpGet: null
+          grpc: {port: 8081, service: liveness}
+        livenessProbe:
+          httpGet: null
+          grpc: {port: 8081, service: liveness}
+        readinessProbe:
+          httpGet: null
+          grpc: {port: 8081, service: readiness}

@@ -1,0 +1,98 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: checkout
+spec:
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: checkout
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: checkout
+    spec:
+      serviceAccountName: checkout
+      # Only the sidecar gets the token; the server has no business with Leases.
+      automountServiceAccountToken: false
+      # A Service named lease-identity-… would inject LEASE_IDENTITY_… variables, which are flags.
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 10001
+        runAsGroup: 10001
+        seccompProfile:
+          type: RuntimeDefault
+      initContainers:
+      - name: identity
+        # A native sidecar starts before the server and stops after it.
+        restartPolicy: Always
+        image: lease-identity
+        imagePullPolicy: IfNotPresent
+        args: [hold, --group=checkout, "--probe=http://127.0.0.1:8000/healthz", "--listen=:8080"]
+        env:
+        - name: POD_NAME
+          valueFrom:
+            fieldRef: {fieldPath: metadata.name}
+        - name: LEASE_IDENTITY_LABEL
+          value: pod=$(POD_NAME)
+        - name: LEASE_IDENTITY_HOSTNAME
+          valueFrom:
+            fieldRef: {fieldPath: spec.nodeName}
+        - name: LEASE_IDENTITY_NAMESPACE
+          valueFrom:
+            fieldRef: {fieldPath: metadata.namespace}
+        # No readiness probe: an API outage would take the server out of its Service.
+        # No startup probe: the server would have to wait for it.
+        livenessProbe:
+          httpGet: {path: /livez, port: 8080}
+          initialDelaySeconds: 30
+          periodSeconds: 10
+          timeoutSeconds: 5
+        resources:
+          requests: {cpu: 5m, memory: 64Mi}
+          limits: {memory: 128Mi}
+        securityContext:
+          allowPrivilegeEscalation: false
+          readOnlyRootFilesystem: true
+          capabilities:
+            drop: [ALL]
+        volumeMounts:
+        - name: api-access
+          mountPath: /var/run/secrets/kubernetes.io/serviceaccount
+          readOnly: true
+      containers:
+      - name: server
+        # Your own image goes here. This one is borrowed for its Python.
+        image: lease-identity
+        imagePullPolicy: IfNotPresent
+        command: [python, /app/server.py]
+        readinessProbe:
+          httpGet: {path: /healthz, port: 8000}
+          periodSeconds: 5
+          timeoutSeconds: 5
+        resources:
+          requests: {cpu: 5m, memory: 16Mi}
+          limits: {memory: 64Mi}
+        securityContext:
+          allowPrivilegeEscalation: false
+          readOnlyRootFilesystem: true
+          capabilities:
+            drop: [ALL]
+        volumeMounts:
+        - name: app
+          mountPath: /app
+        - name: tmp
+          mountPath: /tmp
+      volumes:
+      - name: app
+        configMap:
+          name: checkout
+      - name: tmp
+        emptyDir: {}
+      - name: api-access
+        projected:
+          sources:
+          - serviceAccountToken:
+              path: token
+          - configMap:
+              name: kube-root-ca.crt
