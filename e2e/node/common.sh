@@ -1,0 +1,20 @@
+# shellcheck shell=bash
+# Checks shared by the scripts in this folder.
+
+# 125 tells a failed set-up from a failed command, as in `docker run`.
+die() {
+    echo "${0##*/}: $*" >&2
+    exit 125
+}
+
+require_root() { ((EUID == 0)) || die "must run as root"; }
+
+require_packages() {
+    local package missing=()
+    for package; do
+        [[ $(dpkg-query -Wf '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
+            missing+=("$package")
+    done
+    ((${#missing[@]} == 0)) ||
+        die "missing packages; run: apt-get install -y --no-install-recommends ${missing[*]}"
+}
