@@ -1,0 +1,202 @@
+"""Choose the cluster and the user as kubectl would, and check all that needs no network."""
+
+import base64
+import os
+from dataclasses import replace
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from yarl import URL
+
+from lease_identity.core.errors import SettingError
+from lease_identity.core.text import printable
+from lease_identity.kube.credentials import (
+    Login,
+    Sources,
+    basic_authorization,
+    bearer_authorization,
+    read_source,
+)
+from lease_identity.kube.errors import ApiError
+from lease_identity.kube.exec_plugin import ExecPlugin
+from lease_identity.kube.kubeconfig import Kubeconfig, Section, load_kubeconfig
+from lease_identity.kube.oidc import OidcProvider
+from lease_identity.kube.proxy import PROXY_FORM, parse_proxy, proxy_from_environment
+
+SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
+
+
+class Cluster:
+    """Shared by every Connection of a process, across threads and event loops."""
+
+    def __init__(
+        self, server: URL, proxy: URL | None, login: Login, headers: list[tuple[str, str]]
+    ) -> None:
+        # The `kubernetes` package is slow to import: pay here, not at import or in a request.
+        from lease_identity.kube.transport import Transport
+
+        self.server = str(server.with_user(None).with_query(None).with_fragment(None)).rstrip("/")
+        self.login = login
+        agent = f"lease-identity/{version('lease-identity')}"
+        headers = [("User-Agent", agent), ("Accept", "application/json"), *headers]
+        self.new_transport = partial(Transport, proxy or _ambient_proxy(server), headers)
+
+    @property
+    def waiting_for(self) -> str | None:
+        """The plugin or login that is running now, which may explain a missed deadline."""
+        return self.login.waiting_for
+
+
+def load_cluster(kubeconfig: str | os.PathLike[str] | None, context: str | None) -> Cluster:
+    """Reads files, but uses no network and runs no plugin. Raises SettingError."""
+    config = load_kubeconfig(kubeconfig)
+    name = context or config.current_context
+    if name in config.contexts:
+        return _from_context(config, config.contexts[name])
+    if not name and (cluster := _from_service_account()):
+        return cluster
+    files = ", ".join(map(str, config.found or config.searched)) or "KUBECONFIG"
+    choices = printable(", ".join(sorted(config.contexts)), 200)
+    if not config.found:
+        problem = f"none found at {files}, and this is no pod with a service account; give one"
+    elif not config.contexts:
+        problem = f"no context is defined in {files}; give a kubeconfig that has one"
+    elif name:
+        problem = f'there is no context "{printable(name)}" in {files}; choose from: {choices}'
+    else:
+        problem = f"no current-context is set in {files}; choose from: {choices}"
+    raise SettingError("context" if config.contexts else "kubeconfig", printable(problem, 600))
+
+
+def _from_service_account() -> Cluster | None:
+    host, port = (os.environ.get(f"KUBERNETES_SERVICE_{part}") for part in ("HOST", "PORT"))
+    token, authority = SERVICE_ACCOUNT / "token", SERVICE_ACCOUNT / "ca.crt"
+    if not host or not port:
+        return None
+    try:
+        if not token.exists():
+            raise ApiError("none is mounted; set automountServiceAccountToken, or give one")
+        server = URL.build(scheme="https", host=host.strip("[]"), port=int(port))
+        login = Login(Sources(authority if authority.exists() else None, token_file=token))
+    except ValueError:
+        problem = "KUBERNETES_SERVICE_HOST and KUBERNETES_SERVICE_PORT must be a host and a port"
+        raise SettingError("kubeconfig", problem) from None
+    except (ApiError, OSError) as failure:
+        problem = f"none found, so the pod's service account is needed: {failure}"
+        raise SettingError("kubeconfig", problem) from None
+    return Cluster(server, None, login, [])
+
+
+def _from_context(config: Kubeconfig, context: Section) -> Cluster:
+    cluster_name, user_name = context.text("cluster"), context.text("user")
+    if cluster_name not in config.clusters:
+        raise context.error(f'its cluster "{cluster_name}" is not defined; add it under clusters')
+    cluster = config.clusters[cluster_name]
+    server = _server(cluster)
+    if user_name and user_name not in config.users and server.scheme == "https":
+        raise context.error(f'its user "{user_name}" is not defined; add it under users')
+    user = config.users.get(user_name) or replace(context, values={})
+    proxy = parse_proxy(cluster.text("proxy-url"))
+    if cluster.text("proxy-url") and not proxy:
+        raise cluster.error(f"proxy-url {PROXY_FORM}")
+    headers = _impersonation(user)
+    if cluster.flag("disable-compression"):
+        headers.append(("Accept-Encoding", "identity"))
+    try:
+        # Like kubectl, send no user's credentials in the clear.
+        sources = _sources(cluster, user_name, user) if server.scheme == "https" else Sources()
+        if server.user and not (sources.authorization or sources.token_file):
+            in_url = basic_authorization(server.user, server.password or "")
+            sources = replace(sources, authorization=in_url)
+        login = Login(sources)
+    except ApiError as failure:
+        raise context.error(str(failure)) from None
+    return Cluster(server, proxy, login, headers)
+
+
+def _server(cluster: Section) -> URL:
+    text = cluster.text("server").strip()
+    try:
+        server = URL(text if "://" in text else f"http://{text}")
+        if server.host and server.scheme in ("http", "https") and " " not in server.host:
+            return server
+    except ValueError:
+        pass
+    raise cluster.error("server must look like https://host:port")
+
+
+def _ambient_proxy(server: URL) -> URL | None:
+    try:
+        return proxy_from_environment(server)
+    except ValueError as failure:
+        raise SettingError("kubeconfig", str(failure)) from None
+
+
+def _sources(cluster: Section, user_name: str, user: Section) -> Sources:
+    sources = Sources(
+        authority=cluster.file_or_data("certificate-authority"),
+        insecure=cluster.flag("insecure-skip-tls-verify"),
+        server_name=cluster.text("tls-server-name"),
+        certificate=user.file_or_data("client-certificate"),
+        key=user.file_or_data("client-key"),
+        token_file=user.path("tokenFile"),
+        authorization=_fixed_authorization(user),
+    )
+    if sources.insecure and sources.authority:
+        raise cluster.error("it has insecure-skip-tls-verify and a certificate authority; drop one")
+    if sources.certificate and not sources.key:
+        raise user.error("it has a client certificate but no key; add client-key")
+    plugin, provider = user.section("exec"), user.section("auth-provider")
+    if plugin.values and provider.values:
+        raise user.error("it has both exec and auth-provider; remove one")
+    # As in kubectl, what the kubeconfig states outright wins over what would be fetched.
+    if sources.authorization or sources.token_file:
+        return sources
+    if plugin.values and not sources.certificate:
+        return replace(sources, issuer=ExecPlugin(plugin, partial(_cluster_info, cluster)))
+    if provider.values:
+        if (kind := provider.text("name")) != "oidc":
+            raise user.error(f'kubectl has no auth-provider "{kind}" now; use its exec plugin')
+        return replace(sources, issuer=OidcProvider(user_name, provider.section("config")))
+    return sources
+
+
+def _fixed_authorization(user: Section) -> str:
+    token, username = user.text("token"), user.text("username")
+    if username and (token or user.text("tokenFile")):
+        raise user.error("it has both a token and a username; remove one")
+    if token:
+        return bearer_authorization(token)
+    return basic_authorization(username, user.text("password")) if username else ""
+
+
+def _impersonation(user: Section) -> list[tuple[str, str]]:
+    extra = user.section("as-user-extra")
+    pairs = [("User", user.text("as")), ("Uid", user.text("as-uid"))]
+    pairs += [("Group", group) for group in user.texts("as-groups")]
+    for key in extra.values:
+        pairs += [(f"Extra-{quote(str(key), safe='')}", value) for value in extra.texts(key)]
+    headers = [(f"Impersonate-{name}", value) for name, value in pairs if value]
+    if headers and not user.text("as"):
+        raise user.error("as-uid, as-groups and as-user-extra need a user; add `as`")
+    if not all(value.isprintable() for _, value in headers):
+        raise user.error("a name to impersonate holds a line break or control character; remove it")
+    return headers
+
+
+def _cluster_info(cluster: Section) -> dict[str, Any]:
+    """What a plugin with provideClusterInfo is told."""
+    authority = read_source(cluster.file_or_data("certificate-authority"), "the authority")
+    info: dict[str, Any] = {
+        **{key: cluster.text(key) for key in ("server", "tls-server-name", "proxy-url")},
+        **{key: cluster.flag(key) for key in ("insecure-skip-tls-verify", "disable-compression")},
+        "certificate-authority-data": base64.b64encode(authority or b"").decode(),
+    }
+    config = None
+    for extension in cluster.sections("extensions"):
+        if extension.text("name") == "client.authentication.k8s.io/exec":
+            config = extension.as_json("extension")
+    return {key: value for key, value in info.items() if value} | {"config": config}

@@ -1,0 +1,143 @@
+"""What a request presents, kept fresh. The `kubernetes` package reads each file only once."""
+
+import base64
+import ssl
+import threading
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from lease_identity.core.text import printable
+from lease_identity.kube.errors import ApiError
+from lease_identity.kube.grants import Grant, GrantCache, Issuer
+from lease_identity.kube.kubeconfig import decode
+from lease_identity.kube.tls import make_context
+
+REREAD_INTERVAL = 1.0
+
+Source = Path | bytes | None
+_Pem = tuple[bytes | None, tuple[bytes, bytes] | None]  # the authority, and the client's pair
+
+
+@dataclass(frozen=True, repr=False)
+class Sources:
+    """Where the credentials come from."""
+
+    authority: Source = None
+    insecure: bool = False
+    server_name: str = ""
+    certificate: Source = None
+    key: Source = None
+    token_file: Path | None = None
+    authorization: str = ""
+    issuer: Issuer | None = None
+
+
+@dataclass(frozen=True, repr=False)
+class Credentials:
+    """Equal where the server would see no difference. `tls` is new only when its input is."""
+
+    authorization: str
+    tls: ssl.SSLContext
+    grant: Grant | None = field(default=None, compare=False)
+
+
+class Login:
+    """Safe to share between threads and event loops."""
+
+    def __init__(self, sources: Sources) -> None:
+        """Raises ApiError where a file is unusable. Later, the last good content stays in use."""
+        self._sources = sources
+        self._grants = GrantCache(sources.issuer) if sources.issuer else None
+        self._lock = threading.Lock()
+        self._pem = self._read_pem(None)
+        try:
+            authorization = self._read_authorization(None)
+        except ApiError:
+            if not (authorization := sources.authorization):
+                raise
+        self._credentials = Credentials(authorization, self._make_context(self._pem))
+        self._reread_at = time.monotonic() + REREAD_INTERVAL
+
+    @property
+    def waiting_for(self) -> str | None:
+        return self._grants.waiting_for if self._grants else None
+
+    async def current(self) -> Credentials:
+        grant = await self._grants.current() if self._grants else None
+        if grant is not self._credentials.grant or time.monotonic() >= self._reread_at:
+            return self._reload(grant)
+        return self._credentials
+
+    async def after_refusal(self, refused: Credentials) -> Credentials:
+        if self._grants and refused.grant:
+            return self._reload(await self._grants.replace(refused.grant))
+        return self._reload(None)
+
+    def _reload(self, grant: Grant | None) -> Credentials:
+        with self._lock:
+            self._reread_at = time.monotonic() + REREAD_INTERVAL
+            authorization, tls = self._credentials.authorization, self._credentials.tls
+            # A file may be caught half-written. An issuer's answer cannot, so its faults are told.
+            try:
+                authorization = self._read_authorization(grant)
+            except ApiError:
+                if grant:
+                    raise
+            try:
+                if (pem := self._read_pem(grant)) != self._pem:
+                    tls, self._pem = self._make_context(pem), pem
+            except ApiError:
+                if grant and grant.pair and grant.pair != self._pem[1]:
+                    raise
+            self._credentials = Credentials(authorization, tls, grant)
+            return self._credentials
+
+    def _read_authorization(self, grant: Grant | None) -> str:
+        if grant and grant.token:
+            return bearer_authorization(grant.token)
+        if content := read_source(self._sources.token_file, "the token file"):
+            return bearer_authorization(content.decode(errors="replace"))
+        return self._sources.authorization
+
+    def _read_pem(self, grant: Grant | None) -> _Pem:
+        authority = read_source(self._sources.authority, "the certificate authority")
+        certificate = read_source(self._sources.certificate, "the client certificate")
+        key = read_source(self._sources.key, "the client key")
+        if certificate and key:
+            return authority, (certificate, key)
+        return authority, grant.pair if grant else None
+
+    def _make_context(self, pem: _Pem) -> ssl.SSLContext:
+        sources = self._sources
+        return make_context(*pem, insecure=sources.insecure, server_name=sources.server_name)
+
+
+def read_source(source: Source, what: str) -> bytes | None:
+    if not isinstance(source, Path):
+        return source
+    try:
+        content = source.read_bytes()
+    except (OSError, ValueError) as failure:
+        problem = getattr(failure, "strerror", "not a path")
+        # A key pasted where its path belongs must not be shown.
+        if "-----BEGIN" in str(source) or "LS0tLS1CRUdJT" in str(source) or "/eyJ" in str(source):
+            raise ApiError(f"{what} is given as content where a path belongs") from None
+        shown = printable(str(source), 200)
+        raise ApiError(f"cannot read {what} {shown} ({problem}); correct the path") from None
+    with suppress(UnicodeError):
+        content = decode(content).encode()
+    if not content.strip():
+        raise ApiError(f"{what} {printable(str(source), 200)} is empty; write it again")
+    return content
+
+
+def bearer_authorization(token: str) -> str:
+    if not token.strip().isprintable():
+        raise ApiError("the token holds a line break or control character; put it on one line")
+    return f"Bearer {token.strip()}"
+
+
+def basic_authorization(username: str, password: str) -> str:
+    return "Basic " + base64.b64encode(f"{username}:{password}".encode()).decode()

@@ -1,0 +1,150 @@
+"""Run a kubeconfig's credential plugin.
+
+The `kubernetes` package's runner is tied to one event loop, never ends a hung plugin, and knows
+neither relative commands nor provideClusterInfo.
+"""
+
+import atexit
+import json
+import math
+import os
+import re
+import signal
+import subprocess
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from lease_identity.core.text import printable
+from lease_identity.kube.errors import ApiError
+from lease_identity.kube.grants import Grant
+from lease_identity.kube.kubeconfig import Section
+
+API_VERSIONS = ("client.authentication.k8s.io/v1", "client.authentication.k8s.io/v1beta1")
+TIME_LIMIT = 60.0
+# At a terminal, someone may be logging in with a browser.
+TIME_LIMIT_AT_TERMINAL = 600.0
+
+_TOKEN_LIKE = re.compile(r"(?=[\w+/=.~-]*\d)[\w+/=.~-]{20,}|[\w+=]{32,}")
+
+
+class ExecPlugin:
+    def __init__(self, config: Section, cluster_info: Callable[[], dict[str, Any]]) -> None:
+        command = config.text("command")
+        if not command:
+            raise config.error("exec has no command; add one")
+        self._api_version = config.text("apiVersion")
+        if self._api_version not in API_VERSIONS:
+            raise config.error(f"exec needs apiVersion {' or '.join(API_VERSIONS)}")
+        self._mode = config.text("interactiveMode") or "IfAvailable"
+        if self._mode not in ("Never", "IfAvailable", "Always"):
+            raise config.error("exec needs interactiveMode Never, IfAvailable or Always")
+        self.name = f"the credential plugin {printable(Path(command).name)}"
+        # A bare name is looked up in PATH.
+        self._command = str(config.path("command")) if os.sep in command else command
+        self._args = config.texts("args")
+        self._env = {item.text("name"): item.text("value") for item in config.sections("env")}
+        if any(not name or "=" in name for name in self._env):
+            raise config.error("each item of exec's env needs a name, without =")
+        self._hint = " ".join(config.text("installHint").split())
+        self._cluster_info = cluster_info if config.flag("provideClusterInfo") else None
+        self._last_token = ""
+
+    def fetch(self) -> Grant:
+        status, output, complaint = self._run()
+        if status:
+            said = self._last_words(complaint)
+            raise ApiError(f"ended with status {status}" + (f": {said}" if said else ""))
+        grant = self._parse(output)
+        self._last_token = grant.token
+        return grant
+
+    def _run(self) -> tuple[int, bytes, bytes]:
+        interactive = self._mode != "Never" and os.isatty(0)
+        if self._mode == "Always" and not interactive:
+            raise ApiError("has interactiveMode Always, but standard input is no terminal")
+        spec: dict[str, Any] = {"interactive": interactive}
+        if self._cluster_info:
+            spec["cluster"] = self._cluster_info()
+        request = {"kind": "ExecCredential", "apiVersion": self._api_version, "spec": spec}
+        at_terminal = interactive or os.isatty(2)
+        try:
+            process = subprocess.Popen(
+                [self._command, *self._args],
+                env=os.environ | self._env | {"KUBERNETES_EXEC_INFO": json.dumps(request)},
+                stdin=None if interactive else subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                # Prompts must reach a person, but nothing unchecked may reach a log.
+                stderr=None if os.isatty(2) else subprocess.PIPE,
+                # A session lets us end its children too, but would take the terminal from it.
+                start_new_session=not at_terminal,
+            )
+        except OSError as failure:
+            hint = self._hint or "install it, or correct exec's command in the kubeconfig"
+            raise ApiError(printable(f"cannot be run ({failure.strerror}); {hint}", 300)) from None
+
+        def kill() -> None:
+            if process.poll() is None and not at_terminal and hasattr(os, "killpg"):
+                with suppress(OSError):
+                    os.killpg(process.pid, signal.SIGKILL)
+            process.kill()
+
+        atexit.register(kill)
+        with process:
+            try:
+                return _finish(process, TIME_LIMIT_AT_TERMINAL if at_terminal else TIME_LIMIT)
+            finally:
+                kill()
+                atexit.unregister(kill)
+
+    def _parse(self, output: bytes) -> Grant:
+        try:
+            reply = json.loads(output)
+            version, status = reply["apiVersion"], reply["status"]
+            token, certificate, key, expiry = (
+                (status.get(name) or "").strip()
+                for name in (
+                    "token",
+                    "clientCertificateData",
+                    "clientKeyData",
+                    "expirationTimestamp",
+                )
+            )
+        except (ValueError, KeyError, TypeError, AttributeError):
+            raise ApiError("printed no ExecCredential in JSON; run it by hand to see") from None
+        if version != self._api_version:
+            raise ApiError(f"did not answer in {self._api_version}; correct exec's apiVersion")
+        if bool(certificate) != bool(key) or not (token or key):
+            raise ApiError("gave neither a token nor a certificate with its key")
+        try:
+            expires = datetime.fromisoformat(expiry).timestamp() if expiry else math.inf
+        except ValueError:
+            raise ApiError("gave an expirationTimestamp that is not an RFC 3339 time") from None
+        return Grant(token, (certificate.encode(), key.encode()) if key else None, expires)
+
+    def _last_words(self, complaint: bytes) -> str:
+        """The end of its stderr, less what we gave it, what it gave us, and all like a token."""
+        text = complaint[-65536:].decode(errors="replace")
+        values = (arg.split("=", 1)[-1] if arg.startswith("-") else arg for arg in self._args)
+        for secret in sorted({*values, *self._env.values(), self._last_token}, key=len)[::-1]:
+            if len(secret) >= 6 and not secret.startswith("--"):
+                text = text.replace(secret, "***")
+        lines = _TOKEN_LIKE.sub("***", text).strip().splitlines()
+        return printable(" ".join(" ".join(lines[-3:]).split()), 300)
+
+
+def _finish(process: subprocess.Popen[bytes], limit: float) -> tuple[int, bytes, bytes]:
+    deadline = time.monotonic() + limit
+    while time.monotonic() < deadline:
+        status = process.poll()
+        try:
+            output, complaint = process.communicate(timeout=0.2)
+        except subprocess.TimeoutExpired as so_far:
+            if status is not None:  # It has ended, but an agent that it started holds the pipes.
+                return status, so_far.stdout or b"", so_far.stderr or b""
+        else:
+            return process.returncode, output, complaint or b""
+    raise ApiError(f"gave no answer in {limit:g}s and was stopped")

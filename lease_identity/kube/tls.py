@@ -1,0 +1,91 @@
+"""An SSLContext from PEM bytes, that trusts what kubectl would."""
+
+import os
+import re
+import ssl
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from lease_identity.kube.errors import ApiError
+
+_CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[\w+/=\s]+-----END CERTIFICATE-----")
+
+
+class _Context(ssl.SSLContext):
+    """Applies tls-server-name itself, because aiohttp-socks drops a request's server_hostname."""
+
+    server_name = ""
+
+    def wrap_bio(self, *args: Any, **kwargs: Any) -> ssl.SSLObject:
+        if self.server_name:
+            kwargs["server_hostname"] = self.server_name
+        return super().wrap_bio(*args, **kwargs)
+
+
+def make_context(
+    authority: bytes | None,
+    pair: tuple[bytes, bytes] | None = None,
+    *,
+    insecure: bool = False,
+    server_name: str = "",
+) -> ssl.SSLContext:
+    """With no authority the system's are trusted. `pair` is a client certificate and its key."""
+    # Not create_default_context: from Python 3.13 its strict flag refuses older cluster CAs.
+    context = _Context(ssl.PROTOCOL_TLS_CLIENT)
+    context.server_name = server_name
+    # Go trusts any certificate that it is given, root or not, and ignores the common name.
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+    context.hostname_checks_common_name = False
+    if insecure:
+        context.check_hostname = False
+        context.verify_mode = ssl.CERT_NONE
+    elif authority is None:
+        context.load_default_certs()
+    else:
+        _trust(context, authority)
+    if pair:
+        _present(context, *pair)
+    return context
+
+
+def _trust(context: ssl.SSLContext, authority: bytes) -> None:
+    # One by one, as Go skips the comments and damaged entries of a bundle.
+    for certificate in _CERTIFICATE.findall(authority):
+        with suppress(ssl.SSLError):
+            context.load_verify_locations(cadata=certificate.decode() + "\n")
+    if not context.cert_store_stats()["x509"]:
+        raise ApiError("the certificate authority holds no PEM certificate; copy it again, whole")
+
+
+def _present(context: ssl.SSLContext, certificate: bytes, key: bytes) -> None:
+    if b"ENCRYPTED PRIVATE KEY-" in key or b"4,ENCRYPTED" in key:
+        raise ApiError("the client key is encrypted; decrypt it with `openssl pkey`")
+    if certificate.count(b"-----BEGIN") != certificate.count(b"-----END"):
+        raise ApiError("the client certificate is cut short; copy it again, whole")
+    try:
+        with _as_file(certificate) as certificate_file, _as_file(key) as key_file:
+            # Without a password, OpenSSL may ask for one on the terminal.
+            context.load_cert_chain(certificate_file, key_file, password="")
+    except ssl.SSLError as failure:
+        if failure.reason in ("KEY_VALUES_MISMATCH", "NO_CERTIFICATE_ASSIGNED"):
+            raise ApiError("the client key is not the certificate's; give a pair") from None
+        reason = (failure.reason or "not PEM").lower().replace("_", " ")
+        raise ApiError(f"the client certificate or key is unusable ({reason})") from None
+    except OSError as failure:
+        raise ApiError(f"cannot load the client key: {failure.strerror}") from None
+
+
+@contextmanager
+def _as_file(content: bytes) -> Iterator[str]:
+    """`ssl` reads keys only from files, and a pod may have nowhere to write one."""
+    if hasattr(os, "memfd_create") and Path("/proc/self/fd").is_dir():
+        with os.fdopen(os.memfd_create("pem"), "wb", buffering=0) as memory:
+            memory.write(content)
+            yield f"/proc/self/fd/{memory.fileno()}"
+    else:
+        with tempfile.TemporaryDirectory() as private:
+            Path(private, "pem").write_bytes(content)
+            yield str(Path(private, "pem"))
