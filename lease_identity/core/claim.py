@@ -1,0 +1,69 @@
+"""Writing a Lease: the stored form, which all releases share a namespace with."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from uuid import UUID
+
+from lease_identity.core import naming
+from lease_identity.core.durations import format_duration
+from lease_identity.core.lease import Json
+from lease_identity.core.settings import HolderSettings
+
+_LONGEST_HOSTNAME = 32_768  # Characters; all annotations together may take 256 KiB.
+_MOST_TRANSITIONS = 2**31 - 1
+
+
+@dataclass(frozen=True)
+class Claim:
+    """One process's identity: the Lease that it writes, and the holder that it writes there."""
+
+    settings: HolderSettings
+    name: str
+    holder: str
+
+    def is_holder_of(self, stored: Json) -> bool:
+        return bool((stored.get("spec") or {}).get("holderIdentity") == self.holder)
+
+    def renewal(self, stored: Json | None, wall_time: datetime) -> Json:
+        """The Lease to write: ours over the stored one, keeping what others have added."""
+        settings = self.settings
+        metadata = dict(stored["metadata"]) if stored else {}
+        metadata.pop("managedFields", None)  # Left out, they are the server's to update.
+        metadata["name"] = self.name
+        metadata["namespace"] = settings.namespace
+        metadata["labels"] = {
+            **(metadata.get("labels") or {}),
+            **settings.labels,
+            naming.GROUP_LABEL: settings.group,
+            naming.HOSTNAME_LABEL: naming.hostname_label(settings.hostname),
+        }
+        metadata["annotations"] = {
+            **(metadata.get("annotations") or {}),
+            naming.HOSTNAME_ANNOTATION: settings.hostname[:_LONGEST_HOSTNAME],
+            naming.INTERVAL_ANNOTATION: format_duration(settings.renew_interval),
+        }
+
+        # The server refuses a time without all six fractional digits.
+        now = wall_time.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+        spec = dict(stored.get("spec") or {}) if stored else {}
+        if stored and not self.is_holder_of(stored):
+            spec["leaseTransitions"] = min(spec.get("leaseTransitions", 0) + 1, _MOST_TRANSITIONS)
+            spec["acquireTime"] = now
+        spec["holderIdentity"] = self.holder
+        spec["leaseDurationSeconds"] = int(settings.lease_duration)
+        spec["acquireTime"] = spec.get("acquireTime") or now
+        spec["renewTime"] = now
+        return {
+            "apiVersion": "coordination.k8s.io/v1",
+            "kind": "Lease",
+            "metadata": metadata,
+            "spec": spec,
+        }
+
+
+def make_claim(settings: HolderSettings, process_id: UUID) -> Claim:
+    suffix = str(process_id)
+    if settings.stable_id is not None:
+        suffix = naming.stable_suffix(settings.stable_id, settings.group)
+    holder = f"{naming.hostname_label(settings.hostname)}_{process_id}"
+    return Claim(settings, name=f"{settings.group}-{suffix}", holder=holder)

@@ -1,0 +1,29 @@
+"""An address to listen on."""
+
+import re
+from typing import NamedTuple
+
+from lease_identity.core.errors import SettingError
+from lease_identity.core.settings import quoted
+
+_ADDRESS = re.compile(r"(?:\[(?P<ipv6>[^]]+)\]|(?P<host>[^:\[\]/\s]*)):(?P<port>[0-9]{1,5})")
+
+
+class Address(NamedTuple):
+    host: str  # "" is every interface.
+    port: int
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+
+def parse_address(setting: str, text: str | None) -> Address | None:
+    if text is None or text == "off":
+        return None
+    match = _ADDRESS.fullmatch(text)
+    if match is None or int(match["port"]) > 65535:
+        raise SettingError(
+            setting,
+            f"{quoted(text)} is no address; write HOST:PORT, :PORT for every interface, or off",
+        )
+    return Address(match["ipv6"] or match["host"], int(match["port"]))

@@ -1,0 +1,69 @@
+"""A member as users see it: in `status`, the library and the local API."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from lease_identity.core.state import Sighting, State
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Member:
+    """One Lease of a group. Two members are equal where they differ by renewals alone."""
+
+    name: str
+    hostname: str
+    state: State
+    labels: Mapping[str, str] = field(hash=False)
+    """The Lease's labels, without the group's and the hostname's."""
+    holder: str
+    age_seconds: float | None = field(compare=False)
+    """The time since the last renewal; None for an invalid Lease."""
+    expires_in_seconds: float | None = field(compare=False)
+    """The time left without a renewal: negative once expired, None for an invalid Lease."""
+    renew_time: str | None = field(compare=False)
+    """The Lease's `renewTime` as stored, by the holder's clock."""
+    lease_duration_seconds: int | None = field(compare=False)
+    clock_offset_seconds: float | None = field(compare=False)
+    """The holder's clock minus the server's, in whole seconds; None until its first renewal."""
+
+
+def describe(sighting: Sighting, at: float) -> Member:
+    lease = sighting.lease
+    offset = None
+    if lease.renewed is not None and lease.stamp is not None and not lease.never_renewed:
+        # The stamp is cut to the second and follows the request's flight, so a true clock is
+        # between -1 and 1.
+        offset = float(int(lease.renewed - lease.stamp))
+    return Member(
+        name=lease.name,
+        hostname=lease.hostname,
+        state=sighting.state(at),
+        labels=dict(lease.labels),
+        holder=lease.holder,
+        age_seconds=max(0.0, at - sighting.renewed_at) if sighting.valid else None,
+        expires_in_seconds=_expires_at(sighting, at) - at if sighting.valid else None,
+        renew_time=lease.renew_time,
+        lease_duration_seconds=lease.duration,
+        clock_offset_seconds=offset,
+    )
+
+
+def _expires_at(sighting: Sighting, at: float) -> float:
+    # A holder whose clock is behind lasts as long as it is live, whatever its renewTime says.
+    if sighting.state(at) is State.LIVE:
+        return max(sighting.live_until, sighting.expires_at)
+    return sighting.expires_at
+
+
+def count_states(states: Iterable[State]) -> dict[State, int]:
+    counts = dict.fromkeys(State, 0)
+    for state in states:
+        counts[state] += 1
+    return counts
+
+
+def summarize(counts: Mapping[State, int]) -> str:
+    """`2 live, 1 stale`: the live count, and the others where there are any."""
+    return ", ".join(
+        f"{count} {state}" for state, count in counts.items() if count or state is State.LIVE
+    )

@@ -1,0 +1,70 @@
+"""Our own renewals: when to try the next, and what those that went through prove."""
+
+import enum
+import math
+from dataclasses import dataclass
+
+from lease_identity.core.state import ON_TIME_INTERVALS
+
+_JITTER = 0.04
+_DEADLINE = 0.75  # Of an interval: a request that is lost leaves time for a retry that is on time.
+_FIRST_RETRY = 0.1
+
+
+class HolderState(enum.StrEnum):
+    STARTING = "starting"
+    HOLDING = "holding"
+    FAILING = "failing"
+    PAUSED = "paused"
+    DISPLACED = "displaced"
+
+
+@dataclass
+class Renewals:
+    """The record of one holder. Its unbroken run is our only proof that writes are accepted."""
+
+    interval: float
+    state: HolderState = HolderState.STARTING
+    latest: float = -math.inf  # When the last successful write was sent.
+    run_start: float = math.inf  # When the first success of the unbroken run was answered.
+    recovered_at: float = -math.inf  # When the write that ended a long failure was sent.
+
+    def succeeded(self, sent: float, now: float) -> None:
+        if self.state is HolderState.FAILING and not self.on_time(now):
+            self.recovered_at = sent
+        if not self.on_time(now):
+            self.run_start = now
+        self.latest = sent
+        self.state = HolderState.HOLDING
+
+    def failed(self) -> None:
+        self.state = HolderState.FAILING
+
+    def paused(self) -> None:
+        self.state = HolderState.PAUSED
+
+    def displaced(self) -> None:
+        self.state = HolderState.DISPLACED
+        self.latest = -math.inf
+
+    def on_time(self, now: float) -> bool:
+        return now - self.latest <= ON_TIME_INTERVALS * self.interval
+
+    def refused(self, now: float) -> bool:
+        """Whether we want to write and have not got through, so that others may not either."""
+        return self.state in (HolderState.STARTING, HolderState.FAILING) and not self.on_time(now)
+
+
+def request_deadline(interval: float) -> float:
+    return _DEADLINE * interval
+
+
+def next_beat(origin: float, sent: float, interval: float, chance: float) -> float:
+    """The first beat after `sent` on the fixed schedule. `chance` is random, from 0 to 1."""
+    return origin + ((sent - origin) // interval + 1 + _JITTER * chance) * interval
+
+
+def retry_delay(failures: int, interval: float, retry_after: float | None, chance: float) -> float:
+    """How long to wait after so many failures in a row: never more than an interval."""
+    backoff = min(1.0, _FIRST_RETRY * 2.0 ** min(failures - 1, 10)) * (0.5 + 0.4 * chance)
+    return min(interval, max(backoff * interval, retry_after or 0))

@@ -1,0 +1,97 @@
+"""Which Leases an instance reads, and the group that each counts under."""
+
+from dataclasses import dataclass
+
+from lease_identity.core import naming
+from lease_identity.core.errors import SettingError
+from lease_identity.core.lease import Lease
+from lease_identity.core.settings import (
+    DEFAULT_GROUP,
+    DEFAULT_NAMESPACE,
+    DEFAULT_RENEW_INTERVAL,
+    check_group,
+    check_interval,
+    check_namespace,
+    quoted,
+)
+
+_APISERVER_NAMESPACE = "kube-system"
+_APISERVER = "kube-apiserver"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scope:
+    namespace: str
+    groups: tuple[str, ...]
+    renew_interval: float
+    selector: str  # Sent to the server; "" reads the whole namespace.
+    apiservers: bool = False
+
+    @property
+    def description(self) -> str:
+        if self.apiservers:
+            return f"{naming.APISERVER_LABEL}={_APISERVER} or {naming.GROUP_LABEL}={_APISERVER}"
+        return self.selector
+
+    def group_of(self, lease: Lease) -> str | None:
+        """The group of a Lease that the selector matched, or None where it is not ours to count."""
+        if self.apiservers:
+            # The label changed in Kubernetes 1.27, and a selector cannot say "either".
+            label = dict(lease.labels).get(naming.APISERVER_LABEL)
+            return _APISERVER if _APISERVER in (label, lease.group) else None
+        return self.groups[0] if len(self.groups) == 1 else lease.group
+
+
+def make_scope(
+    *,
+    namespace: str | None = None,
+    group: str | None = None,
+    renew_interval: float = DEFAULT_RENEW_INTERVAL,
+    watch_group: str | None = None,
+    selector: str | None = None,
+    apiservers: bool = False,
+) -> Scope:
+    """Check what to read. The last of the groups is the one that `--expected` is about."""
+    check_interval(renew_interval)
+    if apiservers:
+        return _apiserver_scope(namespace, group, selector, renew_interval)
+    namespace = DEFAULT_NAMESPACE if namespace is None else namespace
+    group = DEFAULT_GROUP if group is None else group
+    check_namespace(namespace)
+    check_group("group", group)
+
+    groups: tuple[str, ...] = (group,)
+    if watch_group not in (None, group):
+        assert watch_group is not None
+        assert selector is None, "no command that deletes takes a selector"
+        check_group("watch_group", watch_group)
+        groups = (group, watch_group)
+        selector = f"{naming.GROUP_LABEL} in ({group},{watch_group})"
+    elif selector is None:
+        selector = f"{naming.GROUP_LABEL}={group}"
+    elif not isinstance(selector, str) or (selector and not naming.is_selector(selector)):
+        raise SettingError(
+            "selector",
+            f"{quoted(selector)} is no label selector; write one like 'app=web,zone in (a,b)'",
+        )
+    return Scope(
+        namespace=namespace, groups=groups, renew_interval=renew_interval, selector=selector
+    )
+
+
+def _apiserver_scope(
+    namespace: str | None, group: str | None, selector: str | None, renew_interval: float
+) -> Scope:
+    if namespace not in (None, _APISERVER_NAMESPACE):
+        raise SettingError("namespace", "the apiservers' Leases are in kube-system; omit this")
+    if group not in (None, _APISERVER):
+        raise SettingError("group", f"the apiservers are the group {_APISERVER}; omit this")
+    if selector is not None:
+        raise SettingError("selector", "the apiservers' Leases have their own labels; omit this")
+    return Scope(
+        namespace=_APISERVER_NAMESPACE,
+        groups=(_APISERVER,),
+        renew_interval=renew_interval,
+        selector="",
+        apiservers=True,
+    )

@@ -1,0 +1,166 @@
+"""Settings as checked values. A wrong one raises `SettingError` when it is made."""
+
+import enum
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import timedelta
+
+from lease_identity.core import naming
+from lease_identity.core.durations import format_duration, parse_duration
+from lease_identity.core.errors import SettingError
+from lease_identity.core.state import LIVE_INTERVALS
+from lease_identity.core.text import printable
+
+DEFAULT_NAMESPACE = "kube-apiserver-lease"
+DEFAULT_GROUP = "kube-apiserver"
+DEFAULT_RENEW_INTERVAL = 10.0
+DEFAULT_LEASE_DURATION = 3600.0
+DEFAULT_GC_CONCURRENCY = 8
+
+Duration = str | float | timedelta
+
+_SHORTEST_INTERVAL = 0.01
+_LONGEST_DURATION = 2**31 - 1  # leaseDurationSeconds is an int32.
+_LONGEST_STABLE_ID = 2**16 - 1  # The hash gives its length two bytes.
+# Kubernetes itself acts on the Leases there.
+_SYSTEM_NAMESPACES = ("kube-system", "kube-node-lease")
+_RESERVED_LABELS = {
+    naming.GROUP_LABEL: "set the group instead",
+    naming.HOSTNAME_LABEL: "set the hostname instead",
+    naming.APISERVER_LABEL: "Kubernetes would take the Lease for a real apiserver's",
+}
+
+
+class GcMode(enum.StrEnum):
+    ON = "on"
+    OFF = "off"
+    DRY_RUN = "dry-run"
+
+
+@dataclass(frozen=True, kw_only=True)
+class HolderSettings:
+    """What a holder writes, and how often."""
+
+    hostname: str
+    namespace: str = DEFAULT_NAMESPACE
+    group: str = DEFAULT_GROUP
+    renew_interval: float = DEFAULT_RENEW_INTERVAL
+    lease_duration: float = DEFAULT_LEASE_DURATION
+    labels: Mapping[str, str] = field(default_factory=dict)
+    stable_id: str | None = None
+    release: bool | None = None
+
+    def __post_init__(self) -> None:
+        check_namespace(self.namespace)
+        if self.namespace in _SYSTEM_NAMESPACES:
+            raise SettingError(
+                "namespace",
+                f"Kubernetes acts on the Leases in {self.namespace}, so none is written there; "
+                f"use another, such as {DEFAULT_NAMESPACE}",
+            )
+        check_group("group", self.group)
+        check_interval(self.renew_interval)
+        _check_lease_duration(self.lease_duration, self.renew_interval)
+        _check_text("hostname", self.hostname)
+        _check_labels(self.labels)
+        object.__setattr__(self, "labels", dict(self.labels))  # The caller's may change.
+        if self.stable_id is not None:
+            _check_text("stable_id", self.stable_id)
+            if len(naming.to_bytes(self.stable_id)) > _LONGEST_STABLE_ID:
+                raise SettingError("stable_id", f"give at most {_LONGEST_STABLE_ID:,} bytes")
+
+    @property
+    def releases(self) -> bool:
+        return self.stable_id is None if self.release is None else self.release
+
+
+@dataclass(frozen=True, kw_only=True)
+class CollectorSettings:
+    mode: GcMode = GcMode.ON
+    concurrency: int = DEFAULT_GC_CONCURRENCY
+
+
+def to_seconds(setting: str, value: Duration) -> float:
+    if isinstance(value, timedelta):
+        return value.total_seconds()
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        return float(value)
+    seconds = parse_duration(value) if isinstance(value, str) else None
+    if seconds is None:
+        raise SettingError(
+            setting, f"{quoted(value)} is no duration; write one like 500ms, 10s or 1h30m"
+        )
+    return seconds
+
+
+def to_timeout(setting: str, value: Duration) -> float:
+    seconds = to_seconds(setting, value)
+    if not 0 < seconds <= _LONGEST_DURATION:
+        raise SettingError(setting, f"{quoted(value)} is no time to wait; use more than 0")
+    return seconds
+
+
+def quoted(value: object) -> str:
+    return printable(repr(value), 80)
+
+
+def check_namespace(namespace: str) -> None:
+    if not (isinstance(namespace, str) and naming.is_namespace(namespace)):
+        raise SettingError(
+            "namespace",
+            f"{quoted(namespace)} is no namespace name; use up to 63 lower-case letters, digits "
+            "and '-', with a letter or digit at both ends",
+        )
+
+
+def check_group(setting: str, group: str) -> None:
+    if not (isinstance(group, str) and naming.is_group(group)):
+        raise SettingError(
+            setting,
+            f"{quoted(group)} cannot start a Lease's name; use up to 63 lower-case letters, "
+            "digits, '-' and '.', with a letter or digit at both ends and beside each '.'",
+        )
+
+
+def check_interval(interval: float) -> None:
+    if not _SHORTEST_INTERVAL <= interval <= 86400:
+        raise SettingError(
+            "renew_interval",
+            f"{interval:g}s is out of range; use {format_duration(_SHORTEST_INTERVAL)} to 24h",
+        )
+
+
+def _check_lease_duration(duration: float, interval: float) -> None:
+    if not 1 <= duration <= _LONGEST_DURATION or duration != int(duration):
+        raise SettingError(
+            "lease_duration",
+            f"{duration:g}s does not fit a Lease; use whole seconds, 1 to {_LONGEST_DURATION}",
+        )
+    if duration < LIVE_INTERVALS * interval:
+        raise SettingError(
+            "lease_duration",
+            f"{format_duration(duration)} is under {LIVE_INTERVALS} renew intervals of "
+            f"{format_duration(interval)}; raise it to at least "
+            f"{format_duration(-(-LIVE_INTERVALS * interval // 1))}, or shorten the interval",
+        )
+
+
+def _check_text(setting: str, text: str) -> None:
+    if not (isinstance(text, str) and text):
+        raise SettingError(setting, f"{quoted(text)} names nothing; give some text, or omit it")
+
+
+def _check_labels(labels: Mapping[str, str]) -> None:
+    rule = "up to 63 letters, digits, '-', '_' and '.', with a letter or digit at both ends"
+    if not isinstance(labels, Mapping):
+        raise SettingError("labels", f"{quoted(labels)} is no mapping of keys to values")
+    for key, value in labels.items():
+        if not (isinstance(key, str) and naming.is_label_key(key)):
+            raise SettingError(
+                "labels",
+                f"{quoted(key)} is no label key; after an optional DNS prefix and '/', use {rule}",
+            )
+        if key in _RESERVED_LABELS:
+            raise SettingError("labels", f"{key} is reserved; {_RESERVED_LABELS[key]}")
+        if not (isinstance(value, str) and naming.is_label_value(value)):
+            raise SettingError("labels", f"{quoted(value)} is no value for {key}; use {rule}")

@@ -1,0 +1,123 @@
+"""How old a Lease is, and what state that puts it in.
+
+Neither the holder's clock nor our wall clock is trusted. A renewal is dated once, when it is first
+seen, from the server's own record of it. From then on it ages on our monotonic clock, in which
+every `..._at` and `..._until` here is written.
+"""
+
+import enum
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from lease_identity.core.lease import Lease
+
+ON_TIME_INTERVALS = 2
+LIVE_INTERVALS = 4
+
+
+class State(enum.StrEnum):
+    LIVE = "live"
+    STALE = "stale"
+    EXPIRED = "expired"
+    INVALID = "invalid"
+
+
+class Instant(NamedTuple):
+    """One moment on our monotonic clock and, where a reply has told it, on the server's."""
+
+    now: float
+    server: float | None
+
+    def local(self, server_time: float | None) -> float | None:
+        """Our clock's reading at a server time: never too early, as `server` is never ahead."""
+        if server_time is None or self.server is None:
+            return None
+        return self.now - (self.server - server_time)
+
+
+@dataclass(slots=True, kw_only=True)
+class Sighting:
+    """A Lease, and what this process has worked out about it."""
+
+    lease: Lease
+    interval: float  # The holder's, or ours in its stead.
+    heard_at: float  # When this resourceVersion came.
+    seen_at: float  # When this renewal first came.
+    renewed_at: float
+    created_at: float
+    live_until: float
+    expires_at: float  # Infinite for an invalid Lease.
+
+    @property
+    def valid(self) -> bool:
+        return self.expires_at != math.inf
+
+    def state(self, at: float) -> State:
+        if at <= self.live_until:
+            return State.LIVE
+        if at > self.expires_at:
+            return State.EXPIRED
+        return State.STALE if self.valid else State.INVALID
+
+    def state_until(self, at: float) -> float:
+        """For how long the state at `at` lasts without a renewal."""
+        if at <= self.live_until:
+            return self.live_until
+        return self.expires_at if at <= self.expires_at else math.inf
+
+    def on_time(self, at: float) -> bool:
+        return at <= self.live_until and at - self.renewed_at <= ON_TIME_INTERVALS * self.interval
+
+
+def sight(
+    lease: Lease, before: Sighting | None, at: Instant, our_interval: float, *, ours: bool = False
+) -> Sighting:
+    """Date a Lease that has just been read. `before` is the last sighting under its name."""
+    if before is not None and _renewal(before.lease) == _renewal(lease):
+        seen_at, renewed_at = before.seen_at, before.renewed_at
+    else:
+        seen_at, renewed_at = at.now, _renewed_at(lease, at, ours)
+
+    interval = our_interval
+    live_until, expires_at = -math.inf, math.inf
+    if lease.renewed is not None and lease.duration is not None:
+        if lease.interval and LIVE_INTERVALS * lease.interval <= lease.duration:
+            interval = lease.interval
+        live_until = renewed_at + min(LIVE_INTERVALS * interval, lease.duration)
+        claimed_at = at.local(lease.renewed)
+        expires_at = lease.duration + min(
+            renewed_at, math.inf if claimed_at is None else claimed_at
+        )
+
+    created_at = date_whole_second(lease.created, at)
+    return Sighting(
+        lease=lease,
+        interval=interval,
+        heard_at=at.now,
+        seen_at=seen_at,
+        renewed_at=renewed_at,
+        created_at=seen_at if created_at is None else created_at,
+        live_until=live_until,
+        expires_at=expires_at,
+    )
+
+
+def date_whole_second(server_time: float | None, at: Instant) -> float | None:
+    """The latest moment that a past server time, cut to the second, can stand for."""
+    local = at.local(server_time)
+    return None if local is None else min(at.now, local + 1)
+
+
+def _renewal(lease: Lease) -> tuple[str, str, str | None]:
+    return lease.uid, lease.holder, lease.renew_time
+
+
+def _renewed_at(lease: Lease, at: Instant, ours: bool) -> float:
+    stamped_at = date_whole_second(lease.stamp, at)
+    renewed_at = at.now if stamped_at is None else stamped_at
+    # A Lease made by hand or restored from a backup has a fresh stamp and no holder behind it.
+    claimed_at = at.local(lease.renewed)
+    if lease.never_renewed and not ours and claimed_at is not None:
+        return min(renewed_at, claimed_at)
+    return renewed_at
