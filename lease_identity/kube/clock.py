@@ -1,0 +1,44 @@
+"""The two clocks that ages are measured on: our monotonic one, and the server's."""
+
+import functools
+import time
+from email.utils import parsedate_to_datetime
+
+from lease_identity.core.server_time import ServerTime
+from lease_identity.core.state import Instant
+
+# Linux's CLOCK_MONOTONIC stops while the machine is suspended, and Leases go on ageing.
+_COUNTS_SUSPEND = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
+
+
+def monotonic() -> float:
+    return time.clock_gettime(_COUNTS_SUSPEND)
+
+
+class Clock:
+    """Shared by all of an instance's connections."""
+
+    def __init__(self) -> None:
+        self._server = ServerTime()
+
+    def note_reply(self, date_header: str | None, sent_at: float) -> None:
+        date = _read_date(date_header)
+        if date is not None:
+            self._server.note(date, sent_at, monotonic())
+
+    def instant(self) -> Instant:
+        now = monotonic()
+        return Instant(now, self._server.at(now))
+
+    def offset(self) -> float | None:
+        """This machine's wall clock minus the server's; a true one shows 0 to 1 s."""
+        server = self.instant().server
+        return None if server is None else time.time() - server
+
+
+@functools.lru_cache(maxsize=4)
+def _read_date(header: str | None) -> float | None:
+    try:
+        return parsedate_to_datetime(header).timestamp() if header else None
+    except (ValueError, OverflowError):
+        return None

@@ -1,0 +1,175 @@
+"""The Lease calls in one namespace."""
+
+import contextlib
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator
+from http import HTTPStatus
+from typing import Any, NamedTuple
+from urllib.parse import quote, urlencode
+
+import aiohttp
+
+from lease_identity.core.lease import Json, Lease, read_lease
+from lease_identity.kube.api import Api, ReplyTooLarge, decode, refusal
+from lease_identity.kube.errors import ApiError
+
+WATCH_SECONDS = 300
+_PAGE_SIZE = 500
+
+
+class Page(NamedTuple):
+    leases: list[Lease]
+    version: int  # The same on every page of a LIST.
+
+
+class Event(NamedTuple):
+    version: int
+    lease: Lease | None  # None for a bookmark.
+    deleted: bool
+
+
+class LeaseClient:
+    def __init__(self, api: Api, namespace: str) -> None:
+        self.api = api
+        self.namespace = namespace
+        self.path = f"/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases"
+        self._page_size = _PAGE_SIZE
+
+    async def get(self, name: str) -> Json | None:
+        try:
+            return await self._call_for_lease("get", "GET", self._path_of(name))
+        except ApiError as error:
+            if error.status == HTTPStatus.NOT_FOUND:
+                return None
+            raise
+
+    async def create(self, body: Json) -> Json:
+        return await self._call_for_lease("create", "POST", self.path, body)
+
+    async def update(self, body: Json) -> Json:
+        """PUT, not PATCH: the uid in the body keeps it from bringing a deleted Lease back."""
+        path = self._path_of(body["metadata"]["name"])
+        return await self._call_for_lease("update", "PUT", path, body)
+
+    async def delete(self, lease: Lease) -> bool:
+        """Delete exactly this version. False where a finalizer keeps the Lease for now."""
+        options = {"preconditions": {"uid": lease.uid, "resourceVersion": str(lease.version)}}
+        with self.naming_the_verb("delete"):
+            reply = await self.api.call("DELETE", self._path_of(lease.name), options)
+        return not (reply.get("metadata") or {}).get("finalizers")
+
+    async def pages(self, selector: str) -> AsyncIterator[Page]:
+        """A consistent LIST. One with `resourceVersion=0` would answer even with etcd frozen."""
+        token = ""
+        while True:
+            query = {"labelSelector": selector, "limit": self._page_size, "continue": token}
+            try:
+                with self.naming_the_verb("list"):
+                    reply = await self.api.call("GET", self._query(query))
+            except ReplyTooLarge:
+                if self._page_size == 1:
+                    raise
+                self._page_size = max(1, self._page_size // 8)
+                continue
+            with _expecting_leases():
+                token = reply["metadata"].get("continue")
+                leases = [read_lease(item) for item in reply["items"] or ()]
+                page = Page(leases, int(reply["metadata"]["resourceVersion"]))
+            del reply
+            self._page_size = min(_PAGE_SIZE, self._page_size + 1 + self._page_size // 4)
+            yield page
+            if not token:
+                return
+
+    async def watch(self, selector: str, version: int) -> AsyncGenerator[Event, None]:
+        """Open a watch. It gives the changes after `version`, until the stream ends."""
+        query = {
+            "watch": "true",
+            "labelSelector": selector,
+            "resourceVersion": version,
+            "allowWatchBookmarks": "true",
+            "timeoutSeconds": WATCH_SECONDS,
+        }
+        with self.naming_the_verb("watch"):
+            return _events(await self.api.open(self._query(query)))
+
+    def empty_list_path(self, version: int) -> str:
+        """A LIST that matches no Lease, and whose resourceVersion is the given one."""
+        return self._query(
+            {
+                "fieldSelector": "metadata.name=-",  # No valid name; the server reads one key.
+                "resourceVersion": version,
+                "resourceVersionMatch": "Exact",
+            }
+        )
+
+    async def create_namespace(self) -> None:
+        body = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": self.namespace}}
+        try:
+            await self.api.call("POST", "/api/v1/namespaces", body)
+        except ApiError as error:
+            if error.status == HTTPStatus.FORBIDDEN:
+                raise ApiError(
+                    f"the namespace {self.namespace} is missing, and this user may not create it; "
+                    f"run `kubectl create namespace {self.namespace}`",
+                    error.status,
+                ) from None
+            if error.status != HTTPStatus.CONFLICT:
+                raise
+
+    @contextlib.contextmanager
+    def naming_the_verb(self, verb: str) -> Iterator[None]:
+        """Turn RBAC's refusal into the mend. Other 403s, like a webhook's, explain themselves."""
+        try:
+            yield
+        except ApiError as error:
+            if error.status != HTTPStatus.FORBIDDEN or " cannot " not in str(error):
+                raise
+            raise ApiError(
+                f"the verb '{verb}' on leases is not granted in the namespace {self.namespace}; "
+                f"make sure that the namespace exists and that a Role there grants it ({error})",
+                error.status,
+            ) from None
+
+    async def _call_for_lease(
+        self, verb: str, method: str, path: str, body: Json | None = None
+    ) -> Json:
+        with self.naming_the_verb(verb):
+            reply = await self.api.call(method, path, body)
+        with _expecting_leases():
+            read_lease(reply)
+        return reply
+
+    def _path_of(self, name: str) -> str:
+        return f"{self.path}/{quote(name, safe='')}"
+
+    def _query(self, parameters: dict[str, Any]) -> str:
+        return f"{self.path}?{urlencode({key: v for key, v in parameters.items() if v != ''})}"
+
+
+@contextlib.contextmanager
+def _expecting_leases() -> Iterator[None]:
+    """A gateway in front of the API may answer 200 with JSON of its own."""
+    try:
+        yield
+    except (KeyError, TypeError, ValueError, AttributeError):
+        raise ApiError("the reply is not from a Kubernetes API server: it is no Lease") from None
+
+
+def _read_event(event: Json) -> Event:
+    with _expecting_leases():
+        kind, body = event["type"], event["object"]
+        if kind == "ERROR":
+            raise refusal(int(body["code"]), body)
+        lease = None if kind == "BOOKMARK" else read_lease(body)
+        return Event(int(body["metadata"]["resourceVersion"]), lease, deleted=kind == "DELETED")
+
+
+async def _events(response: aiohttp.ClientResponse) -> AsyncGenerator[Event, None]:
+    # aiohttp's own line reader fails on a long line, and one Lease can make a megabyte of it.
+    rest = b""
+    with contextlib.suppress(aiohttp.ClientError, OSError):  # A broken watch is simply resumed.
+        async with response:
+            while chunk := await response.content.readany():
+                *lines, rest = (rest + chunk).split(b"\n")
+                for line in filter(None, lines):
+                    yield _read_event(decode(line))

@@ -1,0 +1,55 @@
+"""Asks the server beside us whether it is healthy, on a schedule of its own."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+
+from lease_identity.core.durations import format_duration
+from lease_identity.core.probe_settings import ProbeSettings
+from lease_identity.core.text import printable
+from lease_identity.loops.loop import Loop, Signal, log, sleep_until
+
+# Returns why the server is not healthy, or None where it is.
+Check = Callable[[], Awaitable[str | None]]
+
+_RECHECK = 1.0  # A server that is starting should not wait a whole interval for its Lease.
+
+
+class Prober(Loop):
+    name = "probe"
+
+    def __init__(self, settings: ProbeSettings, check: Check, interval: float) -> None:
+        super().__init__()
+        self.healthy: bool | None = None  # None before the first answer.
+        self.problem: str | None = None
+        self.results = {"success": 0, "failure": 0}
+        self.answered = Signal()
+        self._settings = settings
+        self._check = check
+        self._interval = interval
+
+    async def run(self) -> None:
+        while True:
+            began_at = self.turn()
+            try:
+                async with asyncio.timeout(self._settings.timeout):
+                    problem = await self._check()
+            except TimeoutError:
+                problem = f"no answer within {format_duration(self._settings.timeout)}"
+            self._note(problem)
+            period = self._interval if self.healthy else min(self._interval, _RECHECK)
+            await sleep_until(began_at + period)
+
+    def _note(self, problem: str | None) -> None:
+        was_healthy, self.healthy = self.healthy, problem is None
+        self.problem = problem and printable(problem, 300)
+        self.results["success" if self.healthy else "failure"] += 1
+        if self.healthy and was_healthy is False:
+            log.info("%s is healthy: renewals go on", self._settings, extra={"event": "resumed"})
+        elif not self.healthy and was_healthy is not False:
+            log.warning(
+                "%s is not healthy (%s): renewals are paused",
+                self._settings,
+                self.problem,
+                extra={"event": "paused"},
+            )
+        self.answered.notify()

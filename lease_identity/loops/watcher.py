@@ -1,0 +1,66 @@
+"""Keeps one watch feeding the view, and replaces it when it ends or goes deaf."""
+
+import abc
+import asyncio
+
+from lease_identity.core.lease import Lease
+from lease_identity.loops.loop import Loop, log, sleep_until
+from lease_identity.loops.trouble import Trouble
+from lease_identity.loops.viewer import Viewer
+
+_DEAF_INTERVALS = 1.5
+RECONNECT_INTERVALS = 0.5
+_STARTING_SECONDS = 5.0  # kopf is imported, and reads the discovery documents, before it watches.
+
+
+class Watcher(Loop):
+    name = "watch"
+
+    def __init__(self, viewer: Viewer) -> None:
+        super().__init__()
+        self.scope = viewer.scope
+        self.trouble = Trouble("watch the Leases", self.scope.renew_interval)
+        self._viewer = viewer
+        self._version = 0  # The watch has delivered all up to this one.
+
+    @abc.abstractmethod
+    async def follow(self) -> None:
+        """Watch from `start_version()` on, and `deliver` each event, for as long as that works."""
+
+    async def start_version(self) -> int:
+        self._version = await self._viewer.version_to_watch_from()
+        return self._version
+
+    def deliver(self, lease: Lease, deleted: bool) -> None:
+        self._version = max(self._version, lease.version)
+        self._viewer.note_event(lease, deleted)
+
+    async def run(self) -> None:
+        while True:
+            began_at = self.turn()
+            self._version = 0
+            async with asyncio.TaskGroup() as group:
+                tasks = [group.create_task(self.follow()), group.create_task(self._deafness())]
+                await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+                for task in tasks:
+                    task.cancel()
+            await sleep_until(began_at + RECONNECT_INTERVALS * self.scope.renew_interval)
+
+    async def _deafness(self) -> None:
+        """Return when a LIST has shown news and the watch then delivers nothing at all.
+
+        That covers a half-open socket, and kopf watching nothing after an incomplete discovery.
+        """
+        viewer = self._viewer
+        patience = _DEAF_INTERVALS * self.scope.renew_interval
+        while True:
+            earlier_list = viewer.listed_version
+            await viewer.listed.wait(self.turn() + patience)
+            if viewer.listed_version < earlier_list:
+                return  # etcd was restored, and the watch waits for versions yet to come.
+            version = self._version
+            if viewer.newest_listed > version and viewer.trouble.error is None:
+                await asyncio.sleep(patience if version else max(patience, _STARTING_SECONDS))
+                if self._version == version:
+                    log.debug("the watch has gone deaf; starting another")
+                    return
