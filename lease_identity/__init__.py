@@ -1,1 +1,44 @@
-"""Identity Leases for any server."""
+"""Identity Leases for any server: hold one, and see who else does."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from lease_identity.core.errors import SettingError
+
+if TYPE_CHECKING:
+    from lease_identity.app.identity import Identity
+    from lease_identity.app.members import list_members, watch_members
+    from lease_identity.core.member import Member
+    from lease_identity.core.state import State
+    from lease_identity.kube.errors import ApiError
+
+__all__ = [
+    "ApiError",
+    "Identity",
+    "Member",
+    "SettingError",
+    "State",
+    "list_members",
+    "watch_members",
+]
+
+# Loaded at first use, so that a command pays only for the modules that it needs.
+_HOMES = {
+    "ApiError": "kube.errors",
+    "Identity": "app.identity",
+    "Member": "core.member",
+    "State": "core.state",
+    "list_members": "app.members",
+    "watch_members": "app.members",
+}
+
+if not TYPE_CHECKING:  # A type checker would take any misspelt name for one of these.
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,51 @@
+"""kopf's way to the API: our own connection, with its credentials, deadlines and server time."""
+
+import aiohttp
+from yarl import URL
+
+from lease_identity.app.kopf_watcher import Bridge
+from lease_identity.kube.clock import monotonic
+from lease_identity.kube.errors import ApiError
+from lease_identity.kube.leases import LeaseClient
+from lease_identity.loops.loop import sleep_until
+from lease_identity.loops.watcher import RECONNECT_INTERVALS
+
+
+def open_session(bridge: Bridge, leases: LeaseClient) -> aiohttp.ClientSession:
+    interval = bridge.scope.renew_interval
+    server_prefix = URL(bridge.server).raw_path.rstrip("/")
+    next_watch_at = 0.0
+
+    async def send(path: str, is_watch: bool) -> aiohttp.ClientResponse:
+        nonlocal next_watch_at
+        if is_watch:
+            await sleep_until(next_watch_at)  # kopf reopens a closed watch with no pause.
+            next_watch_at = monotonic() + RECONNECT_INTERVALS * interval
+            with leases.naming_the_verb("watch"):
+                response = await leases.api.open(path)
+            bridge.watching()
+            return response
+        if path.startswith(leases.path):
+            # The view makes its own LIST, at a tenth of kopf's cost, and unlike kopf it notices
+            # what has vanished. kopf needs only the version to watch from.
+            path = leases.empty_list_path(await bridge.start_version())
+        with leases.naming_the_verb("list"):
+            return await leases.api.open(path, whole=True)
+
+    async def forward(
+        request: aiohttp.ClientRequest, _: aiohttp.ClientHandlerType
+    ) -> aiohttp.ClientResponse:
+        assert request.method == "GET", "kopf only reads"
+        path = request.url.raw_path_qs.removeprefix(server_prefix)
+        try:
+            return await send(path, is_watch="watch" in request.url.query)
+        except ApiError as error:
+            if error.status == 410:
+                raise
+            bridge.failed(error)
+            await sleep_until(monotonic() + min(error.retry_after or 0, interval))
+            # This is the one error that kopf retries calmly. On a 401 it logs in without pause,
+            # and it obeys a Retry-After of any length.
+            raise aiohttp.ClientConnectionError from None
+
+    return aiohttp.ClientSession(middlewares=[forward])

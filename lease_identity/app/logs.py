@@ -1,0 +1,45 @@
+"""Log lines on stderr, as text or JSON. Only the commands set this up; the library never does."""
+
+import json
+import logging
+from datetime import UTC, datetime
+
+from lease_identity.core.text import printable
+
+_LONGEST_LINE = 2000
+
+
+class _Text(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        fields = self._fields(record)
+        line = f"{fields['time']} {record.levelname:<7} {fields['message']}"
+        return f"{line}\n{fields['traceback']}" if "traceback" in fields else line
+
+    def _fields(self, record: logging.LogRecord) -> dict[str, str]:
+        time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
+        fields = {
+            "time": time.replace("+00:00", "Z"),
+            "level": record.levelname.lower(),
+            "message": printable(record.getMessage(), _LONGEST_LINE),
+        }
+        fields |= {key: getattr(record, key) for key in ("event", "lease") if hasattr(record, key)}
+        if record.exc_info:
+            fields["traceback"] = self.formatException(record.exc_info)
+        return fields
+
+
+class _Json(_Text):
+    def format(self, record: logging.LogRecord) -> str:
+        return json.dumps(self._fields(record))
+
+
+def set_up_logs(log_format: str, level: str) -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Json() if log_format == "json" else _Text())
+    logging.basicConfig(handlers=[handler], level=logging.ERROR, force=True)
+    logging.captureWarnings(True)
+    logging.getLogger("lease_identity").setLevel(level.upper())
+    # kopf logs every retry, and aiohttp a traceback for every client that speaks no HTTP. Both may
+    # quote headers. What matters of kopf's faults reaches the log through our own requests.
+    for name in ("kopf", "aiohttp"):
+        logging.getLogger(name).setLevel(logging.CRITICAL + 1)

@@ -1,0 +1,104 @@
+"""An instance as a process: its servers, its first log line, its signals and its exit status."""
+
+import asyncio
+import contextlib
+import os
+import signal
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib.metadata import version
+
+from lease_identity.app.supervisor import LoopDied, supervised
+from lease_identity.core.durations import format_duration
+from lease_identity.core.listen import Address
+from lease_identity.loops.loop import log
+from lease_identity.loops.parts import Parts
+
+_EXIT_SECONDS = 4.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Serving:
+    listen: Address | None = None
+    grpc_listen: Address | None = None
+    socket: str | None = None
+    expected: int | None = None
+
+
+def run_process(wire: Callable[[], Parts], server: str, serving: Serving) -> int:
+    """Run until a signal, and return the exit status."""
+    try:
+        asyncio.run(_run(wire, server, serving))
+    except LoopDied:
+        log.critical("a bug has ended the process", exc_info=True, extra={"event": "bug"})
+        return 1
+    return 0
+
+
+async def _run(wire: Callable[[], Parts], server: str, serving: Serving) -> None:
+    stop = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    parts = wire()
+    async with contextlib.AsyncExitStack() as stack:
+        # The servers come first, so that a busy port is reported before anything is written.
+        addresses = await _start_servers(stack, parts, serving)
+        _log_start(parts, server, addresses)
+        supervisor = await stack.enter_async_context(supervised(parts.loops))
+        status = 1
+        try:
+            await supervisor.guard(stop.wait())
+            status = 0
+        finally:
+            _exit_soon(status)
+    # A second signal must not turn a clean exit into a death by signal.
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().remove_signal_handler(number)
+        signal.signal(number, signal.SIG_IGN)
+
+
+async def _start_servers(
+    stack: contextlib.AsyncExitStack, parts: Parts, serving: Serving
+) -> list[str]:
+    """Each is imported only where it is asked for, which keeps a plain `hold` small."""
+    addresses = []
+    if serving.listen is not None:
+        from lease_identity.serve.http import serve_http
+
+        http = serve_http(serving.listen, parts, serving.expected)
+        addresses.append(await stack.enter_async_context(http))
+    return addresses
+
+
+def _log_start(parts: Parts, server: str, addresses: list[str]) -> None:
+    facts, extra = [f"cluster {server}"], {"event": "started"}
+    if parts.heartbeat is not None:
+        claim = parts.heartbeat.claim
+        extra["lease"] = claim.name
+        facts += [
+            f"namespace {claim.settings.namespace}",
+            f"Lease {claim.name}",
+            f"renew interval {format_duration(parts.interval)}",
+            f"lease duration {format_duration(claim.settings.lease_duration)}",
+        ]
+    elif parts.viewer is not None:
+        facts += [
+            f"namespace {parts.viewer.scope.namespace}",
+            f"renew interval {format_duration(parts.interval)}",
+        ]
+    if parts.viewer is not None:
+        facts.append(f"watching {parts.viewer.scope.description or 'every Lease'}")
+    if parts.collectors:
+        facts.append(f"collection {next(iter(parts.collectors.values())).mode}")
+    facts += [f"serving {address}" for address in addresses]
+    log.info(
+        "lease-identity %s started: %s", version("lease-identity"), ", ".join(facts), extra=extra
+    )
+
+
+def _exit_soon(status: int) -> None:
+    """Python waits for its threads at exit, and one may be stuck in a DNS look-up."""
+    timer = threading.Timer(_EXIT_SECONDS, os._exit, [status])
+    timer.daemon = True
+    timer.start()

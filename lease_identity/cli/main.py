@@ -1,0 +1,61 @@
+"""The entry points. Every wrong flag or setting ends here, as one line and status 2."""
+
+import os
+import signal
+import sys
+from typing import NoReturn
+
+import click
+
+from lease_identity.cli.hold import hold
+from lease_identity.cli.observe import observe
+from lease_identity.cli.options import variable_of
+from lease_identity.cli.run import run
+from lease_identity.core.errors import SettingError
+from lease_identity.core.text import printable
+
+_WRONG_SETTING = 2
+
+
+@click.group(
+    commands=[run, hold, observe],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    epilog="Each flag is also a variable: --renew-interval is LEASE_IDENTITY_RENEW_INTERVAL.",
+)
+@click.version_option(package_name="lease-identity", message="lease-identity %(version)s")
+def cli() -> None:
+    """Count the live copies of a server with Kubernetes identity Leases."""
+
+
+def main(program: str = "lease-identity") -> NoReturn:
+    # Until a command takes over. As PID 1 of a container, we would not even die of SIGTERM.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        sys.exit(cli.main(prog_name=program, standalone_mode=False))
+    except (click.Abort, KeyboardInterrupt):
+        sys.exit(0)
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        sys.exit(_WRONG_SETTING)
+    except SettingError as error:
+        flag = "--label" if error.setting == "labels" else "--" + error.setting.replace("_", "-")
+        _fail(f"{_name(flag)}: {error.problem}", _WRONG_SETTING)
+    except click.BadParameter as error:
+        where = f"{_name(error.param.opts[-1])}: " if error.param else ""
+        _fail(where + error.message, _WRONG_SETTING)
+    except click.UsageError as error:
+        command = error.ctx.command_path if error.ctx else program
+        _fail(f"{error.format_message()} See '{command} --help'.", _WRONG_SETTING)
+    except click.ClickException as error:
+        _fail(error.format_message(), error.exit_code)
+
+
+def _name(flag: str) -> str:
+    """The flag, and its variable where that is set, since nobody sees it on the command line."""
+    variable = variable_of(flag)
+    return f"{flag} ({variable})" if os.environ.get(variable) else flag
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    click.echo(f"error: {printable(message, 1000)}", err=True)
+    sys.exit(status)

@@ -1,0 +1,58 @@
+"""`/metrics`, `/livez` and `/readyz`."""
+
+import contextlib
+import errno
+import os
+from collections.abc import AsyncIterator
+
+from aiohttp import web
+
+from lease_identity.core.errors import SettingError
+from lease_identity.core.listen import Address
+from lease_identity.loops.parts import Parts
+from lease_identity.serve.health import why_not_live, why_not_ready
+from lease_identity.serve.metrics import Metrics
+
+_METRICS_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+
+
+@contextlib.asynccontextmanager
+async def serve_http(address: Address, parts: Parts, expected: int | None) -> AsyncIterator[str]:
+    """Listen, and give the URL. A port that cannot be had is a `SettingError`."""
+    metrics = Metrics(parts, expected)
+
+    async def answer_metrics(_: web.Request) -> web.Response:
+        return web.Response(body=metrics.render(), headers={"Content-Type": _METRICS_TYPE})
+
+    async def answer_livez(_: web.Request) -> web.Response:
+        return _verdict(why_not_live(parts))
+
+    async def answer_readyz(_: web.Request) -> web.Response:
+        return _verdict(why_not_ready(parts))
+
+    app = web.Application()
+    app.router.add_get("/metrics", answer_metrics)
+    app.router.add_get("/livez", answer_livez)
+    app.router.add_get("/readyz", answer_readyz)
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
+    await runner.setup()
+    try:
+        try:
+            await web.TCPSite(runner, address.host or None, address.port).start()
+        except (OSError, UnicodeError) as error:
+            raise SettingError("listen", cannot_listen(address, error)) from None
+        yield f"http://{Address(address.host, runner.addresses[0][1])}"
+    finally:
+        await runner.cleanup()
+
+
+def cannot_listen(address: Address, error: Exception) -> str:
+    code = getattr(error, "errno", None) or 0
+    if code == errno.EADDRINUSE:
+        return f"{address} is already in use; choose another port, or 'off'"
+    cause = os.strerror(code) if code > 0 else "the host is unknown"
+    return f"cannot listen on {address} ({cause}); choose another address, or 'off'"
+
+
+def _verdict(reasons: list[str]) -> web.Response:
+    return web.Response(status=503 if reasons else 200, text="\n".join(reasons or ["ok"]) + "\n")
