@@ -3,7 +3,7 @@
 import os
 import signal
 import sys
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import click
 
@@ -11,14 +11,29 @@ from lease_identity.cli.hold import hold
 from lease_identity.cli.observe import observe
 from lease_identity.cli.options import variable_of
 from lease_identity.cli.run import run
+from lease_identity.cli.status import status
 from lease_identity.core.errors import SettingError
 from lease_identity.core.text import printable
 
 _WRONG_SETTING = 2
+_INTERRUPTED = 128 + signal.SIGINT
+_DAEMONS = [run, hold, observe]
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:
+            # A signal is how a daemon ends. Any other command has not given its answer.
+            return (
+                0 if self.commands.get(ctx.invoked_subcommand or "") in _DAEMONS else _INTERRUPTED
+            )
 
 
 @click.group(
-    commands=[run, hold, observe],
+    cls=_Commands,
+    commands=[*_DAEMONS, status],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog="Each flag is also a variable: --renew-interval is LEASE_IDENTITY_RENEW_INTERVAL.",
 )
@@ -33,7 +48,7 @@ def main(program: str = "lease-identity") -> NoReturn:
     try:
         sys.exit(cli.main(prog_name=program, standalone_mode=False))
     except (click.Abort, KeyboardInterrupt):
-        sys.exit(0)
+        sys.exit(_INTERRUPTED)
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
         sys.exit(_WRONG_SETTING)
@@ -56,6 +71,6 @@ def _name(flag: str) -> str:
     return f"{flag} ({variable})" if os.environ.get(variable) else flag
 
 
-def _fail(message: str, status: int) -> NoReturn:
+def _fail(message: str, exit_status: int) -> NoReturn:
     click.echo(f"error: {printable(message, 1000)}", err=True)
-    sys.exit(status)
+    sys.exit(exit_status)

@@ -18,6 +18,11 @@ from lease_identity.loops.viewer import Viewer
 MOST_LINES = 10  # More of one kind at once are summed up.
 _GATHER_SECONDS = 1.0
 
+NO_APISERVER_LEASES = (
+    "this cluster has no apiserver identity Leases in kube-system; they need the feature gate "
+    "APIServerIdentity, which is on by default from Kubernetes 1.26"
+)
+
 # An event's level, what is said of one Lease, and what is said of many.
 _EVENTS = {
     "joined": (logging.INFO, "member {} joined", "{} members joined"),
@@ -83,6 +88,8 @@ class Narrator(Loop):
         sightings = self._view.roster.sightings
         states = {name: each.state(self._view.as_of) for name, each in sightings.items()}
         first, before, self._states = self._states is None, self._states or {}, states
+        if self._viewer.scope.apiservers and not states and (first or before):
+            log.warning(NO_APISERVER_LEASES, extra={"event": "no_apiserver_leases"})
 
         events: dict[str, list[str]] = defaultdict(list)
         for name, state in states.items():

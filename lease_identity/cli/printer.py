@@ -1,0 +1,85 @@
+"""Prints readings one after another: the first in full, and of each later one what changed."""
+
+import json
+import shutil
+from typing import Any
+
+from lease_identity.app.inspection import Reading
+from lease_identity.cli.tables import STATE, Table, by_hostname, summary
+from lease_identity.cli.terminal import is_terminal, wants_colour, warn, write
+from lease_identity.core.member import Member, count_states
+from lease_identity.core.scope import Scope
+
+
+def not_current(doubt: str) -> str:
+    return f"the view is not current: {doubt}"
+
+
+class Printer:
+    def __init__(self, scope: Scope, output: str, expected: int | None, *, watch: bool) -> None:
+        self._scope = scope
+        self._output = output
+        self._expected = expected
+        self._watch = watch
+        self._table = Table(wide=output == "wide", colour=wants_colour())
+        self._last: Reading | None = None
+
+    def show(self, reading: Reading) -> None:
+        last, self._last = self._last, reading
+        if reading == last:
+            return
+        tabular = self._output in ("table", "wide")
+        if reading.doubt:
+            (write if tabular else warn)(not_current(reading.doubt))
+            return
+        if reading.why_empty:
+            warn(reading.why_empty)
+        # A doubt has no members, so that everything is printed anew after one.
+        before = last.members if last else []
+        if self._output == "json":
+            write(json.dumps(self._document(reading.members), indent=None if self._watch else 2))
+        elif tabular:
+            self._show_rows(before, reading.members)
+        else:
+            changed, gone = _differences(before, reading.members)
+            write(*sorted(member.name for member in changed + gone))
+
+    def _show_rows(self, before: list[Member], members: list[Member]) -> None:
+        changed, gone = _differences(before, members)
+        rows = [self._table.row(member) for member in changed + gone]
+        for row in rows[len(changed) :]:
+            row[STATE:] = ["gone", *["-"] * (len(row) - STATE - 1)]
+        if rows and not before:
+            rows.insert(0, self._table.header)
+        fitted = self._output == "table" and is_terminal()
+        lines = self._table.lines(rows, shutil.get_terminal_size().columns if fitted else None)
+        write(*lines, summary(members, self._expected))
+
+    def _document(self, members: list[Member]) -> dict[str, Any]:
+        return {
+            "namespace": self._scope.namespace,
+            "selector": self._scope.description,
+            "expected": self._expected,
+            "counts": count_states(member.state for member in members),
+            "members": [_member_document(member) for member in members],
+        }
+
+
+def _member_document(member: Member) -> dict[str, Any]:
+    return {
+        "name": member.name,
+        "hostname": member.hostname or None,
+        "holder": member.holder or None,
+        "state": member.state,
+        "ageSeconds": None if member.age_seconds is None else round(member.age_seconds, 1),
+        "renewTime": member.renew_time,
+        "leaseDurationSeconds": member.lease_duration_seconds,
+        "labels": member.labels,
+    }
+
+
+def _differences(before: list[Member], after: list[Member]) -> tuple[list[Member], list[Member]]:
+    """The members that are new or changed, and those that are gone."""
+    old = {member.name: member for member in before}
+    changed = [member for member in after if old.pop(member.name, None) != member]
+    return by_hostname(changed), by_hostname(old.values())

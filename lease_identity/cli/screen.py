@@ -1,0 +1,61 @@
+"""A table that redraws itself on a terminal, and always fits it."""
+
+from typing import Self
+
+from rich.console import Console
+from rich.live import Live
+from rich.text import Text
+
+from lease_identity.app.inspection import Reading
+from lease_identity.cli.printer import not_current
+from lease_identity.cli.tables import Table, by_hostname, summary
+from lease_identity.cli.terminal import wants_colour
+from lease_identity.core.state import State
+
+TICK_SECONDS = 0.5
+
+
+class Screen:
+    """With a `title` it takes the whole terminal; with none it stays below what is said."""
+
+    def __init__(self, expected: int | None, *, wide: bool = False, title: str = "") -> None:
+        self._expected = expected
+        self._title = title
+        self._table = Table(wide=wide, colour=wants_colour())
+        self._console = Console(force_terminal=True, force_interactive=True)
+        self._live = Live(console=self._console, screen=bool(title), auto_refresh=False)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._live.stop()
+
+    def say(self, line: str) -> None:
+        self._console.print(Text.from_ansi(line), soft_wrap=True)
+
+    def show(self, reading: Reading) -> None:
+        if reading.doubt:
+            body = Text(not_current(reading.doubt), style="yellow")
+        elif reading.why_empty:
+            body = Text(f"{reading.why_empty}\n{summary([], self._expected)}")
+        else:
+            body = Text.from_ansi("\n".join(self._lines(reading)), no_wrap=True, overflow="crop")
+        frame = body.blank_copy()
+        frame.style = ""
+        frame.append(f"{self._title[: self._console.width]}\n", style="dim").append_text(body)
+        self._live.start()  # Not before there is something to show: a login may be prompting.
+        self._live.update(frame, refresh=True)
+
+    def _lines(self, reading: Reading) -> list[str]:
+        width, height = self._console.size
+        members = by_hostname(reading.members)
+        footer = [summary(members, self._expected)]
+        room = height - 3  # The title, the header and the summary.
+        if len(members) > room:
+            members.sort(key=lambda member: member.state is State.LIVE)
+            shown = max(0, room - 1)
+            footer.insert(0, f"... and {len(members) - shown:,} more")
+            del members[shown:]
+        rows = [self._table.header, *map(self._table.row, members)]
+        return self._table.lines(rows, width) + footer

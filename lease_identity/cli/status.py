@@ -1,0 +1,90 @@
+"""`lease-identity status`."""
+
+import contextlib
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from lease_identity.cli import options
+from lease_identity.cli.terminal import is_terminal, quiet_on_a_closed_pipe
+from lease_identity.core.scope import Scope
+from lease_identity.core.state import State
+
+if TYPE_CHECKING:
+    from lease_identity.kube.cluster import Cluster
+
+_COUNT_DIFFERS = 1
+
+
+class _Unreadable(click.ClickException):
+    exit_code = 3
+
+
+@click.command(short_help="Print a group's members, once or live.")
+@options.cluster_options
+@options.reader_options
+@options.expected_option
+@options.option(
+    "-o",
+    "--output",
+    type=click.Choice(["table", "wide", "json", "name"]),
+    default="table",
+    help="wide adds the duration, the holder's clock offset, the holder and the labels.",
+)
+@options.option("-w", "--watch", is_flag=True, help="Keep showing the group as it changes.")
+def status(**flags: Any) -> int:
+    """Print the members of a group, and which of them are alive.
+
+    The exit status is 1 where the live count differs from --expected, and 3 where the API cannot
+    be read.
+    """
+    scope = options.scope_from(flags)
+    quiet = [KeyboardInterrupt] if flags["watch"] else []
+    with contextlib.suppress(*quiet), quiet_on_a_closed_pipe():
+        return _status(scope, flags)
+    return 0
+
+
+def _status(scope: Scope, flags: options.Flags) -> int:
+    import asyncio
+
+    from lease_identity.kube.cluster import load_cluster
+    from lease_identity.kube.errors import ApiError
+
+    cluster = load_cluster(flags["kubeconfig"], flags["context"])
+    show = _watch if flags["watch"] else _print_once
+    try:
+        return asyncio.run(show(cluster, scope, flags["output"], flags["expected"]))
+    except ApiError as error:
+        raise _Unreadable(f"cannot list the Leases at {cluster.server}: {error}") from None
+
+
+async def _print_once(cluster: "Cluster", scope: Scope, output: str, expected: int | None) -> int:
+    from lease_identity.app.inspection import read_once
+    from lease_identity.cli.printer import Printer
+
+    reading = await read_once(cluster, scope)
+    Printer(scope, output, expected, watch=False).show(reading)
+    live = sum(member.state is State.LIVE for member in reading.members)
+    return 0 if expected in (None, live) else _COUNT_DIFFERS
+
+
+async def _watch(cluster: "Cluster", scope: Scope, output: str, expected: int | None) -> int:
+    import logging
+
+    from lease_identity.app.inspection import follow
+    from lease_identity.cli.printer import Printer
+
+    logging.disable()  # A reading says what is wrong, and a log line would tear the table.
+    with contextlib.ExitStack() as stack:
+        show, tick = Printer(scope, output, expected, watch=True).show, None
+        if output in ("table", "wide") and is_terminal():
+            from lease_identity.cli.screen import TICK_SECONDS, Screen
+
+            title = f"Group {scope.groups[0]} in {scope.namespace} (Ctrl-C to quit)"
+            screen = stack.enter_context(Screen(expected, wide=output == "wide", title=title))
+            show, tick = screen.show, TICK_SECONDS
+        async with contextlib.aclosing(follow(cluster, scope, tick)) as readings:
+            async for reading in readings:
+                show(reading)
+    return 0
