@@ -5,12 +5,13 @@ import contextlib
 import os
 import signal
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from importlib.metadata import version
 
 from lease_identity.app.supervisor import LoopDied, supervised
 from lease_identity.core.durations import format_duration
+from lease_identity.core.errors import SettingError
 from lease_identity.core.listen import Address
 from lease_identity.loops.loop import log
 from lease_identity.loops.parts import Parts
@@ -68,7 +69,27 @@ async def _start_servers(
 
         http = serve_http(serving.listen, parts, serving.expected)
         addresses.append(await stack.enter_async_context(http))
+    if serving.grpc_listen is not None:
+        with _importing_grpc("grpc_listen"):
+            from lease_identity.serve.grpc_health import serve_grpc_health
+
+        health = serve_grpc_health(serving.grpc_listen, parts)
+        addresses.append(await stack.enter_async_context(health))
     return addresses
+
+
+@contextlib.contextmanager
+def _importing_grpc(setting: str) -> Iterator[None]:
+    # Its C core reads these as it loads. It writes to stderr past our log, and would try to pause
+    # its threads whenever a kubeconfig's exec plugin is forked.
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
+    try:
+        yield
+    except ModuleNotFoundError:
+        raise SettingError(
+            setting, "this needs the extra 'grpc'; run pip install 'lease-identity[grpc]'"
+        ) from None
 
 
 def _log_start(parts: Parts, server: str, addresses: list[str]) -> None:

@@ -84,6 +84,7 @@ def _split(url: str) -> tuple[SplitResult, str, int]:
     try:
         parts = urlsplit(str(url))
         port = _DEFAULT_PORTS.get(parts.scheme) if parts.port is None else parts.port
+        (parts.hostname or "").encode("idna")  # As the resolver will.
     except ValueError:
         raise SettingError("probe", f"the host or port is unreadable; {form}") from None
     for part, fine in (
@@ -97,6 +98,8 @@ def _split(url: str) -> tuple[SplitResult, str, int]:
         raise SettingError("probe", f"a probe sends no user or password; {form}")
     if parts.scheme == "tcp" and (parts.path.strip("/") or parts.query):
         raise SettingError("probe", "a TCP probe has no path; write tcp://HOST:PORT")
+    if parts.scheme.startswith("grpc") and parts.query:
+        raise SettingError("probe", "a gRPC probe has no query; write grpc://HOST:PORT[/SERVICE]")
     assert parts.hostname
     assert port
     return parts, parts.hostname, port

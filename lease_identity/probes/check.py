@@ -1,0 +1,62 @@
+"""One health check, by the probe's scheme. Each makes a fresh connection, and never via a proxy."""
+
+import asyncio
+import os
+import socket
+import ssl
+from collections.abc import Awaitable, Callable
+
+from lease_identity.core.errors import SettingError
+from lease_identity.core.probe_settings import ProbeSettings
+from lease_identity.probes.http import ask_http
+from lease_identity.probes.tls import ProbeTls
+
+_Ask = Callable[[ProbeSettings, ssl.SSLContext | None], Awaitable[str | None]]
+
+
+def make_check(settings: ProbeSettings) -> Callable[[], Awaitable[str | None]]:
+    """The check returns why the server is not healthy, or None. Any event loop may run it."""
+    ask = _choose(settings.scheme)
+    tls = ProbeTls(settings) if settings.scheme in ("https", "grpcs") else None
+
+    async def check() -> str | None:
+        try:
+            return await ask(settings, tls.context() if tls else None)
+        except SettingError as error:  # A file has gone bad since the start.
+            return error.problem
+        except OSError as error:
+            return _describe(error)
+
+    return check
+
+
+def _choose(scheme: str) -> _Ask:
+    if scheme == "tcp":
+        return _ask_tcp
+    if scheme in ("http", "https"):
+        return ask_http
+    try:
+        from lease_identity.probes.grpc_health import ask_grpc
+    except ModuleNotFoundError:
+        raise SettingError(
+            "probe", f"{scheme}:// needs the extra 'grpc'; run pip install 'lease-identity[grpc]'"
+        ) from None
+    return ask_grpc
+
+
+async def _ask_tcp(settings: ProbeSettings, _: ssl.SSLContext | None) -> None:
+    loop = asyncio.get_running_loop()
+    transport, _protocol = await loop.create_connection(
+        asyncio.Protocol, settings.host, settings.port
+    )
+    transport.close()
+
+
+def _describe(error: OSError) -> str:
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return f"its certificate is not trusted: {error.verify_message}"
+    if isinstance(error, ssl.SSLError):
+        return f"TLS failed: {(error.reason or 'no reason').lower().replace('_', ' ')}"
+    if isinstance(error, socket.gaierror):
+        return "the host is unknown"
+    return os.strerror(error.errno).lower() if error.errno else str(error) or "it hung up"

@@ -1,0 +1,68 @@
+"""`grpc.health.v1`, with the verdicts of `/livez` and `/readyz`."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator
+
+import grpc
+from grpc_health.v1 import health_pb2, health_pb2_grpc
+from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
+
+from lease_identity.core.errors import SettingError
+from lease_identity.core.listen import Address
+from lease_identity.loops.parts import Parts
+from lease_identity.serve.grpc_server import Context, OpenWatches, grpc_server
+from lease_identity.serve.health import why_not_live, why_not_ready
+from lease_identity.serve.http import cannot_listen
+
+_SERVICES = {"liveness": why_not_live, "readiness": why_not_ready, "": why_not_ready}
+_LONGEST_POLL = 0.5
+
+
+@contextlib.asynccontextmanager
+async def serve_grpc_health(address: Address, parts: Parts) -> AsyncIterator[str]:
+    """Listen, and give the URL. A port that cannot be had is a `SettingError`."""
+    async with grpc_server("grpc.health.v1.Health") as server:
+        health_pb2_grpc.add_HealthServicer_to_server(_Health(parts), server)
+        try:
+            # grpc gives no cause, and is content with any one of a name's addresses.
+            trial = await asyncio.get_running_loop().create_server(
+                asyncio.Protocol, address.host or None, address.port, start_serving=False
+            )
+            trial.close()
+            port = server.add_insecure_port(str(Address(address.host or "::", address.port)))
+        except (OSError, UnicodeError, RuntimeError) as error:
+            raise SettingError("grpc_listen", cannot_listen(address, error)) from None
+        await server.start()
+        yield f"grpc://{Address(address.host, port)}"
+
+
+class _Health(health_pb2_grpc.HealthServicer):
+    """Judged at each call, so that a verdict is never an old one."""
+
+    def __init__(self, parts: Parts) -> None:
+        self._parts = parts
+        self._watches = OpenWatches()
+
+    async def Check(self, request: HealthCheckRequest, context: Context) -> HealthCheckResponse:
+        if request.service not in _SERVICES:
+            await context.abort(grpc.StatusCode.NOT_FOUND, "ask for liveness or readiness")
+        return self._verdict(request.service)
+
+    async def List(self, request: object, context: Context) -> object:
+        statuses = {service: self._verdict(service) for service in _SERVICES}
+        return health_pb2.HealthListResponse(statuses=statuses)  # type: ignore[attr-defined]  # Newer than the stubs.
+
+    async def Watch(self, request: HealthCheckRequest, context: Context) -> None:
+        async with self._watches.admit(context):
+            sent = None
+            while True:  # Polled, since health also changes by time alone.
+                if (verdict := self._verdict(request.service)) != sent:
+                    await context.write(sent := verdict)
+                await asyncio.sleep(min(_LONGEST_POLL, self._parts.interval / 4))
+
+    def _verdict(self, service: str) -> HealthCheckResponse:
+        if service not in _SERVICES:
+            return HealthCheckResponse(status="SERVICE_UNKNOWN")
+        reasons = _SERVICES[service](self._parts)
+        return HealthCheckResponse(status="NOT_SERVING" if reasons else "SERVING")

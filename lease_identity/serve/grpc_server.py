@@ -1,0 +1,44 @@
+"""What both gRPC servers share: reflection, a prompt stop, and a bound on open watches."""
+
+import contextlib
+from collections.abc import AsyncIterator
+from typing import Any
+
+import grpc
+from grpc_reflection.v1alpha import reflection
+
+Context = grpc.aio.ServicerContext[Any, Any]
+
+MOST_WATCHES = 64
+_OPTIONS = (
+    ("grpc.so_reuseport", 0),  # Or else two processes would share a port, and neither notice.
+    ("grpc.max_receive_message_length", 64 * 1024),
+)
+
+
+@contextlib.asynccontextmanager
+async def grpc_server(service: str) -> AsyncIterator[grpc.aio.Server]:
+    """A server for the caller to give its service and its address, and to start."""
+    server = grpc.aio.server(options=_OPTIONS)
+    reflection.enable_server_reflection([service, reflection.SERVICE_NAME], server)
+    try:
+        yield server
+    finally:
+        await server.stop(grace=None)  # A watch never ends by itself.
+
+
+class OpenWatches:
+    def __init__(self) -> None:
+        self._count = 0
+
+    @contextlib.asynccontextmanager
+    async def admit(self, context: Context) -> AsyncIterator[None]:
+        if self._count >= MOST_WATCHES:
+            await context.abort(
+                grpc.StatusCode.RESOURCE_EXHAUSTED, f"{MOST_WATCHES} watches are open already"
+            )
+        self._count += 1
+        try:
+            yield
+        finally:
+            self._count -= 1
