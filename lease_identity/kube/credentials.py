@@ -17,7 +17,6 @@ from lease_identity.kube.tls import make_context
 REREAD_INTERVAL = 1.0
 
 Source = Path | bytes | None
-_Pem = tuple[bytes | None, tuple[bytes, bytes] | None]  # the authority, and the client's pair
 
 
 @dataclass(frozen=True, repr=False)
@@ -51,13 +50,13 @@ class Login:
         self._sources = sources
         self._grants = GrantCache(sources.issuer) if sources.issuer else None
         self._lock = threading.Lock()
-        self._pem = self._read_pem(None)
+        self._authority, self._pair = self._read_authority(), self._read_pair(None)
         try:
             authorization = self._read_authorization(None)
         except ApiError:
             if not (authorization := sources.authorization):
                 raise
-        self._credentials = Credentials(authorization, self._make_context(self._pem))
+        self._credentials = Credentials(authorization, self._make_context())
         self._reread_at = time.monotonic() + REREAD_INTERVAL
 
     @property
@@ -79,18 +78,18 @@ class Login:
         with self._lock:
             self._reread_at = time.monotonic() + REREAD_INTERVAL
             authorization, tls = self._credentials.authorization, self._credentials.tls
-            # A file may be caught half-written. An issuer's answer cannot, so its faults are told.
-            try:
+            authority, pair = self._authority, self._pair
+            # Any file may be caught missing or half-written.
+            with suppress(ApiError):
                 authorization = self._read_authorization(grant)
-            except ApiError:
-                if grant:
-                    raise
-            try:
-                if (pem := self._read_pem(grant)) != self._pem:
-                    tls, self._pem = self._make_context(pem), pem
-            except ApiError:
-                if grant and grant.pair and grant.pair != self._pem[1]:
-                    raise
+            with suppress(ApiError):
+                authority = self._read_authority()
+            with suppress(ApiError):
+                pair = self._read_pair(grant)
+            if (authority, pair) != (self._authority, self._pair):
+                self._authority, self._pair = authority, pair
+                with suppress(ApiError):
+                    tls = self._make_context()
             self._credentials = Credentials(authorization, tls, grant)
             return self._credentials
 
@@ -101,17 +100,18 @@ class Login:
             return bearer_authorization(content.decode(errors="replace"))
         return self._sources.authorization
 
-    def _read_pem(self, grant: Grant | None) -> _Pem:
-        authority = read_source(self._sources.authority, "the certificate authority")
-        certificate = read_source(self._sources.certificate, "the client certificate")
-        key = read_source(self._sources.key, "the client key")
-        if certificate and key:
-            return authority, (certificate, key)
-        return authority, grant.pair if grant else None
+    def _read_authority(self) -> bytes | None:
+        return read_source(self._sources.authority, "the certificate authority")
 
-    def _make_context(self, pem: _Pem) -> ssl.SSLContext:
-        sources = self._sources
-        return make_context(*pem, insecure=sources.insecure, server_name=sources.server_name)
+    def _read_pair(self, grant: Grant | None) -> tuple[bytes, bytes] | None:
+        certificate = read_source(self._sources.certificate, "the client certificate")
+        if certificate and (key := read_source(self._sources.key, "the client key")):
+            return certificate, key
+        return grant.pair if grant else None
+
+    def _make_context(self) -> ssl.SSLContext:
+        insecure, server_name = self._sources.insecure, self._sources.server_name
+        return make_context(self._authority, self._pair, insecure=insecure, server_name=server_name)
 
 
 def read_source(source: Source, what: str) -> bytes | None:
@@ -122,7 +122,7 @@ def read_source(source: Source, what: str) -> bytes | None:
     except (OSError, ValueError) as failure:
         problem = getattr(failure, "strerror", "not a path")
         # A key pasted where its path belongs must not be shown.
-        if "-----BEGIN" in str(source) or "LS0tLS1CRUdJT" in str(source) or "/eyJ" in str(source):
+        if any(sign in str(source) for sign in ("-----BEGIN", "LS0tLS1CRUdJT", "/eyJ")):
             raise ApiError(f"{what} is given as content where a path belongs") from None
         shown = printable(str(source), 200)
         raise ApiError(f"cannot read {what} {shown} ({problem}); correct the path") from None

@@ -19,9 +19,11 @@ from pathlib import Path
 from typing import Any
 
 from lease_identity.core.text import printable
+from lease_identity.kube.credentials import bearer_authorization
 from lease_identity.kube.errors import ApiError
 from lease_identity.kube.grants import Grant
 from lease_identity.kube.kubeconfig import Section
+from lease_identity.kube.tls import make_context
 
 API_VERSIONS = ("client.authentication.k8s.io/v1", "client.authentication.k8s.io/v1beta1")
 TIME_LIMIT = 60.0
@@ -123,7 +125,14 @@ class ExecPlugin:
             expires = datetime.fromisoformat(expiry).timestamp() if expiry else math.inf
         except ValueError:
             raise ApiError("gave an expirationTimestamp that is not an RFC 3339 time") from None
-        return Grant(token, (certificate.encode(), key.encode()) if key else None, expires)
+        pair = (certificate.encode(), key.encode()) if key else None
+        try:
+            # Found out here, a bad answer is a failed run, and so is asked for again.
+            bearer_authorization(token)
+            make_context(None, pair, insecure=True)
+        except ApiError as failure:
+            raise ApiError(f"gave a bad answer: {failure}") from None
+        return Grant(token, pair, expires)
 
     def _last_words(self, complaint: bytes) -> str:
         """The end of its stderr, less what we gave it, what it gave us, and all like a token."""
