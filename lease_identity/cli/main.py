@@ -7,6 +7,8 @@ from typing import Any, NoReturn
 
 import click
 
+from lease_identity.cli import plugin
+from lease_identity.cli.demo import demo
 from lease_identity.cli.hold import hold
 from lease_identity.cli.observe import observe
 from lease_identity.cli.options import variable_of
@@ -33,7 +35,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[*_DAEMONS, status],
+    commands=[*_DAEMONS, status, demo],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog="Each flag is also a variable: --renew-interval is LEASE_IDENTITY_RENEW_INTERVAL.",
 )
@@ -42,11 +44,11 @@ def cli() -> None:
     """Count the live copies of a server with Kubernetes identity Leases."""
 
 
-def main(program: str = "lease-identity") -> NoReturn:
+def main(program: str = "lease-identity", words: list[str] | None = None) -> NoReturn:
     # Until a command takes over. As PID 1 of a container, we would not even die of SIGTERM.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        sys.exit(cli.main(prog_name=program, standalone_mode=False))
+        sys.exit(cli.main(words, prog_name=program, standalone_mode=False))
     except (click.Abort, KeyboardInterrupt):
         sys.exit(_INTERRUPTED)
     except click.exceptions.NoArgsIsHelpError as error:
@@ -63,6 +65,14 @@ def main(program: str = "lease-identity") -> NoReturn:
         _fail(f"{error.format_message()} See '{command} --help'.", _WRONG_SETTING)
     except click.ClickException as error:
         _fail(error.format_message(), error.exit_code)
+
+
+def kubectl_plugin() -> NoReturn:
+    main(plugin.PROGRAM, plugin.with_default_command(sys.argv[1:]))
+
+
+def kubectl_complete() -> None:
+    click.echo("\n".join(plugin.completions(cli, sys.argv[1:])))
 
 
 def _name(flag: str) -> str:

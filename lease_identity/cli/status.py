@@ -1,12 +1,14 @@
 """`lease-identity status`."""
 
 import contextlib
+import os
+import threading
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from lease_identity.cli import options
-from lease_identity.cli.terminal import is_terminal, quiet_on_a_closed_pipe
+from lease_identity.cli.terminal import is_terminal, quiet_on_a_closed_pipe, warn
 from lease_identity.core.scope import Scope
 from lease_identity.core.state import State
 
@@ -14,10 +16,7 @@ if TYPE_CHECKING:
     from lease_identity.kube.cluster import Cluster
 
 _COUNT_DIFFERS = 1
-
-
-class _Unreadable(click.ClickException):
-    exit_code = 3
+_UNREADABLE = 3
 
 
 @click.command(short_help="Print a group's members, once or live.")
@@ -49,14 +48,26 @@ def _status(scope: Scope, flags: options.Flags) -> int:
     import asyncio
 
     from lease_identity.kube.cluster import load_cluster
+
+    return asyncio.run(_show(load_cluster(flags["kubeconfig"], flags["context"]), scope, flags))
+
+
+async def _show(cluster: "Cluster", scope: Scope, flags: options.Flags) -> int:
     from lease_identity.kube.errors import ApiError
 
-    cluster = load_cluster(flags["kubeconfig"], flags["context"])
     show = _watch if flags["watch"] else _print_once
     try:
-        return asyncio.run(show(cluster, scope, flags["output"], flags["expected"]))
+        if os.isatty(0):
+            await cluster.login.current()  # With no deadline: it may wait for a person.
+        return await show(cluster, scope, flags["output"], flags["expected"])
     except ApiError as error:
-        raise _Unreadable(f"cannot list the Leases at {cluster.server}: {error}") from None
+        waiting = f", waiting for {cluster.waiting_for}" if cluster.waiting_for else ""
+        warn(f"error: cannot list the Leases at {cluster.server}: {error}{waiting}")
+        # Python waits for its threads at exit, and one may be stuck in a DNS look-up.
+        timer = threading.Timer(1, os._exit, [_UNREADABLE])
+        timer.daemon = True
+        timer.start()
+        return _UNREADABLE
 
 
 async def _print_once(cluster: "Cluster", scope: Scope, output: str, expected: int | None) -> int:

@@ -1,0 +1,71 @@
+"""The demo's `run` processes. They live in a workspace, so that none outlives the demo."""
+
+import contextlib
+import http.client
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from lease_identity.local.ports import LOOPBACK
+from lease_identity.local.workspace import Workspace
+
+RENEW_SECONDS = 1
+LEASE_SECONDS = 10
+EXPECTED = 3
+
+
+@dataclass(frozen=True)
+class Replica:
+    hostname: str
+    port: int
+    log: Path
+    process: subprocess.Popen[bytes]
+
+    @property
+    def metrics_url(self) -> str:
+        return f"http://{LOOPBACK}:{self.port}/metrics"
+
+    def has_logged(self, text: str) -> bool:
+        return text.encode() in self.log.read_bytes()
+
+    def live_count(self) -> float | None:
+        """As its /metrics has it, where that answers and has one."""
+        connection = http.client.HTTPConnection(LOOPBACK, self.port, timeout=1)
+        with (
+            contextlib.closing(connection),
+            contextlib.suppress(OSError, http.client.HTTPException),
+        ):
+            connection.request("GET", "/metrics")
+            for line in connection.getresponse().read().decode().splitlines():
+                if line.startswith("lease_identity_leases{") and 'state="live"' in line:
+                    return float(line.split()[-1])
+        return None
+
+
+class Replicas:
+    def __init__(self, kubeconfig: Path) -> None:
+        self._kubeconfig = kubeconfig
+        self._workspace = Workspace()
+
+    def start(self, hostname: str) -> Replica:
+        port, log = self._workspace.reserve_port(), self._workspace.folder / f"{hostname}.log"
+        command = [
+            *(sys.executable, "-P", "-m", "lease_identity", "run"),
+            f"--kubeconfig={self._kubeconfig}",
+            f"--hostname={hostname}",
+            f"--renew-interval={RENEW_SECONDS}s",
+            f"--lease-duration={LEASE_SECONDS}s",
+            f"--expected={EXPECTED}",
+            f"--listen={LOOPBACK}:{port}",
+        ]
+        environment = {
+            name: value
+            for name, value in os.environ.items()
+            if not name.startswith(("LEASE_IDENTITY_", "KUBECONFIG"))
+        }
+        return Replica(hostname, port, log, self._workspace.spawn(command, log, environment))
+
+    def close(self) -> None:
+        self._workspace.close()
