@@ -1,5 +1,6 @@
 """The `kubernetes` package's HTTP client, over a session that does no more than it is asked."""
 
+import copy
 import ssl
 from collections.abc import Awaitable, Callable
 from typing import Any, cast
@@ -20,13 +21,16 @@ IDLE_SOCKET_LIFETIME = 60.0
 # The client's default of five minutes would cut a watch short.
 _NO_TIMEOUT = aiohttp.ClientTimeout(total=None)
 
+# Made once: each new one reads the system's CAs, which would stall the event loop.
+_BLANK_CLIENT = RESTClientObject(Configuration())
+
 
 class Transport:
     """Sockets are made on first use, in the event loop of that use."""
 
     def __init__(self, proxy: URL | None, headers: list[tuple[str, str]], size: int) -> None:
         self._session = _Session(proxy, headers, size)
-        self._client = RESTClientObject(Configuration())
+        self._client = copy.copy(_BLANK_CLIENT)
         # Its own session looks up netrc and proxies for each request, and follows redirects.
         self._client.pool_manager = cast(aiohttp.ClientSession, self._session)
 
