@@ -5,7 +5,7 @@ import contextlib
 import click
 
 from lease_identity.cli import options
-from lease_identity.cli.terminal import quiet_on_a_closed_pipe, warn, write
+from lease_identity.cli.terminal import warn, write
 
 
 @click.command(short_help="Show `run` at work on a control plane of its own.")
@@ -21,7 +21,7 @@ def demo(once: bool) -> int:
     """
     # Only an interrupted --once has failed.
     quiet = [] if once else [KeyboardInterrupt]
-    with contextlib.suppress(*quiet), quiet_on_a_closed_pipe():
+    with contextlib.suppress(*quiet):
         return _demo(once)
     return 0
 

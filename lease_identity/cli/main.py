@@ -59,10 +59,12 @@ def main(program: str = "lease-identity", words: list[str] | None = None) -> NoR
         _fail(f"{_name(flag)}: {error.problem}", _WRONG_SETTING)
     except click.BadParameter as error:
         where = f"{_name(error.param.opts[-1])}: " if error.param else ""
-        _fail(where + error.message, _WRONG_SETTING)
+        _fail(where + _problem(error), _WRONG_SETTING)
     except click.UsageError as error:
         command = error.ctx.command_path if error.ctx else program
-        _fail(f"{error.format_message()} See '{command} --help'.", _WRONG_SETTING)
+        problem = error.format_message()
+        stop = "" if problem.endswith((".", "?")) else "."
+        _fail(f"{problem}{stop} See '{command} --help'.", _WRONG_SETTING)
     except click.ClickException as error:
         _fail(error.format_message(), error.exit_code)
 
@@ -79,6 +81,15 @@ def _name(flag: str) -> str:
     """The flag, and its variable where that is set, since nobody sees it on the command line."""
     variable = variable_of(flag)
     return f"{flag} ({variable})" if os.environ.get(variable) else flag
+
+
+def _problem(error: click.BadParameter) -> str:
+    """click's own words, but for its "is not in the range x>=0"."""
+    kind = error.param and error.param.type
+    if isinstance(kind, click.IntRange):
+        most = "or more" if kind.max is None else f"to {kind.max}"
+        return f"give a whole number, {kind.min} {most}"
+    return error.message
 
 
 def _fail(message: str, exit_status: int) -> NoReturn:

@@ -2,14 +2,14 @@
 
 from typing import Self
 
-from rich.console import Console
+from rich.console import Console, Group
 from rich.live import Live
 from rich.text import Text
 
 from lease_identity.app.inspection import Reading
 from lease_identity.cli.printer import not_current
 from lease_identity.cli.tables import Table, by_hostname, summary
-from lease_identity.cli.terminal import wants_colour
+from lease_identity.cli.terminal import encodable, wants_colour
 from lease_identity.core.state import State
 
 TICK_SECONDS = 0.5
@@ -23,7 +23,9 @@ class Screen:
         self._title = title
         self._table = Table(wide=wide, colour=wants_colour())
         self._console = Console(force_terminal=True, force_interactive=True)
-        self._live = Live(console=self._console, screen=bool(title), auto_refresh=False)
+        self._live = Live(
+            console=self._console, screen=bool(title), auto_refresh=False, redirect_stdout=False
+        )
 
     def __enter__(self) -> Self:
         return self
@@ -36,16 +38,13 @@ class Screen:
 
     def show(self, reading: Reading) -> None:
         if reading.doubt:
-            body = Text(not_current(reading.doubt), style="yellow")
+            body = Text(encodable(not_current(reading.doubt)))
         elif reading.why_empty:
             body = Text(f"{reading.why_empty}\n{summary([], self._expected)}")
         else:
-            body = Text.from_ansi("\n".join(self._lines(reading)), no_wrap=True, overflow="crop")
-        frame = body.blank_copy()
-        frame.style = ""
-        frame.append(f"{self._title[: self._console.width]}\n", style="dim").append_text(body)
+            body = _unwrapped("\n".join(self._lines(reading)))
         self._live.start()  # Not before there is something to show: a login may be prompting.
-        self._live.update(frame, refresh=True)
+        self._live.update(Group(_unwrapped(self._title), body), refresh=True)
 
     def _lines(self, reading: Reading) -> list[str]:
         width, height = self._console.size
@@ -57,5 +56,9 @@ class Screen:
             shown = max(0, room - 1)
             footer.insert(0, f"... and {len(members) - shown:,} more")
             del members[shown:]
-        rows = [self._table.header, *map(self._table.row, members)]
+        rows = [self._table.header, *map(self._table.row, members)] if members else []
         return self._table.lines(rows, width) + footer
+
+
+def _unwrapped(lines: str) -> Text:
+    return Text.from_ansi(lines, no_wrap=True, overflow="crop")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from lease_identity.cli import options
-from lease_identity.cli.terminal import is_terminal, quiet_on_a_closed_pipe, warn
+from lease_identity.cli.terminal import is_terminal, warn
 from lease_identity.core.scope import Scope
 from lease_identity.core.state import State
 
@@ -39,7 +39,7 @@ def status(**flags: Any) -> int:
     """
     scope = options.scope_from(flags)
     quiet = [KeyboardInterrupt] if flags["watch"] else []
-    with contextlib.suppress(*quiet), quiet_on_a_closed_pipe():
+    with contextlib.suppress(*quiet):
         return _status(scope, flags)
     return 0
 

@@ -1,11 +1,11 @@
 """Members in kubectl's plain columns. rich's Table takes many seconds for 10,000 rows."""
 
-import sys
 import unicodedata
 from collections.abc import Iterable, Sequence
 
 import click
 
+from lease_identity.cli.terminal import encodable
 from lease_identity.core.durations import format_age, format_duration
 from lease_identity.core.member import Member, count_states, summarize
 from lease_identity.core.state import State
@@ -87,9 +87,7 @@ def _offset(seconds: float | None) -> str:
 
 def _cell(text: str, limit: int) -> str:
     """One word that the output can encode, so that no Lease can forge a column or shift one."""
-    encoding = sys.stdout.encoding
-    word = text.replace(" ", r"\x20").encode(encoding, "backslashreplace").decode(encoding)
-    return printable(word, limit) or _NONE
+    return printable(encodable(text.replace(" ", r"\x20")), limit) or _NONE
 
 
 def _width(text: str) -> int:

@@ -1,10 +1,11 @@
 """Standard output: what it can show, and how a command ends when nobody reads it."""
 
-import contextlib
 import os
 import signal
 import sys
-from collections.abc import Iterator
+from typing import TextIO
+
+import click
 
 
 def is_terminal() -> bool:
@@ -16,20 +17,24 @@ def wants_colour() -> bool:
 
 
 def write(*lines: str) -> None:
-    text = "".join(f"{line}\n" for line in lines)
-    sys.stdout.buffer.write(text.encode(sys.stdout.encoding, "backslashreplace"))
-    sys.stdout.buffer.flush()
+    _send(sys.stdout, "".join(f"{line}\n" for line in lines))
 
 
 def warn(line: str) -> None:
-    print(line, file=sys.stderr, flush=True)
+    _send(sys.stderr, f"{line}\n")
 
 
-@contextlib.contextmanager
-def quiet_on_a_closed_pipe() -> Iterator[None]:
-    """End as SIGPIPE would. click's status for this is 1, which means a wrong count here."""
+def encodable(text: str) -> str:
+    """Spell out what the locale has no character for."""
+    return text.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding)
+
+
+def _send(stream: TextIO, text: str) -> None:
     try:
-        yield
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes at exit.
-        sys.exit(128 + signal.SIGPIPE)
+        stream.write(encodable(text))
+        stream.flush()
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())  # Python flushes at exit.
+        if isinstance(error, BrokenPipeError):
+            sys.exit(128 + signal.SIGPIPE)  # click's 1 would mean that the count is wrong.
+        raise click.ClickException(f"cannot write the output: {error.strerror}") from None
