@@ -1,5 +1,6 @@
 """An SSLContext from PEM bytes, that trusts what kubectl would."""
 
+import errno
 import os
 import re
 import ssl
@@ -10,6 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from lease_identity.kube.errors import ApiError
+
+OPEN_FILES = Path("/proc/self/fd")
 
 _CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[\w+/=\s]+-----END CERTIFICATE-----")
 
@@ -75,16 +78,26 @@ def _present(context: ssl.SSLContext, certificate: bytes, key: bytes) -> None:
         reason = (failure.reason or "not PEM").lower().replace("_", " ")
         raise ApiError(f"the client certificate or key is unusable ({reason})") from None
     except OSError as failure:
+        if failure.errno == errno.ESPIPE:  # Left over from reading a pipe; it hides the reason.
+            raise ApiError("the client key is not the certificate's, or is unusable") from None
         raise ApiError(f"cannot load the client key: {failure.strerror}") from None
 
 
 @contextmanager
 def _as_file(content: bytes) -> Iterator[str]:
     """`ssl` reads keys only from files, and a pod may have nowhere to write one."""
-    if hasattr(os, "memfd_create") and Path("/proc/self/fd").is_dir():
+    has_proc = OPEN_FILES.is_dir()
+    if has_proc and hasattr(os, "memfd_create"):
         with os.fdopen(os.memfd_create("pem"), "wb", buffering=0) as memory:
             memory.write(content)
-            yield f"/proc/self/fd/{memory.fileno()}"
+            yield f"{OPEN_FILES}/{memory.fileno()}"
+    elif has_proc:  # Portable builds of Python, such as conda's, lack memfd_create.
+        out, into = os.pipe()
+        with os.fdopen(out, "rb"):
+            with os.fdopen(into, "wb") as pipe:
+                os.set_blocking(into, False)  # Fail, rather than hang, past the pipe's capacity.
+                pipe.write(content)
+            yield f"{OPEN_FILES}/{out}"
     else:
         with tempfile.TemporaryDirectory() as private:
             Path(private, "pem").write_bytes(content)

@@ -6,7 +6,7 @@ import tempfile
 
 import pytest
 
-from lease_identity.kube import credentials
+from lease_identity.kube import credentials, tls
 from lease_identity.kube.errors import ApiError
 from tests.login.certificates import Authority
 from tests.support.waiting import wait_for_value
@@ -126,6 +126,8 @@ def test_a_key_needs_no_writable_folder(write, connect, authority, save_pair, mo
     save_pair(*authority.issue("carol"))
     monkeypatch.setattr(tempfile, "tempdir", "/no/such/folder")
     assert connect(write(PAIR)).user() == "carol"
+    monkeypatch.delattr("os.memfd_create", raising=False)
+    assert connect(write(PAIR)).user() == "carol"
 
 
 def test_elsewhere_a_key_leaves_no_file_behind(
@@ -134,6 +136,6 @@ def test_elsewhere_a_key_leaves_no_file_behind(
     save_pair(*authority.issue("carol"))
     folder = tmp_path_factory.mktemp("temporary")
     monkeypatch.setattr(tempfile, "tempdir", str(folder))
-    monkeypatch.delattr("os.memfd_create", raising=False)
+    monkeypatch.setattr(tls, "OPEN_FILES", folder / "missing")
     assert connect(write(PAIR)).user() == "carol"
     assert not list(folder.iterdir())
