@@ -1,0 +1,7 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+namespace: e2e-lifecycle
+resources:
+- ../../../manifests
+components:
+- ../fast

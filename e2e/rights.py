@@ -1,0 +1,36 @@
+"""What RBAC really lets a ServiceAccount do."""
+
+import json
+import subprocess
+
+Right = tuple[str, str, str]
+
+
+def granted(account_namespace: str, account: str, within: str) -> set[Right]:
+    """The (API group, resource, verb) that it has beyond those of an account with no binding."""
+    prefix = f"system:serviceaccount:{account_namespace}"
+    return _rights(f"{prefix}:{account}", within) - _rights(f"{prefix}:unbound", within)
+
+
+def on_leases(*verbs: str) -> set[Right]:
+    return {("coordination.k8s.io", "leases", verb) for verb in verbs}
+
+
+def _rights(user: str, namespace: str) -> set[Right]:
+    path = "/apis/authorization.k8s.io/v1/selfsubjectrulesreviews"
+    review = {
+        "apiVersion": "authorization.k8s.io/v1",
+        "kind": "SelfSubjectRulesReview",
+        "spec": {"namespace": namespace},
+    }
+    reply = subprocess.check_output(
+        ["kubectl", "create", f"--as={user}", f"--raw={path}", "--filename=-"],
+        input=json.dumps(review).encode(),
+    )
+    return {
+        (group, resource, verb)
+        for rule in json.loads(reply)["status"]["resourceRules"]
+        for group in rule["apiGroups"]
+        for resource in rule["resources"]
+        for verb in rule["verbs"]
+    }
