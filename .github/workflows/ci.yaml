@@ -1,0 +1,42 @@
+name: CI
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+concurrency:
+  group: ${{ github.workflow }}-${{ github.ref }}
+  cancel-in-progress: true
+
+jobs:
+  check:
+    name: make ${{ matrix.target }}
+    runs-on: ubuntu-24.04
+    timeout-minutes: 45
+    strategy:
+      fail-fast: false
+      matrix:
+        target: [lint, test, faults, e2e]
+    steps:
+    - uses: actions/checkout@v4
+      with:
+        persist-credentials: false
+    - name: Install system packages
+      run: |
+        sudo apt-get update -qq
+        xargs -a .ci/packages.txt sudo .ci/apt-install
+    - name: Let the tests use unshare without root
+      if: matrix.target == 'test' || matrix.target == 'faults'
+      run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
+    - name: Install kind
+      if: matrix.target == 'e2e'
+      uses: helm/kind-action@v1
+      with:
+        install_only: true
+    - run: make ${{ matrix.target }}
+    - if: matrix.target == 'lint'
+      run: .ci/lint-scripts
