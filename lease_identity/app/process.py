@@ -75,6 +75,11 @@ async def _start_servers(
 
         health = serve_grpc_health(serving.grpc_listen, parts)
         addresses.append(await stack.enter_async_context(health))
+    if serving.socket is not None:
+        with _importing_grpc("socket"):
+            from lease_identity.serve.members_socket import serve_members
+
+        addresses.append(await stack.enter_async_context(serve_members(serving.socket, parts)))
     return addresses
 
 

@@ -1,5 +1,6 @@
 """Where a holder finds the server that its Lease follows."""
 
+import re
 from dataclasses import dataclass
 from urllib.parse import SplitResult, urlsplit
 
@@ -8,6 +9,7 @@ from lease_identity.core.errors import SettingError
 
 _SCHEMES = ("http", "https", "tcp", "grpc", "grpcs")
 _DEFAULT_PORTS = {"http": 80, "https": 443}
+_HOST = re.compile(r"[\w.:%-]+")
 _KUBELET_TIMEOUT = 1.0
 
 
@@ -89,7 +91,7 @@ def _split(url: str) -> tuple[SplitResult, str, int]:
         raise SettingError("probe", f"the host or port is unreadable; {form}") from None
     for part, fine in (
         ("scheme", parts.scheme in _SCHEMES),
-        ("host", parts.hostname),
+        ("host", _HOST.fullmatch(parts.hostname or "")),
         ("port", port),
     ):
         if not fine:

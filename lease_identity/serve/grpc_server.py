@@ -17,9 +17,11 @@ _OPTIONS = (
 
 
 @contextlib.asynccontextmanager
-async def grpc_server(service: str) -> AsyncIterator[grpc.aio.Server]:
+async def grpc_server(
+    service: str, most_calls: int | None = None
+) -> AsyncIterator[grpc.aio.Server]:
     """A server for the caller to give its service and its address, and to start."""
-    server = grpc.aio.server(options=_OPTIONS)
+    server = grpc.aio.server(options=_OPTIONS, maximum_concurrent_rpcs=most_calls)
     reflection.enable_server_reflection([service, reflection.SERVICE_NAME], server)
     try:
         yield server

@@ -1,0 +1,120 @@
+"""The service `lease_identity.v1.Members`. Its contract is in `v1/members.proto`."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+
+from google.protobuf.timestamp_pb2 import Timestamp
+from grpc import StatusCode
+
+from lease_identity.core.member import Member
+from lease_identity.core.settings import quoted
+from lease_identity.kube.clock import monotonic
+from lease_identity.serve.grpc_server import Context, OpenWatches
+from lease_identity.serve.mirror import Event, Mirror, Standing
+from lease_identity.serve.rate_limit import RateLimit
+from lease_identity.serve.slices import slices
+from lease_identity.serve.v1 import members_pb2 as pb
+
+_CALLS_PER_SECOND = 50
+_BURST = 100
+_PAGE_BYTES = 1_000_000  # Clients refuse a message over 4 MB by default.
+_FIELDS = tuple(pb.Member.DESCRIPTOR.fields_by_name)
+
+_Request = pb.ListMembersRequest | pb.GetMemberRequest | pb.WatchMembersRequest
+
+
+class Members:
+    def __init__(self, mirrors: Mapping[str, Mirror], default_group: str) -> None:
+        self._mirrors = mirrors
+        self._default_group = default_group
+        self._rate = RateLimit(_CALLS_PER_SECOND, _BURST)
+        self._watches = OpenWatches()
+        # One page at a time, or else many short slices would add up to a long turn of the loop.
+        self._paging = asyncio.Lock()
+
+    async def ListMembers(
+        self, request: pb.ListMembersRequest, context: Context
+    ) -> pb.ListMembersResponse:
+        mirror, fields = await self._admit(request, context)
+        async with self._paging:
+            snapshot, after = mirror.read(), request.page_token
+            names = sorted(name for name in snapshot.sightings if name > after)
+            page, size = pb.ListMembersResponse(view=_view(snapshot.standing)), 0
+            async for some in slices(names[: request.page_size or None]):
+                for name in some:
+                    if size < _PAGE_BYTES:
+                        page.members.append(member := _member(snapshot.member(name), fields))
+                        size += member.ByteSize()
+                if size >= _PAGE_BYTES:
+                    break
+        if len(page.members) < len(names):
+            page.next_page_token = page.members[-1].name
+        return page
+
+    async def GetMember(
+        self, request: pb.GetMemberRequest, context: Context
+    ) -> pb.GetMemberResponse:
+        mirror, fields = await self._admit(request, context)
+        snapshot = mirror.read()
+        if request.name not in snapshot.sightings:
+            view = "the view" if snapshot.standing.doubt is None else "the last current view"
+            await context.abort(
+                StatusCode.NOT_FOUND, f"{view} has no member {quoted(request.name)}"
+            )
+        return pb.GetMemberResponse(
+            member=_member(snapshot.member(request.name), fields), view=_view(snapshot.standing)
+        )
+
+    async def WatchMembers(self, request: pb.WatchMembersRequest, context: Context) -> None:
+        mirror, fields = await self._admit(request, context)
+        async with self._watches.admit(context):
+            with mirror.watch() as backlog:
+                while event := await backlog.take():
+                    await context.write(_event(event, mirror, fields))
+        await context.abort(
+            StatusCode.RESOURCE_EXHAUSTED, "this watch fell too far behind; start a new one"
+        )
+
+    async def _admit(self, request: _Request, context: Context) -> tuple[Mirror, Sequence[str]]:
+        if not self._rate.allows(monotonic()):
+            await context.abort(
+                StatusCode.RESOURCE_EXHAUSTED,
+                f"more than {_CALLS_PER_SECOND} calls a second; slow down, or watch",
+            )
+        group = request.group or self._default_group
+        if group not in self._mirrors:
+            await context.abort(
+                StatusCode.INVALID_ARGUMENT,
+                f"group {quoted(group)} is not watched here; ask for {' or '.join(self._mirrors)}",
+            )
+        paths = set(request.field_mask.paths)
+        if wrong := paths.difference(_FIELDS):
+            await context.abort(
+                StatusCode.INVALID_ARGUMENT,
+                f"a member has no field {quoted(min(wrong))}; choose from {', '.join(_FIELDS)}",
+            )
+        mirror = self._mirrors[group]
+        if not mirror.synced:
+            why = mirror.read().standing.doubt or "it is being read"
+            await context.abort(StatusCode.FAILED_PRECONDITION, f"there is no view yet: {why}")
+        return mirror, ["name", *paths] if paths else _FIELDS
+
+
+def _member(member: Member, fields: Sequence[str]) -> pb.Member:
+    values = {field: getattr(member, field) for field in fields}
+    if "state" in values:
+        values["state"] = member.state.name
+    return pb.Member(**values)
+
+
+def _view(standing: Standing) -> pb.View:
+    as_of = Timestamp()
+    as_of.FromMilliseconds(round(standing.server_time * 1000))
+    return pb.View(current=standing.doubt is None, as_of=as_of, reason=standing.doubt)
+
+
+def _event(event: Event, mirror: Mirror, fields: Sequence[str]) -> pb.WatchMembersResponse:
+    if isinstance(event.subject, Standing):
+        return pb.WatchMembersResponse(type=event.type, view=_view(event.subject))
+    member = mirror.with_latest_renewal(event.subject)
+    return pb.WatchMembersResponse(type=event.type, member=_member(member, fields))

@@ -1,0 +1,79 @@
+"""No caller of the members socket can grow the process, or keep it from ending."""
+
+import asyncio
+import itertools
+
+from grpc import StatusCode
+
+from lease_identity.serve.backlog import SLACK, Backlog
+from lease_identity.serve.grpc_server import MOST_WATCHES
+from lease_identity.serve.rate_limit import RateLimit
+from lease_identity.serve.v1 import members_pb2 as pb
+from tests.grpc_api.calls import (
+    HEAVY_LABELS,
+    SLOW_HOLDER,
+    Client,
+    Event,
+    code_of,
+    read_until,
+    refusal,
+)
+from tests.support.waiting import wait_until
+
+# Or else the client's library would read megabytes ahead of the program.
+SMALL_WINDOW = [("grpc.http2.bdp_probe", 0), ("grpc.http2.lookahead_bytes", 1024)]
+
+
+def test_too_many_watches_and_calls_are_refused(start, client, socket_path):
+    start("observe", socket=socket_path, renew_interval="10s")
+    client.wait_synced()
+    watches = [client.watch() for _ in range(MOST_WATCHES)]
+    assert all(next(watch).type == Event.SYNCED for watch in watches)
+    words = refusal(lambda: next(client.watch()), StatusCode.RESOURCE_EXHAUSTED)
+    assert "watches are open" in words
+    watches.pop().cancel()
+    wait_until(lambda: code_of(lambda: next(client.watch())) is StatusCode.OK)
+
+    def refusals_in_a_burst():
+        calls = [client.stub.ListMembers.future(pb.ListMembersRequest()) for _ in range(40)]
+        return [call.exception() for call in calls if call.exception()]
+
+    refused = wait_until(refusals_in_a_burst)[0]
+    assert refused.code() is StatusCode.RESOURCE_EXHAUSTED
+    assert "calls a second" in refused.details()
+    wait_until(lambda: code_of(client.list) is StatusCode.OK)
+
+
+def test_a_slow_reader_is_cut_off_alone(api, start, client, connect, socket_path):
+    api.create_leases(10, group="g", labels=HEAVY_LABELS, annotations=SLOW_HOLDER)
+    api.create_lease("busy", group="g", annotations=SLOW_HOLDER)
+    observer = start("observe", group="g", socket=socket_path, renew_interval="10s")
+    prompt = client.wait_synced().watch()
+    read_until(prompt, Event.SYNCED)
+    slow, stuck = (Client(connect(f"unix:{socket_path}", SMALL_WINDOW)).watch() for _ in range(2))
+    assert next(slow).type == next(stuck).type == Event.ADDED
+
+    for turn in map(str, range(SLACK + 30)):
+        api.patch_lease("busy", {"metadata": {"labels": {"turn": turn}}})
+        assert next(prompt).member.labels == {"turn": turn}
+
+    words = refusal(lambda: [*itertools.islice(slow, SLACK)], StatusCode.RESOURCE_EXHAUSTED)
+    assert "too far behind" in words
+    assert observer.terminate() == 0
+    assert not socket_path.exists()
+    assert "ERROR" not in observer.log
+
+
+def test_a_backlog_has_room_for_a_whole_group_that_then_vanishes():
+    backlog = Backlog()
+    backlog.extend(["added"] * 10_000, group_size=10_000)
+    backlog.extend(["deleted"] * 10_000, group_size=0)
+    assert asyncio.run(backlog.take()) == "added"
+    backlog.extend(["more"] * (SLACK + 2), group_size=0)
+    assert asyncio.run(backlog.take()) is None
+
+
+def test_the_rate_limit_refills_up_to_its_burst():
+    limit = RateLimit(per_second=2, burst=3)
+    allowed = [sum(limit.allows(now) for _ in range(10)) for now in (0, 0.25, 1, 1000)]
+    assert allowed == [3, 0, 2, 3]
