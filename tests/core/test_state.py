@@ -1,0 +1,112 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from lease_identity.core.member import describe
+from lease_identity.core.server_time import ServerTime
+from lease_identity.core.state import Instant, State, sight
+from tests.support.values import EPOCH, at, lease, seeded
+
+HOURS_2 = 7200
+
+
+def first_sight(value, now=0.0, **options):
+    return sight(value, None, at(now), 10.0, **options)
+
+
+@pytest.mark.parametrize(
+    ("age", "state", "on_time"),
+    [
+        (20, State.LIVE, True),
+        (20.1, State.LIVE, False),
+        (40, State.LIVE, False),
+        (40.1, State.STALE, False),
+        (3600, State.STALE, False),
+        (3600.1, State.EXPIRED, False),
+    ],
+)
+def test_states_by_age(age, state, on_time):
+    sighting = first_sight(lease())
+    assert (sighting.state(age), sighting.on_time(age)) == (state, on_time)
+
+
+@pytest.mark.parametrize("skew", [-HOURS_2, 0, HOURS_2])
+def test_one_list_sees_through_a_skewed_holder(skew):
+    assert first_sight(lease(renewed=-5, skew=skew)).state(0) is State.LIVE
+    assert first_sight(lease(renewed=-4000, skew=skew)).state(0) is State.EXPIRED
+    assert describe(first_sight(lease(renewed=-5, skew=skew)), 0).clock_offset_seconds == skew
+
+
+def test_a_silent_holder_whose_clock_is_behind_is_judged_by_it():
+    assert first_sight(lease(skew=-HOURS_2)).state(41) is State.EXPIRED
+
+
+@pytest.mark.parametrize("fields", [{"created": EPOCH}, {"stamp": None}])
+def test_a_lease_never_renewed_is_as_old_as_it_says(fields):
+    assert first_sight(lease(skew=-120, **fields)).state(0) is State.STALE
+    assert first_sight(lease(skew=-HOURS_2, **fields)).state(0) is State.EXPIRED
+    assert first_sight(lease(skew=1e9, **fields)).state(3601) is State.EXPIRED
+
+
+def test_our_own_new_lease_is_live_whatever_our_clock_says():
+    assert first_sight(lease(skew=-HOURS_2, created=EPOCH), ours=True).state(0) is State.LIVE
+
+
+@pytest.mark.parametrize("fields", [{"renewed": None}, {"duration": None}])
+def test_invalid(fields):
+    value = lease()
+    for name, field in fields.items():
+        setattr(value, name, field)
+    assert first_sight(value).state(0) is first_sight(value).state(1e12) is State.INVALID
+
+
+@pytest.mark.parametrize(("stated", "used"), [(60, 60), (900, 900), (901, 10), (0, 10), (None, 10)])
+def test_our_interval_stands_in_for_an_unfit_one(stated, used):
+    assert first_sight(lease(interval=stated)).interval == used
+
+
+def test_no_lease_is_live_past_its_duration():
+    assert first_sight(lease(duration=15, interval=None)).state(16) is State.EXPIRED
+
+
+def test_an_edit_is_no_renewal():
+    before = first_sight(lease())
+    edited = lease(version=2, labels=(("a", "b"),), stamp=EPOCH + 100)
+    after = sight(edited, before, at(100), 10.0)
+    assert (after.renewed_at, after.seen_at, after.state(100)) == (0, 0, State.STALE)
+
+
+@pytest.mark.parametrize("field", ["uid", "holder", "renew_time"])
+def test_a_new_uid_holder_or_time_is_one(field):
+    changed = lease(version=2, stamp=EPOCH + 100, **{field: "new"})
+    after = sight(changed, first_sight(lease()), at(100), 10.0)
+    assert (after.seen_at, after.state(100)) == (100, State.LIVE)
+
+
+def test_without_server_time_a_lease_ages_from_first_sight():
+    sighting = sight(lease(renewed=-HOURS_2), None, Instant(0, None), 10.0)
+    assert (sighting.state(0), sighting.state(3601)) == (State.LIVE, State.EXPIRED)
+
+
+@seeded
+@given(st.floats(0, 1000), st.floats(0, 5000), st.floats(0, 0.9), st.floats(-1e6, 1e6))
+def test_an_age_is_never_too_high_and_at_most_3s_too_low(renewed, age, flight, skew):
+    now = renewed + age
+    server = ServerTime()
+    server.note((EPOCH + now - flight) // 1, now - flight, now)
+    sighting = sight(lease(renewed=renewed, skew=skew), None, Instant(now, server.at(now)), 10.0)
+    assert age - 3 <= now - sighting.renewed_at <= age + 1e-6
+
+
+def test_a_reply_read_after_a_pause_does_not_set_server_time_back():
+    server = ServerTime()
+    server.note(EPOCH, 0, 0)
+    server.note(EPOCH + 10, 10, 500)
+    assert server.at(500) == EPOCH + 500
+
+
+def test_server_time_follows_a_step_of_the_servers_clock():
+    server = ServerTime()
+    server.note(EPOCH, 0, 0)
+    server.note(EPOCH - 100, 10, 12)
+    assert server.at(12) == EPOCH - 100

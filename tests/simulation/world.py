@@ -1,0 +1,238 @@
+"""Holders and collectors that follow the pure rules, on a clock that jumps from event to event."""
+
+import heapq
+import itertools
+import math
+import random
+from dataclasses import dataclass, field, replace
+
+from lease_identity.core.collection import CollectionRule
+from lease_identity.core.lease import Lease
+from lease_identity.core.renewals import Renewals, next_beat, retry_delay
+from lease_identity.core.roster import Roster
+from lease_identity.core.server_time import ServerTime
+from lease_identity.core.state import Instant, State
+from lease_identity.core.view import View
+from tests.support.values import EPOCH, lease
+
+Span = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class HolderPlan:
+    interval: float
+    duration: int
+    skew: float = 0
+    starts_at: float = 0
+    dies_at: float = math.inf
+
+
+@dataclass(frozen=True)
+class CollectorPlan:
+    holder: HolderPlan
+    pauses: tuple[Span, ...] = ()
+    event_delay: float = 0  # The most; events keep their order.
+    event_loss: float = 0
+
+
+@dataclass(frozen=True)
+class Plan:
+    holders: tuple[HolderPlan, ...]
+    collectors: tuple[CollectorPlan, ...]
+    outages: tuple[Span, ...] = ()  # Nothing works.
+    refusals: tuple[Span, ...] = ()  # Reads and deletions work, and renewals do not.
+    seed: int = 0
+
+
+@dataclass(frozen=True)
+class Deletion:
+    at: float
+    plan: HolderPlan
+    last_renewal: float
+    could_have_renewed: bool
+
+
+def within(spans, now):
+    return any(start <= now < end for start, end in spans)
+
+
+@dataclass
+class World:
+    plan: Plan
+    rule_type: type[CollectionRule] = CollectionRule
+    now: float = 0
+    version: int = 0
+    leases: dict[str, Lease] = field(default_factory=dict)
+    deletions: list[Deletion] = field(default_factory=list)
+    miscounted: list[tuple[float, str]] = field(default_factory=list)
+
+    def __post_init__(self):
+        self.random = random.Random(self.plan.seed)
+        self._queue, self._order = [], itertools.count()
+        self.collectors = [Collector(self, f"c{n}", p) for n, p in enumerate(self.plan.collectors)]
+        holders = [Holder(self, f"h{n}", p) for n, p in enumerate(self.plan.holders)]
+        self.holders = {holder.name: holder for holder in holders + self.collectors}
+
+    def run(self, until):
+        while self._queue and self._queue[0][0] <= until:
+            self.now, _, action = heapq.heappop(self._queue)
+            action()
+        return self
+
+    def schedule(self, moment, action):
+        heapq.heappush(self._queue, (moment, next(self._order), action))
+
+    @property
+    def up(self):
+        return not within(self.plan.outages, self.now)
+
+    def renew(self, holder):
+        if not self.up or within(self.plan.refusals, self.now):
+            return None
+        self.version += 1
+        before = self.leases.get(holder.name)
+        self.leases[holder.name] = written = lease(
+            holder.name,
+            renewed=self.now,
+            skew=holder.plan.skew,
+            version=self.version,
+            uid=before.uid if before else f"uid-{self.version}",
+            created=before.created if before else (EPOCH + self.now) // 1,
+            duration=holder.plan.duration,
+            interval=holder.plan.interval,
+        )
+        self._announce(written, deleted=False)
+        return written
+
+    def delete(self, judged):
+        stored = self.leases.get(judged.name)
+        if (
+            not self.up
+            or not stored
+            or (stored.uid, stored.version) != (judged.uid, judged.version)
+        ):
+            return
+        holder = self.holders[judged.name]
+        self.deletions.append(
+            Deletion(self.now, holder.plan, holder.renewals.latest, holder.never_held_back())
+        )
+        del self.leases[judged.name]
+        self.version += 1
+        self._announce(replace(stored, version=self.version), deleted=True)
+
+    def _announce(self, changed, deleted):
+        for collector in self.collectors:
+            collector.send_event(changed, deleted)
+
+
+class Holder:
+    def __init__(self, world, name, plan, pauses=()):
+        self.world, self.name, self.plan, self.pauses = world, name, plan, pauses
+        self.renewals = Renewals(plan.interval)
+        self._failures = 0
+        self.act(plan.starts_at, self.beat)
+
+    def act(self, moment, action):
+        """Do something at that moment, or on waking from a pause, unless dead by then."""
+        while within(self.pauses, moment):
+            moment = max(end for start, end in self.pauses if start <= moment < end)
+        if moment < self.plan.dies_at:
+            self.world.schedule(moment, action)
+
+    def never_held_back(self):
+        """Whether only the API has kept it from renewing, since it last did."""
+        since, now = self.renewals.latest, self.world.now
+        paused = any(start <= now and end >= since for start, end in self.pauses)
+        return now < self.plan.dies_at and not paused
+
+    def beat(self):
+        now, interval, chance = self.world.now, self.plan.interval, self.world.random.random()
+        if written := self.world.renew(self):
+            self._failures = 0
+            self.renewals.succeeded(now, now)
+            self.wrote(written)
+            self.act(next_beat(self.plan.starts_at, now + 1e-6, interval, chance), self.beat)
+        else:
+            self._failures += 1
+            self.renewals.failed()
+            self.act(now + retry_delay(self._failures, interval, None, chance), self.beat)
+
+    def wrote(self, written):
+        pass
+
+
+class Collector(Holder):
+    def __init__(self, world, name, plan):
+        super().__init__(world, name, plan.holder, plan.pauses)
+        interval = self.plan.interval
+        self.view = View(Roster(interval, f"holder-{name}"), interval, self.renewals)
+        self.rule = world.rule_type(name, self.plan.duration, self.renewals)
+        self._watch = plan
+        self._server = ServerTime()
+        self._last_event_at = 0
+        self.act(self.plan.starts_at, self.look)
+
+    def instant(self, reply=False):
+        now = self.world.now
+        if reply:
+            self._server.note((EPOCH + now) // 1, now, now)
+        return Instant(now, self._server.at(now))
+
+    def wrote(self, written):
+        self.view.roster.put(written, self.instant(reply=True))
+
+    def send_event(self, changed, deleted):
+        world = self.world
+        if world.now < self.plan.starts_at or world.random.random() < self._watch.event_loss:
+            return
+
+        def receive():
+            if deleted:
+                self.view.roster.remove(changed.name, changed.version, world.now)
+            else:
+                self.view.roster.put(changed, self.instant())
+            self.view.event(changed, self.instant())
+            self._check_counts()
+
+        delay = world.random.random() * self._watch.event_delay
+        self._last_event_at = max(self._last_event_at, world.now + delay)
+        self.act(self._last_event_at, receive)
+
+    def look(self):
+        world, view = self.world, self.view
+        if world.now >= view.next_list_at():
+            self._list()
+        if self.rule.active(view, world.now):
+            for sighting in view.roster.sightings.values():
+                if self.rule.is_due(sighting, world.now):
+                    # The request takes a while, and a pause may hold it up for long.
+                    flight = world.random.random()
+                    self.act(world.now + flight, lambda each=sighting.lease: world.delete(each))
+        self._check_counts()
+        self.act(world.now + self.plan.interval / 4, self.look)
+
+    def _list(self):
+        world, view = self.world, self.view
+        if not world.up:
+            view.list_failed(world.now)
+            return
+        at = self.instant(reply=True)
+        view.roster.begin_list(at.now)
+        for each in world.leases.values():
+            view.roster.put_listed(each, at)
+        view.listed(at.now, world.version, at)
+
+    def _check_counts(self):
+        now, view = self.world.now, self.view
+        if view.doubt(now) is not None:
+            return
+        for name, sighting in view.roster.sightings.items():
+            holder = self.world.holders[name]
+            # A clock that is behind is believed until the holder's first renewal.
+            excused = holder.pauses or (holder.plan.skew < 0 and sighting.lease.never_renewed)
+            if sighting.state(view.as_of) is State.LIVE:
+                wrong = now - holder.plan.dies_at > 7 * holder.plan.interval + 2
+            else:
+                wrong = now < holder.plan.dies_at and not excused
+            if wrong:
+                self.world.miscounted.append((now, name))

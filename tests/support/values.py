@@ -1,0 +1,39 @@
+"""Leases and clocks as plain values, for tests of the pure rules."""
+
+import dataclasses
+
+from hypothesis import HealthCheck, settings
+
+from lease_identity.core.lease import Lease
+from lease_identity.core.state import Instant
+
+EPOCH = 1_800_000_000  # The server's time when our monotonic clock reads 0.
+
+seeded = settings(
+    derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]
+)
+
+
+def at(now: float) -> Instant:
+    return Instant(now, EPOCH + now)
+
+
+def lease(name="a", *, renewed=0.0, skew=0.0, version=1, **fields) -> Lease:
+    """An old Lease that was last renewed when our clock read `renewed`."""
+    value = Lease(
+        name=name,
+        uid=f"uid-{name}",
+        version=version,
+        group="g",
+        hostname="host",
+        holder=f"holder-{name}",
+        labels=(),
+        renew_time=f"time-{renewed}",
+        renewed=EPOCH + renewed + skew,
+        stamp=(EPOCH + renewed) // 1,
+        created=EPOCH - 1_000_000,
+        duration=3600,
+        interval=10.0,
+        deleting=False,
+    )
+    return dataclasses.replace(value, **fields)
