@@ -29,10 +29,10 @@ class _Listing:
 
 class Roster:
     def __init__(
-        self, interval: float, own_holder: str | None = None, limit: int = MOST_LEASES
+        self, interval: float, own_holder: str | None = None, limit: int | None = None
     ) -> None:
         self.sightings: dict[str, Sighting] = {}
-        self.limit = limit
+        self.limit = limit or MOST_LEASES
         self.overflowed = False  # Some Leases were left out.
         self.listed_version = 0  # The last LIST covered every change up to this one.
         self._interval = interval
