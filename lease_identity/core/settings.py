@@ -64,6 +64,8 @@ class HolderSettings:
         _check_text("hostname", self.hostname)
         _check_labels(self.labels)
         object.__setattr__(self, "labels", dict(self.labels))  # The caller's may change.
+        if not isinstance(self.release, bool | None):
+            raise SettingError("release", f"{quoted(self.release)} is neither True nor False")
         if self.stable_id is not None:
             _check_text("stable_id", self.stable_id)
             if len(naming.to_bytes(self.stable_id)) > _LONGEST_STABLE_ID:
