@@ -30,6 +30,7 @@ class ReplyTooLarge(ApiError):
 class Api:
     def __init__(self, cluster: Cluster, clock: Clock, deadline: float, pool_size: int = 1) -> None:
         self.clock = clock
+        self._cluster = cluster
         self._deadline = deadline
         self._connection = Connection(cluster, pool_size=pool_size)
 
@@ -71,7 +72,8 @@ class Api:
         except TimeoutError:
             # The pool's other sockets may be half-open too, and each would cost a deadline.
             await self._connection.reset()
-            raise ApiError(f"no answer within {format_duration(self._deadline)}") from None
+            source = f" from {self._cluster.waiting_for}" if self._cluster.waiting_for else ""
+            raise ApiError(f"no answer{source} within {format_duration(self._deadline)}") from None
         except (aiohttp.ClientError, OSError):
             raise ApiError("the connection broke during the reply") from None
 
