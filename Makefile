@@ -4,7 +4,7 @@ BIN := .venv/bin
 UV := .tools/uv/bin/uv
 READY := .venv/.synced
 
-.PHONY: demo test faults lint format clean
+.PHONY: demo test faults e2e bench image lint format proto clean
 
 demo: $(READY)
 	@$(BIN)/lease-identity demo $(ARGS)
@@ -16,6 +16,19 @@ test: $(READY)
 faults: $(READY)
 	$(BIN)/pytest -n 2 --dist worksteal tests/faults $(ARGS)
 
+e2e: $(READY)
+	e2e/with-cluster $(BIN)/pytest -v e2e $(ARGS)
+
+bench: $(READY)
+	$(BIN)/python -m benchmarks $(ARGS)
+
+IMAGE ?= lease-identity:dev
+BUILDER ?= $(shell docker info >/dev/null 2>&1 && echo docker || echo buildah)
+image:
+	$(BUILDER) build --tag $(IMAGE) \
+		--build-arg VERSION=$(shell sed -n 's/^version = "\(.*\)"/\1/p' pyproject.toml) \
+		--build-arg REVISION=$(shell git rev-parse HEAD 2>/dev/null) $(ARGS) .
+
 lint: $(READY)
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
@@ -26,11 +39,17 @@ format: $(READY)
 	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
 
+PROTO_OUT ?= .
+proto: $(READY)
+	$(BIN)/python -m grpc_tools.protoc --proto_path=. --python_out=$(PROTO_OUT) \
+		--pyi_out=$(PROTO_OUT) --grpc_python_out=$(PROTO_OUT) lease_identity/serve/v1/members.proto
+
 clean:
 	rm -rf .venv .tools build dist
 
 $(READY): pyproject.toml uv.lock | $(UV)
-	$(UV) sync --quiet --locked --all-extras --python $(PYTHON)
+	$(UV) sync --quiet --locked --all-extras --compile-bytecode --python $(PYTHON)
+	$(BIN)/python -m compileall -q lease_identity
 	@touch $@
 
 $(UV):

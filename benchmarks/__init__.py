@@ -1,0 +1,1 @@
+"""Measurements on the real control plane. They report, and are no part of the tests."""

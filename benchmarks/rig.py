@@ -1,0 +1,118 @@
+"""A control plane to measure on, and the few ways to load it and to read a process."""
+
+import asyncio
+import contextlib
+import ssl
+import tempfile
+from collections.abc import AsyncIterator, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import aiohttp
+
+from lease_identity.local import ControlPlane
+from tests.support.api import AdminApi, kubeconfig_token, new_namespace_name
+from tests.support.audit import AuditEvent, read_audit_log
+from tests.support.instance import Instance
+from tests.support.launcher import Launcher
+from tests.support.leases import lease_document
+from tests.support.plane import HARNESS_USER
+
+IN_FLIGHT = 32
+LONG_AGO = 7200
+
+# The server's own timestamps, taken alike for every contestant.
+_AUDIT_POLICY = [
+    {"level": "None", "users": [HARNESS_USER], "verbs": ["create", "update"]},
+    {
+        "level": "Metadata",
+        "verbs": ["create", "update", "delete"],
+        "resources": [{"group": "coordination.k8s.io", "resources": ["leases"]}],
+    },
+]
+
+Request = tuple[str, str, dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class Row:
+    measure: str
+    result: str
+    goal: str = ""
+    met: bool | None = None
+
+
+def new_plane() -> ControlPlane:
+    return ControlPlane(users={HARNESS_USER: ["system:masters"]}, audit_policy=_AUDIT_POLICY)
+
+
+@contextlib.contextmanager
+def namespace(plane: ControlPlane) -> Iterator[tuple[AdminApi, Launcher]]:
+    api = AdminApi(plane, new_namespace_name())
+    api.create_namespace()
+    with tempfile.TemporaryDirectory() as folder:
+        launcher = Launcher(plane.kubeconfig, api.namespace, Path(folder))
+        try:
+            yield api, launcher
+        finally:
+            launcher.kill_all()
+
+
+@contextlib.asynccontextmanager
+async def bare_session(plane: ControlPlane) -> AsyncIterator[aiohttp.ClientSession]:
+    token = kubeconfig_token(plane.kubeconfig_for_user(HARNESS_USER))
+    trust = ssl.create_default_context(cafile=plane.ca_file)
+    async with aiohttp.ClientSession(
+        plane.url,
+        headers={"Authorization": f"Bearer {token}"},
+        connector=aiohttp.TCPConnector(ssl=trust, limit=IN_FLIGHT),
+        raise_for_status=True,
+    ) as session:
+        yield session
+
+
+def send_all(plane: ControlPlane, requests: Iterable[Request]) -> list[Any]:
+    """The bare asyncio loop: nothing but the requests."""
+    queue, replies = iter(requests), []
+
+    async def work(session: aiohttp.ClientSession) -> None:
+        for method, path, body in queue:
+            async with session.request(method, path, json=body) as reply:
+                replies.append(await reply.json())
+
+    async def main() -> None:
+        async with bare_session(plane) as session:
+            await asyncio.gather(*(work(session) for _ in range(IN_FLIGHT)))
+
+    asyncio.run(main())
+    return replies
+
+
+def seed(api: AdminApi, count: int, **fields: Any) -> list[dict[str, Any]]:
+    """Create Leases of the size that a holder writes."""
+
+    def document(number: int) -> dict[str, Any]:
+        host = f"node-{number}"
+        lease = lease_document(**fields)
+        lease["metadata"]["labels"]["kubernetes.io/hostname"] = host
+        lease["metadata"]["annotations"] = {"lease-identity/hostname": host}
+        lease["spec"]["acquireTime"] = lease["spec"]["renewTime"]
+        return lease
+
+    return send_all(api.plane, (("POST", api.leases_path, document(n)) for n in range(count)))
+
+
+def audited(api: AdminApi, verb: str) -> list[AuditEvent]:
+    events = read_audit_log(api.plane.audit_log, mentioning=f'"namespace":"{api.namespace}"')
+    return [event for event in events if event.verb == verb]
+
+
+def span_seconds(events: list[AuditEvent]) -> float:
+    return (events[-1].received - events[0].received).total_seconds()
+
+
+def memory_mb(instance: Instance, field: str = "VmRSS") -> float:
+    """Resident memory in MB of 2**20 bytes; `VmHWM` is its peak."""
+    lines = Path(f"/proc/{instance.pid}/status").read_text().splitlines()
+    return int(next(line for line in lines if line.startswith(field)).split()[1]) / 1024
