@@ -1,11 +1,12 @@
-"""The path of a Unix socket: whether it may be taken, and with what mode."""
+"""The file of a Unix socket: whether its path may be taken, its mode, and its end."""
 
 import contextlib
 import fcntl
 import os
+import secrets
 import socket
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from lease_identity.core.errors import SettingError
@@ -14,23 +15,35 @@ _UMASK = 0o777 & ~0o660
 
 
 @contextlib.contextmanager
-def claiming(path: Path) -> Iterator[None]:
-    """Clear the way for a socket that the block binds and listens on, or raise `SettingError`."""
+def socket_file(path: Path, listen: Callable[[Path], object]) -> Iterator[None]:
+    """Keep the socket that `listen` makes at `path` for the block, or raise `SettingError`."""
     try:
-        with contextlib.ExitStack() as stack:
-            folder = os.open(path.parent, os.O_RDONLY | os.O_DIRECTORY)
-            stack.callback(os.close, folder)
-            fcntl.flock(folder, fcntl.LOCK_EX)  # Of two that start at once, one must see the other.
-            stack.callback(os.umask, os.umask(_UMASK))  # A chmod would come a moment too late.
+        with _locked(path.parent):  # Of two that start at once, one must see the other.
             _remove_if_abandoned(path)
-            with socket.socket(socket.AF_UNIX) as trial:  # grpc gives no cause where it fails.
-                trial.bind(str(path))
-            path.unlink()
-            yield
-    except OSError as error:
+            address = _create(path, listen)
+            ours = path.lstat()
+    except (OSError, RuntimeError) as error:
+        cause = getattr(error, "strerror", None) or error
         raise SettingError(
-            "socket", f"cannot listen on {path} ({error.strerror or error}); choose another path"
+            "socket", f"cannot listen on {path} ({cause}); choose another path"
         ) from None
+    try:
+        yield
+    finally:
+        with contextlib.suppress(OSError):
+            if os.path.samestat(path.lstat(), ours):
+                path.unlink()
+        _hang_up(address)
+
+
+@contextlib.contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
 
 
 def _remove_if_abandoned(path: Path) -> None:
@@ -48,3 +61,31 @@ def _remove_if_abandoned(path: Path) -> None:
         except BlockingIOError:
             pass  # Its queue is full, so somebody listens.
     raise SettingError("socket", f"another process listens on {path}; choose another path")
+
+
+def _create(path: Path, listen: Callable[[Path], object]) -> str:
+    """Returns the name that the socket was bound to."""
+    umask = os.umask(_UMASK)  # A chmod would come a moment too late.
+    try:
+        with socket.socket(socket.AF_UNIX) as trial:  # grpc gives no cause where it fails.
+            trial.bind(str(path))
+        path.unlink()
+        # At its end grpc removes the path that it was given, even if a successor listens there.
+        listen(first := path.with_name(f".{secrets.token_hex(3)}"))
+        first.rename(path)
+    finally:
+        os.umask(umask)
+    return str(first)
+
+
+def _hang_up(address: str) -> None:
+    """grpc cannot stop while it writes to a frozen client, and has no call to drop a connection."""
+    for entry in Path("/dev/fd").glob("*"):
+        with contextlib.suppress(OSError):
+            connection = socket.socket(fileno=int(entry.name))
+            try:
+                if connection.getsockname() == address:
+                    connection.getpeername()  # Raises for the listener, which grpc closes itself.
+                    connection.shutdown(socket.SHUT_RDWR)
+            finally:
+                connection.detach()

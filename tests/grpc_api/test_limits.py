@@ -2,7 +2,10 @@
 
 import asyncio
 import itertools
+import subprocess
+import sys
 
+import psutil
 from grpc import StatusCode
 
 from lease_identity.serve.backlog import SLACK, Backlog
@@ -22,6 +25,14 @@ from tests.support.waiting import wait_until
 
 # Or else the client's library would read megabytes ahead of the program.
 SMALL_WINDOW = [("grpc.http2.bdp_probe", 0), ("grpc.http2.lookahead_bytes", 1024)]
+
+FREEZING_READER = """
+import grpc, signal, sys
+from lease_identity.serve.v1 import members_pb2, members_pb2_grpc
+stub = members_pb2_grpc.MembersStub(grpc.insecure_channel(f"unix:{sys.argv[1]}"))
+next(watch := stub.WatchMembers(members_pb2.WatchMembersRequest()))
+signal.raise_signal(signal.SIGSTOP)
+"""
 
 
 def test_too_many_watches_and_calls_are_refused(start, client, socket_path):
@@ -47,11 +58,11 @@ def test_too_many_watches_and_calls_are_refused(start, client, socket_path):
 def test_a_slow_reader_is_cut_off_alone(api, start, client, connect, socket_path):
     api.create_leases(10, group="g", labels=HEAVY_LABELS, annotations=SLOW_HOLDER)
     api.create_lease("busy", group="g", annotations=SLOW_HOLDER)
-    observer = start("observe", group="g", socket=socket_path, renew_interval="10s")
+    start("observe", group="g", socket=socket_path, renew_interval="10s")
     prompt = client.wait_synced().watch()
     read_until(prompt, Event.SYNCED)
-    slow, stuck = (Client(connect(f"unix:{socket_path}", SMALL_WINDOW)).watch() for _ in range(2))
-    assert next(slow).type == next(stuck).type == Event.ADDED
+    slow = Client(connect(f"unix:{socket_path}", SMALL_WINDOW)).watch()
+    assert next(slow).type == Event.ADDED
 
     for turn in map(str, range(SLACK + 30)):
         api.patch_lease("busy", {"metadata": {"labels": {"turn": turn}}})
@@ -59,8 +70,25 @@ def test_a_slow_reader_is_cut_off_alone(api, start, client, connect, socket_path
 
     words = refusal(lambda: [*itertools.islice(slow, SLACK)], StatusCode.RESOURCE_EXHAUSTED)
     assert "too far behind" in words
-    assert observer.terminate() == 0
-    assert not socket_path.exists()
+
+
+def test_a_frozen_reader_does_not_hold_up_the_exit(api, start, client, socket_path, tmp_path):
+    # The exit that is forced after some seconds would skip this.
+    (tmp_path / "sitecustomize.py").write_text("import atexit; atexit.register(print, 'orderly')")
+    observer = start(
+        "observe", socket=socket_path, renew_interval="10s", env={"PYTHONPATH": tmp_path}
+    )
+    watch = client.wait_synced().watch()
+    read_until(watch, Event.SYNCED)
+    with subprocess.Popen([sys.executable, "-c", FREEZING_READER, socket_path]) as reader:
+        try:
+            wait_until(lambda: psutil.Process(reader.pid).status() == psutil.STATUS_STOPPED)
+            for _ in api.create_leases(30, labels=HEAVY_LABELS, annotations=SLOW_HOLDER):
+                assert next(watch).type == Event.ADDED  # And more than its socket holds, to it.
+            assert observer.terminate() == 0
+        finally:
+            reader.kill()
+    assert observer.output == "orderly\n"
     assert "ERROR" not in observer.log
 
 

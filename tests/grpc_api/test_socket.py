@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from lease_identity.core.errors import SettingError
-from lease_identity.serve.socket_file import claiming
+from lease_identity.serve.socket_file import socket_file
 
 
 def test_a_live_socket_is_refused_and_a_crashed_one_replaced(api, start, cli, client, socket_path):
@@ -28,8 +28,19 @@ def test_a_live_socket_is_refused_and_a_crashed_one_replaced(api, start, cli, cl
     assert client.wait_synced().list().view.current
 
 
+def test_a_successors_socket_is_not_removed(start, socket_path):
+    observer = start("observe", socket=socket_path)
+    observer.wait_for_log("serving unix:")
+    socket_path.unlink()
+    with socket.socket(socket.AF_UNIX) as successor:
+        successor.bind(str(socket_path))
+        assert observer.terminate() == 0
+    assert socket_path.is_socket()
+
+
 def test_a_path_is_not_read_as_a_url(start, socket_path):
-    path = socket_path.with_name("a %41?b#é")
+    path = socket_path.with_name("a %41?b#é") / "members.sock"
+    path.parent.mkdir()
     observer = start("observe", socket=path)
     observer.wait_for_log("serving unix:")
     assert [*path.parent.iterdir()] == [path]
@@ -48,11 +59,17 @@ def test_a_bug_behind_the_socket_ends_the_process(start, socket_path, tmp_path):
 
 
 def test_the_mode_is_right_from_the_first_moment(socket_path):
+    modes = []
+
+    def listen(path):
+        with socket.socket(socket.AF_UNIX) as server:
+            server.bind(str(path))
+        modes.append(stat.S_IMODE(path.stat().st_mode))
+
     umask = os.umask(0)
     try:
-        with socket.socket(socket.AF_UNIX) as server, claiming(socket_path):
-            server.bind(str(socket_path))
-            assert stat.S_IMODE(socket_path.stat().st_mode) == 0o660
+        with socket_file(socket_path, listen):
+            assert modes == [0o660]
     finally:
         assert os.umask(umask) == 0
 
@@ -63,7 +80,7 @@ def test_the_mode_is_right_from_the_first_moment(socket_path):
 def test_any_other_file_is_left_alone(socket_path, make):
     make(socket_path)
     before = socket_path.lstat()
-    with pytest.raises(SettingError, match="is no socket"), claiming(socket_path):
+    with pytest.raises(SettingError, match="is no socket"), socket_file(socket_path, Path.touch):
         pass
     assert socket_path.lstat() == before
 
@@ -72,5 +89,8 @@ def test_any_other_file_is_left_alone(socket_path, make):
     ("name", "cause"), [("missing/members.sock", "No such file"), ("x" * 120, "too long")]
 )
 def test_an_unusable_path_is_refused_with_its_cause(socket_path, name, cause):
-    with pytest.raises(SettingError, match=cause), claiming(socket_path.parent / name):
+    with (
+        pytest.raises(SettingError, match=cause),
+        socket_file(socket_path.parent / name, Path.touch),
+    ):
         pass
