@@ -18,23 +18,15 @@ groups:
           and on (lease_namespace) (lease_identity_holder_state{state=~"holding|failing"} == 1)
 
       # `observe` takes refused renewals for dead holders. So a group with no Lease on time is
-      # checked against the holders in its namespace, or failing those, against all holders.
+      # not believed while the holders in its namespace all fail, or the holders everywhere.
       # The real apiservers need no such witness: one of them answered, so 0 is never true.
       - record: group:lease_identity_writes_refused:bool
         expr: |
           (max by (lease_namespace, lease_group) (lease_identity_on_time_leases) == bool 0) == 1
           and on (lease_namespace, lease_group) (
-            (
-              group:lease_identity_viewers:count
-              and on (lease_namespace) (namespace:lease_identity_renewing:bool == 0)
-            ) or (
-              (
-                group:lease_identity_viewers:count
-                unless on (lease_namespace) namespace:lease_identity_renewing:bool
-              )
-              and on () (max(namespace:lease_identity_renewing:bool) == 0)
-            ) or
-            group:lease_identity_viewers:count{lease_namespace="kube-system", lease_group="kube-apiserver"}
+            (group:lease_identity_viewers:count and on (lease_namespace) (namespace:lease_identity_renewing:bool == 0))
+            or (group:lease_identity_viewers:count and on () (max(namespace:lease_identity_renewing:bool) == 0))
+            or group:lease_identity_viewers:count{lease_namespace="kube-system", lease_group="kube-apiserver"}
           )
 
       - record: group:lease_identity_blind:bool
@@ -167,7 +159,7 @@ groups:
         # Not while the group is blind: an outage is one alert, not one per holder.
         expr: |
           (sum without (result) (increase(lease_identity_renewals_total{result="failure"}[5m])) > 0)
-          and ignoring (state) (lease_identity_holder_state{state=~"failing|starting"} == 1)
+          and ignoring (state) (lease_identity_holder_state{state="failing"} == 1)
           unless on (lease_namespace, lease_group) (group:lease_identity_blind:bool == 1)
         for: 3m
         labels:

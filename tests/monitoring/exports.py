@@ -39,7 +39,7 @@ def hold(
     }
 
 
-def observe(
+def view(
     live: int | None,
     *,
     group: str = OWN,
@@ -68,18 +68,22 @@ def collector(*, group: str = OWN, active: bool = True, dry_run: int = 0) -> Ser
     }
 
 
-def run(live: int, **view) -> Series:
+def observe(live: int | None, *, group: str = OWN, **counts) -> Series:
+    return view(live, group=group, **counts) | {series("clock_offset_seconds", group): 0.5}
+
+
+def run(live: int, **counts) -> Series:
     """A `run` whose own renewals go through."""
-    return hold() | observe(live, **view) | collector()
+    return hold() | view(live, **counts) | collector()
 
 
-def run_watching(live: int, **view) -> Series:
+def run_watching(live: int, **counts) -> Series:
     """One of three `run --watch-group shop`; `live` is the shop's count."""
-    return run(3, expected=None) | observe(live, group=SHOP, **view) | collector(group=SHOP)
+    return run(3, expected=None) | view(live, group=SHOP, **counts) | collector(group=SHOP)
 
 
 def run_blind(state: str = "failing", *, expected: int | None = 3, **holder) -> Series:
-    return hold(state, **holder) | observe(None, expected=expected) | collector(active=False)
+    return hold(state, **holder) | view(None, expected=expected) | collector(active=False)
 
 
 def rising(per_minute: float, *, since: float) -> Value:

@@ -1,6 +1,7 @@
 """The monitoring files that the project ships."""
 
 import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -32,3 +33,13 @@ def recorded() -> set[str]:
 
 def dashboard() -> dict[str, Any]:
     return json.loads(DASHBOARD.read_text())
+
+
+def code_blocks(page: Path, language: str) -> list[str]:
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+
+
+def documented_configs() -> list[dict[str, Any]]:
+    """The Prometheus configurations that the docs offer."""
+    blocks = map(yaml.safe_load, code_blocks(METRICS_DOC, "yaml"))
+    return [block for block in blocks if "scrape_configs" in block]

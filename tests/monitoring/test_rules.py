@@ -1,7 +1,5 @@
 """Each alert firing and staying quiet, under `promtool test rules`. Times are in minutes."""
 
-import subprocess
-
 import pytest
 import yaml
 
@@ -19,9 +17,10 @@ from tests.monitoring.exports import (
     run,
     run_blind,
     run_watching,
+    view,
 )
+from tests.monitoring.promtool import promtool
 from tests.monitoring.scenario import PREFIX, Firing, Quiet, Scenario, Timeline
-from tests.support.programs import require_program
 
 COUNT_SLO = "group:lease_identity_count_sli:avg1d"
 FRESHNESS_SLO = "group:lease_identity_freshness_sli:avg1d"
@@ -35,7 +34,7 @@ def three(timeline: Timeline) -> dict[str, Timeline]:
 def slow_rollout(size: int) -> dict[str, Timeline]:
     """Every 4 minutes a new pod starts; each scrape happens to see the surge."""
     surge, settled = run(size + 1, expected=size), run(size, expected=size)
-    starting = run_blind("starting", expected=size, failures=1)
+    starting = run_blind("failing", expected=size, failures=1)
     end = 5 + 4 * size
     pods = {}
     for n in range(size):
@@ -218,7 +217,7 @@ OUTAGES = [
         minutes=15,
         pods=three({0: run(3), 5: run_blind(failures=FAILING)})
         | {
-            "witness": {0: hold(group="web/back")},
+            "witness": {0: hold(group="shop/back")},
             "observer": {5: observe(0, stale=3, group="web/front", expected=None)},
         },
         firing=[
@@ -241,7 +240,7 @@ OUTAGES = [
         pods=three(
             {
                 0: run_watching(3, expired=40_000, overdue=9000),
-                5: run(3, expected=None) | observe(None, group=SHOP) | collector(group=SHOP),
+                5: run(3, expected=None) | view(None, group=SHOP) | collector(group=SHOP),
             }
         ),
         firing=[Firing("Blind", 8, f"0 of 3 instances can count {SHOP}.", SHOP)],
@@ -278,7 +277,7 @@ HOLDERS = [
         "a sidecar never gets its Lease, and another fails now and then",
         minutes=15,
         pods={
-            "a": {5: hold("starting", failures=FAILING)},
+            "a": {5: hold("failing", failures=FAILING)},
             "b": {5: hold(failures=FAILING), 7: hold("failing", failures=FAILING)}
             | {8: hold(failures=FAILING)},
         },
@@ -424,12 +423,6 @@ SLOS = [
 ]
 
 SCENARIOS = ROLLOUTS + MEMBERS + OUTAGES + HOLDERS + COLLECTION + SLOS
-
-
-def promtool(*arguments: object) -> None:
-    program = require_program("promtool", package="prometheus")
-    result = subprocess.run([program, *map(str, arguments)], capture_output=True, text=True)
-    assert result.returncode == 0, result.stdout + result.stderr
 
 
 def test_the_rule_file_is_valid():

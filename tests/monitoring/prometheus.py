@@ -1,0 +1,98 @@
+"""A real Prometheus with the documented configuration and the shipped rules, only faster."""
+
+import contextlib
+import http.client
+import json
+import re
+import subprocess
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlencode
+
+import yaml
+
+from tests.monitoring import sources
+from tests.support.ports import free_port
+from tests.support.programs import require_program
+from tests.support.waiting import wait_until
+
+SPEEDUP = 30
+
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+_DURATION = re.compile(r"\b(\d+)([smhd])\b")
+
+
+def sped_up(text: str) -> str:
+    return _DURATION.sub(lambda m: f"{int(m[1]) * _SECONDS[m[2]] * 1000 // SPEEDUP}ms", text)
+
+
+class Prometheus:
+    def __init__(self, address: str) -> None:
+        self.address = address
+
+    def get(self, path: str, parameters: dict[str, str] | None = None) -> Any:
+        status, body = self.request(f"/api/v1/{path}?{urlencode(parameters or {})}")
+        assert status == 200, body
+        return json.loads(body)["data"]
+
+    def request(self, path: str) -> tuple[int, str]:
+        with contextlib.closing(http.client.HTTPConnection(self.address, timeout=10)) as connection:
+            connection.request("GET", path)
+            reply = connection.getresponse()
+            return reply.status, reply.read().decode()
+
+    def values(self, query: str) -> list[float]:
+        return [float(each["value"][1]) for each in self.get("query", {"query": query})["result"]]
+
+    def firing(self) -> dict[str, str]:
+        """The summary of each alert that is firing."""
+        return {
+            alert["labels"]["alertname"]: alert["annotations"]["summary"]
+            for alert in self.get("alerts")["alerts"]
+            if alert["state"] == "firing"
+        }
+
+    def fired_since(self, moment: float) -> set[str]:
+        history = self.get("query", {"query": 'ALERTS{alertstate="firing"}[1h]'})["result"]
+        return {each["metric"]["alertname"] for each in history if each["values"][-1][0] > moment}
+
+
+@contextlib.contextmanager
+def scraping(targets: list[str], folder: Path) -> Iterator[Prometheus]:
+    program = require_program("prometheus", package="prometheus")
+    (folder / "rules.yaml").write_text(sped_up(sources.RULES.read_text()))
+    (folder / "prometheus.yaml").write_text(_config(targets))
+    prometheus = Prometheus(f"127.0.0.1:{free_port()}")
+    process = subprocess.Popen(
+        [
+            program,
+            f"--config.file={folder / 'prometheus.yaml'}",
+            f"--storage.tsdb.path={folder / 'data'}",
+            f"--web.listen-address={prometheus.address}",
+            "--scrape.discovery-reload-interval=100ms",
+            "--log.level=warn",
+        ]
+    )
+
+    def ready() -> bool:
+        assert process.poll() is None, "Prometheus has exited: see its stderr"
+        try:
+            return prometheus.request("/-/ready")[0] == 200
+        except ConnectionError:
+            return False
+
+    try:
+        wait_until(ready)
+        yield prometheus
+    finally:
+        process.kill()
+        process.wait()
+
+
+def _config(targets: list[str]) -> str:
+    [config] = [
+        c for c in sources.documented_configs() if "static_configs" in c["scrape_configs"][0]
+    ]
+    config["scrape_configs"][0]["static_configs"] = [{"targets": targets}]
+    return sped_up(yaml.safe_dump(config))

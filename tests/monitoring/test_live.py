@@ -1,0 +1,107 @@
+"""A real Prometheus, scraping real instances on a real control plane."""
+
+import math
+import re
+import time
+
+import pytest
+
+from tests.monitoring import sources
+from tests.monitoring.prometheus import Prometheus, scraping
+from tests.support.api import READ_VERBS, RUN_VERBS
+from tests.support.leases import DEFAULT_GROUP
+from tests.support.programs import require_program
+from tests.support.waiting import wait_for_value, wait_until
+
+# As long as one sped-up scrape. Anything shorter lets a busy machine make members stale.
+INTERVAL = "1s"
+LIVE = "group:lease_identity_live:max"
+SEEN_LIVE = 'lease_identity_leases{state="live"}'
+
+
+@pytest.fixture(autouse=True)
+def _prometheus_is_installed():
+    require_program("prometheus", package="prometheus")
+
+
+def test_a_crash_fires_members_missing_until_it_is_replaced(start, namespace, tmp_path):
+    flags = {"expected": 3, "renew_interval": INTERVAL, "lease_duration": "1h"}
+    instances = [start("run", **flags) for _ in range(3)]
+    with scraping([instance.address for instance in instances], tmp_path) as prometheus:
+        wait_for_value(lambda: prometheus.values(LIVE), [3])
+        settled = settle(prometheus)
+
+        instances[0].kill()
+        summary = f"{namespace}/{DEFAULT_GROUP} has 2 live of 3 expected members."
+        wait_for_value(prometheus.firing, {"LeaseIdentityMembersMissing": summary})
+
+        start("run", listen=instances[0].address, **flags)
+        wait_for_value(lambda: prometheus.values(LIVE), [3])
+        wait_for_value(prometheus.firing, {})
+        assert prometheus.fired_since(settled) == {"LeaseIdentityMembersMissing"}
+
+        # Here, as a history with a crash in it is what gives each panel something to show.
+        panels = dashboard_values(prometheus, namespace)
+        assert panels["Live members"] == [3]
+        assert sorted(panels["Members by state"]) == [0, 0, 1, 3, 3]
+        assert 0 < panels["Count SLO, last day"][0] < 1
+        assert 2 / 3 < panels["Freshness SLO, last day"][0] < 1
+
+
+def test_refused_writes_fire_blind_though_an_observer_counts_zero(api, start, tmp_path):
+    account = api.create_account(RUN_VERBS)
+    flags = {"expected": 1, "renew_interval": INTERVAL, "kubeconfig": account.kubeconfig}
+    instances = [start(command, **flags) for command in ("run", "observe")]
+    with scraping([instance.address for instance in instances], tmp_path) as prometheus:
+        wait_for_value(lambda: prometheus.values(f"sum({SEEN_LIVE})"), [2])
+        settled = settle(prometheus)
+
+        api.set_verbs(account, READ_VERBS)
+        # For longer than NoLiveMembers would wait, were it to believe the observer.
+        observed = f"max(max_over_time({SEEN_LIVE}[6s]))"
+        wait_for_value(lambda: prometheus.values(observed), [0])
+        summary = f"0 of 2 instances can count {api.namespace}/{DEFAULT_GROUP}."
+        wait_for_value(prometheus.firing, {"LeaseIdentityBlind": summary})
+        assert prometheus.values("group:lease_identity_count_sli:bool") == []
+
+        api.set_verbs(account, RUN_VERBS)
+        wait_for_value(lambda: prometheus.values(LIVE), [1])
+        wait_for_value(prometheus.firing, {})
+        assert prometheus.fired_since(settled) == {"LeaseIdentityBlind"}
+
+
+def settle(prometheus: Prometheus) -> float:
+    """Return a time with no alert pending or firing. Sped up, a slow start can raise one."""
+    wait_for_value(lambda: prometheus.get("alerts")["alerts"], [])
+    return time.time()
+
+
+def dashboard_values(prometheus: Prometheus, namespace: str) -> dict[str, list[float]]:
+    """Fill in the variables as Grafana would, and wait for numbers from each panel's queries."""
+    variables = {"__rate_interval": "1m"}
+
+    def expand(query: str) -> str:
+        return re.sub(r"\$(\w+)", lambda match: variables[match[1]], query)
+
+    def numbers(query: str) -> list[float]:
+        return wait_until(
+            lambda: prometheus.values(expand(query)),
+            satisfies=lambda values: values and all(map(math.isfinite, values)),
+            what=f"numbers from {query}",
+        )
+
+    dashboard = sources.dashboard()
+    for variable in dashboard["templating"]["list"]:
+        if variable["type"] == "query":
+            selector, label = re.fullmatch(
+                r"label_values\((.*), (\w+)\)", variable["query"]
+            ).groups()
+            [variables[variable["name"]]] = prometheus.get(
+                f"label/{label}/values", {"match[]": expand(selector)}
+            )
+    assert (variables["lease_namespace"], variables["lease_group"]) == (namespace, DEFAULT_GROUP)
+
+    return {
+        panel["title"]: [value for target in panel["targets"] for value in numbers(target["expr"])]
+        for panel in dashboard["panels"]
+    }
