@@ -20,7 +20,7 @@ from lease_identity.kube.leases import LeaseClient
 from lease_identity.loops.loop import sleep_until
 from lease_identity.loops.narrator import NO_APISERVER_LEASES
 
-_DEADLINE = 6.0  # With the start-up, a silent API is reported within 10 s.
+_DEADLINE = 5.0  # With the start-up, a silent API is reported within 10 s.
 _HINT_DEADLINE = 1.0
 
 

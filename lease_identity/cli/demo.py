@@ -27,9 +27,9 @@ def demo(once: bool) -> int:
 
 
 def _demo(once: bool) -> int:
-    import asyncio
     import logging
 
+    from lease_identity.app.interrupts import run_interruptibly
     from lease_identity.app.replicas import Replicas
     from lease_identity.cli.story import StepNotSeen, play
     from lease_identity.kube.errors import ApiError
@@ -39,7 +39,7 @@ def _demo(once: bool) -> int:
     write("Starting a real etcd and kube-apiserver on loopback. Your cluster is not used.")
     try:
         with ControlPlane() as plane, contextlib.closing(Replicas(plane.kubeconfig)) as replicas:
-            asyncio.run(play(plane, replicas, stay=not once))
+            run_interruptibly(lambda: play(plane, replicas, stay=not once))
     except (ControlPlaneError, StepNotSeen, ApiError) as error:
         warn(f"error: {error}")  # Not through main(), which would fold a quoted log into one line.
         return 1

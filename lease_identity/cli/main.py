@@ -46,7 +46,8 @@ def cli() -> None:
 
 def main(program: str = "lease-identity", words: list[str] | None = None) -> NoReturn:
     # Until a command takes over. As PID 1 of a container, we would not even die of SIGTERM.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, signal.default_int_handler)
     try:
         sys.exit(cli.main(words, prog_name=program, standalone_mode=False))
     except (click.Abort, KeyboardInterrupt):

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import threading
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -45,14 +44,15 @@ def status(**flags: Any) -> int:
 
 
 def _status(scope: Scope, flags: options.Flags) -> int:
-    import asyncio
-
+    from lease_identity.app.interrupts import run_interruptibly
     from lease_identity.kube.cluster import load_cluster
 
-    return asyncio.run(_show(load_cluster(flags["kubeconfig"], flags["context"]), scope, flags))
+    cluster = load_cluster(flags["kubeconfig"], flags["context"])
+    return run_interruptibly(lambda: _show(cluster, scope, flags))
 
 
 async def _show(cluster: "Cluster", scope: Scope, flags: options.Flags) -> int:
+    from lease_identity.app.interrupts import exit_within
     from lease_identity.kube.errors import ApiError
 
     show = _watch if flags["watch"] else _print_once
@@ -63,10 +63,7 @@ async def _show(cluster: "Cluster", scope: Scope, flags: options.Flags) -> int:
     except ApiError as error:
         waiting = f", waiting for {cluster.waiting_for}" if cluster.waiting_for else ""
         warn(f"error: cannot list the Leases at {cluster.server}: {error}{waiting}")
-        # Python waits for its threads at exit, and one may be stuck in a DNS look-up.
-        timer = threading.Timer(1, os._exit, [_UNREADABLE])
-        timer.daemon = True
-        timer.start()
+        exit_within(1, _UNREADABLE)
         return _UNREADABLE
 
 

@@ -59,7 +59,7 @@ async def _tell(stage: "_Stage", replicas: Replicas) -> None:
     stage.running.remove(crashed)
     crashed.process.kill()
     await stage.see(
-        f"node-2 is stale: it has missed {LIVE_INTERVALS} renewals, and no longer counts",
+        f"node-2 is stale: its last renewal is over {LIVE_INTERVALS} intervals old",
         lambda: stage.state_of(crashed) is State.STALE,
     )
     await stage.see(
@@ -78,7 +78,7 @@ async def _tell(stage: "_Stage", replicas: Replicas) -> None:
     stage.running.remove(stopped)
     stopped.process.terminate()
     await stage.see(
-        "node-3 has deleted its own Lease, and node-1's /metrics says 2 live",
+        "it has released its Lease, and node-1's /metrics says 2 live",
         lambda: (
             stopped.process.poll() == 0
             and stopped.has_logged("released")

@@ -36,5 +36,6 @@ def _send(stream: TextIO, text: str) -> None:
     except OSError as error:
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())  # Python flushes at exit.
         if isinstance(error, BrokenPipeError):
-            sys.exit(128 + signal.SIGPIPE)  # click's 1 would mean that the count is wrong.
+            # Not click's own 1, which would mean that the count is wrong.
+            raise click.exceptions.Exit(128 + signal.SIGPIPE) from None
         raise click.ClickException(f"cannot write the output: {error.strerror}") from None
