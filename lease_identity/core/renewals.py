@@ -27,11 +27,14 @@ class Renewals:
     state: HolderState = HolderState.STARTING
     latest: float = -math.inf  # When the last successful write was sent.
     run_start: float = math.inf  # When the first success of the unbroken run was answered.
-    recovered_at: float = -math.inf  # When the write that ended a long failure was sent.
+    retried_at: float = -math.inf  # When the write that ended any failure was sent.
+    recovered_at: float = -math.inf  # The same, for a failure that had made the Lease late.
 
     def succeeded(self, sent: float, now: float) -> None:
-        if self.state is HolderState.FAILING and not self.on_time(now):
-            self.recovered_at = sent
+        if self.state is HolderState.FAILING:
+            self.retried_at = sent
+            if not self.on_time(now):
+                self.recovered_at = sent
         if not self.on_time(now):
             self.run_start = now
         self.latest = sent

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from lease_identity.core.lease import Lease
 from lease_identity.core.member import Member, describe
-from lease_identity.core.renewals import Renewals
+from lease_identity.core.renewals import HolderState, Renewals
 from lease_identity.core.roster import Roster
 from lease_identity.core.state import Instant, State, date_whole_second
 
@@ -126,7 +126,12 @@ class View:
         return gap_end if gap_end > self._settled_gap_end else None
 
     def _settles_at(self) -> float:
-        return (self._unsettled_gap_end() or 0) + SETTLE_INTERVALS * self._interval
+        """A chance to renew is none where our own writes fail in it, so it starts over."""
+        start = self._unsettled_gap_end() or 0
+        if self._own is not None:
+            failing = self._own.state is HolderState.FAILING
+            start = math.inf if failing else max(start, self._own.retried_at)
+        return start + SETTLE_INTERVALS * self._interval
 
     def _settle(self) -> bool:
         """After a gap the Leases are old through no fault of their holders; wait that out, once."""

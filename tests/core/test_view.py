@@ -103,6 +103,21 @@ def test_refused_renewals_withhold_the_counts_though_lists_work():
     assert view.doubt(95) is Doubt.SETTLING
 
 
+def test_a_failure_of_ours_starts_the_holders_chance_over():
+    own = Renewals(10.0)
+    view = new_view(own)
+    own.failed()
+    own.succeeded(100, 100)
+    list_into(view, 100, 1, lease())
+    own.failed()
+    list_into(view, 120, 1, lease())
+    assert view.doubt(120) is Doubt.SETTLING
+    own.succeeded(120, 120)
+    for now, doubt in ((139, Doubt.SETTLING), (140, None)):
+        list_into(view, now, 1, lease())
+        assert view.doubt(now) is doubt
+
+
 def test_a_paused_holder_still_counts():
     own = Renewals(10.0)
     own.paused()

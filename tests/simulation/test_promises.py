@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 
 import pytest
-from hypothesis import Phase, given, settings
+from hypothesis import Phase, assume, given, settings
 from hypothesis import strategies as st
 
 from lease_identity.core.collection import CollectionRule
@@ -76,6 +76,10 @@ def test_only_the_dead_are_collected_and_all_of_them(plan):
 @many_worlds
 @given(plans(intervals=st.just(10), event_loss=(0, 1)))
 def test_counts_are_true_or_absent(plan):
+    # A respite shorter than an interval lets some holders through by luck, and leaves the others
+    # truly cut off.
+    faults = plan.outages + plan.refusals
+    assume(not any(0 < start - end <= 11 for start, _ in faults for _, end in faults))
     # An instance that starts just as a fault ends has no means to know of that fault.
     collectors = [replace(c, holder=replace(c.holder, starts_at=0)) for c in plan.collectors]
     world = World(replace(plan, collectors=tuple(collectors))).run(FAULTS_END + 100)
