@@ -27,21 +27,22 @@ class Renewals:
     state: HolderState = HolderState.STARTING
     latest: float = -math.inf  # When the last successful write was sent.
     run_start: float = math.inf  # When the first success of the unbroken run was answered.
+    last_failed: bool = False  # Outlasts a pause, in which nothing shows that writes work again.
     retried_at: float = -math.inf  # When the write that ended any failure was sent.
     recovered_at: float = -math.inf  # The same, for a failure that had made the Lease late.
 
     def succeeded(self, sent: float, now: float) -> None:
-        if self.state is HolderState.FAILING:
+        if self.last_failed:
             self.retried_at = sent
             if not self.on_time(now):
                 self.recovered_at = sent
         if not self.on_time(now):
             self.run_start = now
         self.latest = sent
-        self.state = HolderState.HOLDING
+        self.state, self.last_failed = HolderState.HOLDING, False
 
     def failed(self) -> None:
-        self.state = HolderState.FAILING
+        self.state, self.last_failed = HolderState.FAILING, True
 
     def paused(self) -> None:
         self.state = HolderState.PAUSED
@@ -55,7 +56,7 @@ class Renewals:
 
     def refused(self, now: float) -> bool:
         """Whether we want to write and have not got through, so that others may not either."""
-        return self.state in (HolderState.STARTING, HolderState.FAILING) and not self.on_time(now)
+        return (self.last_failed or self.state is HolderState.STARTING) and not self.on_time(now)
 
 
 def request_deadline(interval: float) -> float:

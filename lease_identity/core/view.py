@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from lease_identity.core.lease import Lease
 from lease_identity.core.member import Member, describe
-from lease_identity.core.renewals import HolderState, Renewals
+from lease_identity.core.renewals import Renewals
 from lease_identity.core.roster import Roster
 from lease_identity.core.state import Instant, State, date_whole_second
 
@@ -18,6 +18,7 @@ LIST_INTERVALS = 6
 SILENCE_INTERVALS = 1.5
 CURRENT_INTERVALS = 3
 SETTLE_INTERVALS = 2
+_RESTART_INTERVALS = 4
 
 
 class Doubt(enum.StrEnum):
@@ -46,6 +47,7 @@ class View:
         self._interrupted = False
         self._gap_end = -math.inf
         self._settled_gap_end = -math.inf
+        self._late = ""
 
     def event(self, lease: Lease, at: Instant) -> None:
         """A watch delivers in order, so all is known up to the moment of this Lease's renewal."""
@@ -126,12 +128,15 @@ class View:
         return gap_end if gap_end > self._settled_gap_end else None
 
     def _settles_at(self) -> float:
-        """A chance to renew is none where our own writes fail in it, so it starts over."""
-        start = self._unsettled_gap_end() or 0
+        """A chance to renew is none where our own writes fail in it, so it starts over.
+
+        Not for ever, though: a writer whose every first try fails still gets through.
+        """
+        start = gap_end = self._unsettled_gap_end() or 0
         if self._own is not None:
-            failing = self._own.state is HolderState.FAILING
-            start = math.inf if failing else max(start, self._own.retried_at)
-        return start + SETTLE_INTERVALS * self._interval
+            start = math.inf if self._own.last_failed else max(gap_end, self._own.retried_at)
+        latest_start = gap_end + _RESTART_INTERVALS * self._interval
+        return min(start, latest_start) + SETTLE_INTERVALS * self._interval
 
     def _settle(self) -> bool:
         """After a gap the Leases are old through no fault of their holders; wait that out, once."""
@@ -139,9 +144,15 @@ class View:
         if gap_end is None:
             return True
         # On time when the gap ended, not at some earlier `as_of`: or else they go stale next.
-        at = max(self.as_of, gap_end)
-        sightings = self.roster.sightings.values()
-        if self.as_of >= self._settles_at() or all(each.on_time(at) for each in sightings):
+        if self.as_of >= self._settles_at() or self._all_on_time(max(self.as_of, gap_end)):
             self._settled_gap_end = gap_end
             return True
         return False
+
+    def _all_on_time(self, at: float) -> bool:
+        # Asked at every event, so the Lease that was late last time is tried before any scan.
+        sightings = self.roster.sightings
+        if self._late in sightings and not sightings[self._late].on_time(at):
+            return False
+        self._late = next((name for name, each in sightings.items() if not each.on_time(at)), "")
+        return not self._late

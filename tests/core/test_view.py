@@ -118,6 +118,27 @@ def test_a_failure_of_ours_starts_the_holders_chance_over():
         assert view.doubt(now) is doubt
 
 
+def test_failures_that_never_end_do_not_keep_it_settling_for_ever():
+    own = Renewals(10.0)
+    view = new_view(own)
+    doubts = []
+    for now in range(100, 170, 10):
+        own.failed()
+        own.succeeded(now, now)
+        list_into(view, now, 1, lease())
+        doubts.append(view.doubt(now))
+    assert doubts == [Doubt.SETTLING] * 6 + [None]
+
+
+def test_a_pause_does_not_end_the_doubt_about_writes():
+    own = Renewals(10.0)
+    own.failed()
+    own.paused()
+    view = new_view(own)
+    list_into(view, 100, 1, lease())
+    assert view.doubt(100) is Doubt.REFUSED
+
+
 def test_a_paused_holder_still_counts():
     own = Renewals(10.0)
     own.paused()
