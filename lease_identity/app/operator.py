@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+from http import HTTPStatus
 from typing import Any
 
 import kopf
@@ -39,19 +40,23 @@ async def operate(bridge: Bridge) -> None:
 
 
 async def _run_kopf(bridge: Bridge, registry: kopf.OperatorRegistry) -> None:
-    try:
-        await kopf.operator(
+    operator = asyncio.create_task(
+        kopf.operator(
             registry=registry,
             settings=_settings(bridge),
             memories=_NoMemories(),
             namespaces=[bridge.scope.namespace],
             standalone=True,
             identity="lease-identity",  # type: ignore[arg-type]  # Its own makes a DNS look-up.
-            stop_flag=asyncio.wrap_future(bridge.stop),
         )
-    except Exception as error:  # An ERROR event, a broken reply, a compacted version...
-        if getattr(error, "status", None) != 410:
-            bridge.failed(ApiError(f"kopf gave up ({type(error.__cause__ or error).__name__})"))
+    )
+    # Given a stop flag instead, kopf waits 5 s for its own waiter on it whenever it gives up.
+    asyncio.wrap_future(bridge.stop).add_done_callback(lambda _: operator.cancel())
+    await asyncio.wait([operator])
+    # An ERROR event or a broken reply. A version that has been compacted is routine.
+    error = None if operator.cancelled() else operator.exception()
+    if error is not None and getattr(error, "status", None) != HTTPStatus.GONE:
+        bridge.failed(ApiError(f"kopf gave up ({type(error.__cause__ or error).__name__})"))
 
 
 def _settings(bridge: Bridge) -> kopf.OperatorSettings:
