@@ -55,7 +55,8 @@ class LeaseClient:
         options = {"preconditions": {"uid": lease.uid, "resourceVersion": str(lease.version)}}
         with self.naming_the_verb("delete"):
             reply = await self.api.call("DELETE", self._path_of(lease.name), options)
-        return not (reply.get("metadata") or {}).get("finalizers")
+        with _expecting_leases():
+            return reply["kind"] == "Status" or not reply["metadata"].get("finalizers")
 
     async def pages(self, selector: str) -> AsyncIterator[Page]:
         """A consistent LIST. One with `resourceVersion=0` would answer even with etcd frozen."""
