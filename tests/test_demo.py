@@ -144,5 +144,5 @@ def test_a_missing_extra_is_one_line(tmp_path):
     result = run_cli("demo", env=variables)
 
     [line] = result.stderr.splitlines()
-    assert "pip install 'lease-identity[local]'" in line
+    assert "pip install '.[local]'" in line
     assert result.returncode == 1

@@ -1,4 +1,4 @@
-"""Ctrl-C and SIGTERM for `status` and `demo`."""
+"""Ending a command when it is told to."""
 
 import asyncio
 import os

@@ -4,11 +4,11 @@ import asyncio
 import contextlib
 import os
 import signal
-import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from importlib.metadata import version
 
+from lease_identity.app.interrupts import exit_within
 from lease_identity.app.supervisor import LoopDied, supervised
 from lease_identity.core.durations import format_duration
 from lease_identity.core.errors import SettingError
@@ -52,7 +52,7 @@ async def _run(wire: Callable[[], Parts], server: str, serving: Serving) -> None
             await supervisor.guard(stop.wait())
             status = 0
         finally:
-            _exit_soon(status)
+            exit_within(_EXIT_SECONDS, status)
     # A second signal must not turn a clean exit into a death by signal.
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().remove_signal_handler(number)
@@ -93,7 +93,7 @@ def _importing_grpc(setting: str) -> Iterator[None]:
         yield
     except ModuleNotFoundError:
         raise SettingError(
-            setting, "this needs the extra 'grpc'; run pip install 'lease-identity[grpc]'"
+            setting, "this needs the extra 'grpc'; in a clone, run pip install '.[grpc]'"
         ) from None
 
 
@@ -121,10 +121,3 @@ def _log_start(parts: Parts, server: str, addresses: list[str]) -> None:
     log.info(
         "lease-identity %s started: %s", version("lease-identity"), ", ".join(facts), extra=extra
     )
-
-
-def _exit_soon(status: int) -> None:
-    """Python waits for its threads at exit, and one may be stuck in a DNS look-up."""
-    timer = threading.Timer(_EXIT_SECONDS, os._exit, [status])
-    timer.daemon = True
-    timer.start()

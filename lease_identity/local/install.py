@@ -21,7 +21,7 @@ def install(prefix: Path, versions: str) -> None:
     if importlib.util.find_spec("rattler") is None:
         raise ControlPlaneError(
             "downloading the control plane needs the extra 'local': "
-            f"run pip install 'lease-identity[local]', {_OTHER_WAY}"
+            f"in a clone, run pip install '.[local]', {_OTHER_WAY}"
         )
     try:
         prefix.parent.mkdir(parents=True, exist_ok=True)

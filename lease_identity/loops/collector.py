@@ -17,10 +17,9 @@ from lease_identity.kube.leases import LeaseClient
 from lease_identity.loops.loop import Loop, Signal, log, sleep_until
 from lease_identity.loops.narrator import MOST_LINES, name_and_host
 from lease_identity.loops.trouble import Trouble
-from lease_identity.loops.viewer import Viewer
+from lease_identity.loops.viewer import Viewer, rest_after_scan
 
 _RESULTS = ("deleted", "gone", "changed", "failed", "dry_run")
-_REST_PER_LEASE = 25e-6  # Between two scans, where Leases fall due one after another.
 _LONGEST_RETRY_AFTER_INTERVALS = 6
 
 
@@ -76,7 +75,7 @@ class Collector(Loop):
             else:
                 await self._sweep(due)
                 await sleep_until(self._resume_at)
-            await sleep_until(now + _REST_PER_LEASE * len(self._view.roster.sightings))
+            await rest_after_scan(self._view, now)
 
     async def close(self) -> None:
         await self._leases.api.close()

@@ -16,7 +16,12 @@ from lease_identity.loops.loop import Loop, Signal, sleep_until
 from lease_identity.loops.trouble import Trouble
 
 _REST_INTERVALS = 0.25  # Between two LISTs, whatever asks for the second.
-_REST_PER_LEASE = 25e-6  # Between two reads of a changing view, which each cost a scan.
+_REST_PER_LEASE = 25e-6
+
+
+async def rest_after_scan(view: View, began_at: float) -> None:
+    """However often a large view changes, scanning it takes a bounded share of the time."""
+    await sleep_until(began_at + _REST_PER_LEASE * len(view.roster.sightings))
 
 
 class Viewer(Loop):
@@ -130,7 +135,7 @@ class Viewer(Loop):
                 continue
             seen = latest
             yield
-            await sleep_until(now + _REST_PER_LEASE * len(view.roster.sightings))
+            await rest_after_scan(view, now)
 
     def _next_list_at(self) -> float:
         return min(view.next_list_at() for view in self.views.values())

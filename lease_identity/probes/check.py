@@ -39,7 +39,7 @@ def _choose(scheme: str) -> _Ask:
         from lease_identity.probes.grpc_health import ask_grpc
     except ModuleNotFoundError:
         raise SettingError(
-            "probe", f"{scheme}:// needs the extra 'grpc'; run pip install 'lease-identity[grpc]'"
+            "probe", f"{scheme}:// needs the extra 'grpc'; in a clone, run pip install '.[grpc]'"
         ) from None
     return ask_grpc
 

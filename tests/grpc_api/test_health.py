@@ -67,4 +67,4 @@ def test_without_the_extra_a_flag_says_what_to_install(cli, tmp_path, socket_pat
     result = cli("observe", f"--{flag}={value}", env={"PYTHONPATH": tmp_path})
     assert result.returncode == 2
     assert result.stderr.startswith(f"error: --{flag}: ")
-    assert "pip install 'lease-identity[grpc]'" in result.stderr
+    assert "pip install '.[grpc]'" in result.stderr

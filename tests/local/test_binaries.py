@@ -78,7 +78,7 @@ def test_a_cache_that_cannot_be_written_is_named(empty_cache):
 
 
 def test_a_missing_extra_is_named(without_rattler):
-    with pytest.raises(ControlPlaneError, match=r"pip install 'lease-identity\[local\]'"):
+    with pytest.raises(ControlPlaneError, match=r"pip install '\.\[local\]'"):
         find_binaries()
 
 
