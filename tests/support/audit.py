@@ -1,6 +1,8 @@
 """The requests that an apiserver has recorded."""
 
+import functools
 import json
+import threading
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
@@ -21,14 +23,34 @@ class AuditEvent:
 
 def read_audit_log(path: Path, mentioning: str = "") -> list[AuditEvent]:
     """One event per request, oldest first. `mentioning` skips other lines before parsing them."""
-    # A watch is logged at its start and again at its end.
-    by_request = {}
-    with path.open("rb") as log:
-        for line in log:
-            if line.endswith(b"\n") and mentioning.encode() in line:
-                record = json.loads(line)
-                by_request.setdefault(record["auditID"], _event(record))
-    return sorted(by_request.values(), key=lambda event: event.received)
+    return _reader(path, mentioning).read()
+
+
+class _Reader:
+    """Parses each line once, as tests poll the log while the processes they time need the CPU."""
+
+    def __init__(self, path: Path, mentioning: str) -> None:
+        self._path = path
+        self._mentioning = mentioning.encode()
+        self._lock = threading.Lock()
+        self._offset = 0
+        # A watch is logged at its start and again at its end.
+        self._by_request: dict[str, AuditEvent] = {}
+
+    def read(self) -> list[AuditEvent]:
+        with self._lock, self._path.open("rb") as log:
+            log.seek(self._offset)
+            for line in log:
+                if not line.endswith(b"\n"):
+                    break
+                self._offset += len(line)
+                if self._mentioning in line:
+                    record = json.loads(line)
+                    self._by_request.setdefault(record["auditID"], _event(record))
+            return sorted(self._by_request.values(), key=lambda event: event.received)
+
+
+_reader = functools.lru_cache(maxsize=4)(_Reader)
 
 
 def _event(record: dict) -> AuditEvent:
