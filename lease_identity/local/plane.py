@@ -83,6 +83,11 @@ class ControlPlane:
         return self._parts.apiservers[0]
 
     @property
+    def etcd(self) -> Etcd:
+        """`url`, `pid`, `log`, `stop()`, `start()`. A restart keeps the port and the data."""
+        return self._parts.etcd
+
+    @property
     def url(self) -> str:
         return self.apiserver.url
 
