@@ -59,7 +59,7 @@ class Bridge:
         self._call(self._watcher.deliver, lease, deleted)
 
     def watching(self) -> None:
-        self._call(self._watcher.trouble.succeeded)
+        self._call(self._watcher.opened)
 
     def failed(self, error: ApiError) -> None:
         self._call(self._watcher.trouble.failed, error)

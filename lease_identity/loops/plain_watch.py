@@ -25,7 +25,7 @@ class PlainWatcher(Watcher):
             next_at = monotonic() + RECONNECT_INTERVALS * self.scope.renew_interval
             try:
                 events = await self._leases.watch(self.scope.selector, version)
-                self.trouble.succeeded()
+                self.opened()
                 async with contextlib.aclosing(events):
                     async for event in events:
                         version = event.version

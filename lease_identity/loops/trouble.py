@@ -21,6 +21,7 @@ class Trouble:
 
     def __init__(self, work: str, interval: float) -> None:
         self.error: ApiError | None = None
+        self.failed_at = -math.inf
         self._work = work
         self._interval = interval
         self._failures = 0
@@ -31,7 +32,7 @@ class Trouble:
 
     def failed(self, error: ApiError) -> float:
         """Note a failure, and return how long to wait before the next try."""
-        now = monotonic()
+        now = self.failed_at = monotonic()
         if self.error is None:
             self._began_at = now
             if now - self._ended_at > _FLAPPING_INTERVALS * self._interval:

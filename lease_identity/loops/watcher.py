@@ -2,13 +2,17 @@
 
 import abc
 import asyncio
+import math
 
 from lease_identity.core.lease import Lease
+from lease_identity.kube.clock import monotonic
+from lease_identity.kube.errors import ApiError
 from lease_identity.loops.loop import Loop, log, sleep_until
 from lease_identity.loops.trouble import Trouble
 from lease_identity.loops.viewer import Viewer
 
 _DEAF_INTERVALS = 1.5
+_PROVEN_INTERVALS = 3  # Long enough for a LIST to show what a quiet watch has missed.
 RECONNECT_INTERVALS = 0.5
 _STARTING_SECONDS = 5.0  # kopf is imported, and reads the discovery documents, before it watches.
 
@@ -22,6 +26,7 @@ class Watcher(Loop):
         self.trouble = Trouble("watch the Leases", self.scope.renew_interval)
         self._viewer = viewer
         self._version = 0  # The watch has delivered all up to this one.
+        self._opened_at = -math.inf
 
     @abc.abstractmethod
     async def follow(self) -> None:
@@ -31,14 +36,19 @@ class Watcher(Loop):
         self._version = await self._viewer.version_to_watch_from()
         return self._version
 
+    def opened(self) -> None:
+        """That alone ends no trouble: the first event may be an error, or never come."""
+        self._opened_at = monotonic()
+
     def deliver(self, lease: Lease, deleted: bool) -> None:
+        self.trouble.succeeded()
         self._version = max(self._version, lease.version)
         self._viewer.note_event(lease, deleted)
 
     async def run(self) -> None:
         while True:
             began_at = self.turn()
-            self._version = 0
+            self._version, self._opened_at = 0, -math.inf
             async with asyncio.TaskGroup() as group:
                 tasks = [group.create_task(self.follow()), group.create_task(self._deafness())]
                 await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
@@ -59,8 +69,17 @@ class Watcher(Loop):
             if viewer.listed_version < earlier_list:
                 return  # etcd was restored, and the watch waits for versions yet to come.
             version = self._version
-            if viewer.newest_listed > version and viewer.trouble.error is None:
+            if viewer.trouble.error is not None:
+                continue
+            if viewer.newest_listed > version:
                 await asyncio.sleep(patience if version else max(patience, _STARTING_SECONDS))
                 if self._version == version:
                     log.debug("the watch has gone deaf; starting another")
+                    if self._seems_open():
+                        self.trouble.failed(ApiError("the watch delivers no events"))
                     return
+            elif self._seems_open(_PROVEN_INTERVALS * self.scope.renew_interval):
+                self.trouble.succeeded()
+
+    def _seems_open(self, seconds: float = 0) -> bool:
+        return self.trouble.failed_at < self._opened_at < monotonic() - seconds
