@@ -5,7 +5,6 @@ It is no lock and gives no fencing: a Lease says only that its holder's writes r
 
 import asyncio
 import contextlib
-import math
 import random
 from collections.abc import Callable
 from datetime import UTC, datetime
@@ -46,8 +45,8 @@ class Heartbeat(Loop):
         self._stored: Json | None = None  # The Lease as the server last showed it to be ours.
         self._has_held = False
         self._creation: asyncio.Task[Json] | None = None
+        self._stray = False  # A creation got no answer, and may yet land.
         self._rival: Sighting | None = None
-        self._failed_at = -math.inf
 
     async def run(self) -> None:
         origin = monotonic()
@@ -72,7 +71,9 @@ class Heartbeat(Loop):
     async def close(self) -> None:
         try:
             if self.claim.settings.releases and (self._has_held or self._creation):
-                await release(self.claim, self._leases, self._stored, self._creation)
+                await release(
+                    self.claim, self._leases, self._stored, self._creation, lambda: self._stray
+                )
         finally:
             await self._leases.api.close()
 
@@ -105,6 +106,8 @@ class Heartbeat(Loop):
         body = self.claim.renewal(stored, datetime.now(UTC))
         sent_at = monotonic()
         self._stored = await (self._leases.update(body) if stored else self._create(body))
+        if stored:
+            self._stray = False
 
         extra = {"lease": self.claim.name}
         if self._rival is not None:
@@ -126,13 +129,20 @@ class Heartbeat(Loop):
 
     async def _create_with_namespace(self, body: Json) -> Json:
         try:
-            return await self._leases.create(body)
+            return await self._post(body)
         except ApiError as error:
             if error.status != HTTPStatus.NOT_FOUND:
                 raise
         await self._leases.create_namespace()
         log.info("created the namespace %s", self._leases.namespace, extra={"event": "namespace"})
-        return await self._leases.create(body)
+        return await self._post(body)
+
+    async def _post(self, body: Json) -> Json:
+        try:
+            return await self._leases.create(body)
+        except ApiError as error:
+            self._stray |= error.status in (None, HTTPStatus.GATEWAY_TIMEOUT)
+            raise
 
     def _yields_to(self, found: Json) -> bool:
         """Whether another process with our stable id holds the Lease, and may keep it."""
@@ -143,7 +153,7 @@ class Heartbeat(Loop):
         at = self._leases.api.clock.instant()
         self._rival = sight(read_lease(found), self._rival, at, self._interval)
         # The fault that we have just met may be all that kept the holder from renewing.
-        settling = at.now - self._failed_at < SETTLE_INTERVALS * self._interval
+        settling = at.now - self.trouble.failed_at < SETTLE_INTERVALS * self._interval
         return settling or self._rival.state(at.now) is State.LIVE
 
     def _step_back(self, lease: Lease) -> None:
@@ -157,11 +167,11 @@ class Heartbeat(Loop):
         self.renewals.displaced()
 
     def _note_failure(self, error: ApiError, began_at: float) -> float:
-        self._failed_at = monotonic()
+        now = monotonic()
         if self.renewals.state is not HolderState.DISPLACED:
             self.renewals.failed()
-            self.on_attempt(False, self._failed_at - began_at)
-        return self._failed_at + self.trouble.failed(error)
+            self.on_attempt(False, now - began_at)
+        return now + self.trouble.failed(error)
 
 
 def _retrieve_error(task: asyncio.Task[Json]) -> None:
