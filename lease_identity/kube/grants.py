@@ -11,7 +11,7 @@ from typing import Protocol
 from lease_identity.kube.errors import ApiError
 
 SHORTEST_PAUSE = 1.0
-LONGEST_PAUSE = 8.0
+LONGEST_PAUSE = 2.0  # A holder that is back much later than the others may be collected.
 LONGEST_HEAD_START = 60.0
 
 
