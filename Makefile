@@ -14,7 +14,7 @@ test: $(READY)
 	$(BIN)/pytest -n 3 --dist worksteal --ignore tests/faults $(ARGS)
 
 faults: $(READY)
-	$(BIN)/pytest -n 2 --dist worksteal tests/faults $(ARGS)
+	$(BIN)/pytest -n 4 --dist worksteal tests/faults $(ARGS)
 
 e2e: $(READY)
 	e2e/with-cluster $(BIN)/pytest -v e2e $(ARGS)

@@ -1,0 +1,39 @@
+"""Each worker has one control plane. A test may break it, and leaves it in working order."""
+
+import pytest
+
+from tests.faults.fleet import Fleet
+from tests.faults.pki import Authority
+from tests.faults.proxy import Proxy
+from tests.support.plane import audited_plane
+
+_ETCD_QUOTA = 32 * 2**20  # Small enough to fill in a moment.
+
+
+@pytest.fixture(scope="session")
+def authority(tmp_path_factory) -> Authority:
+    return Authority(tmp_path_factory.mktemp("authority"))
+
+
+@pytest.fixture(scope="session")
+def control_plane(authority):
+    with audited_plane(
+        apiserver_flags=[f"--client-ca-file={authority.file}"],
+        etcd_flags=[f"--quota-backend-bytes={_ETCD_QUOTA}"],
+    ) as plane:
+        yield plane
+
+
+@pytest.fixture
+def proxy(control_plane, authority, tmp_path):
+    with Proxy(control_plane, authority, tmp_path) as proxy:
+        yield proxy
+
+
+@pytest.fixture
+def fleet(api, launcher, proxy, tmp_path):
+    """Not yet started. Its members reach the apiserver directly, unless it is to `use_proxy`."""
+    fleet = Fleet(api, launcher, proxy, tmp_path)
+    yield fleet
+    launcher.kill_all()  # First, as a scrape may be waiting for a paused one.
+    fleet.monitor.leave()

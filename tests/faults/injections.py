@@ -1,0 +1,70 @@
+"""What the proxy can do to one request."""
+
+import asyncio
+import json
+import threading
+
+from aiohttp import web
+
+from tests.faults.proxy import Exchange, Fault
+
+
+def error_event(code: int) -> dict:
+    return {"type": "ERROR", "object": _status(code)}
+
+
+def refuse(code: int, retry_after: int | None = None) -> Fault:
+    async def fault(exchange: Exchange):
+        headers = {} if retry_after is None else {"Retry-After": str(retry_after)}
+        return web.json_response(_status(code), status=code, headers=headers)
+
+    return fault
+
+
+def end_in_error(code: int) -> Fault:
+    """A watch that opens well, and whose first event is its last."""
+
+    async def fault(exchange: Exchange):
+        return web.json_response(text=json.dumps(error_event(code)) + "\n")
+
+    return fault
+
+
+def delay_reply(seconds: float) -> Fault:
+    async def fault(exchange: Exchange):
+        reply = await exchange.forward()
+        await asyncio.sleep(seconds)
+        return await exchange.answer(reply)
+
+    return fault
+
+
+def hold_until(delivered: threading.Event) -> Fault:
+    """The request arrives late, whether or not its sender is still there."""
+
+    async def fault(exchange: Exchange):
+        while not delivered.is_set():
+            await asyncio.sleep(0.02)
+        return await exchange.answer(await exchange.forward())
+
+    return fault
+
+
+async def lose_reply(exchange: Exchange):
+    """The request is carried out, and the connection breaks before its success is told."""
+    reply = await exchange.forward()
+    return exchange.hang_up() if reply.ok else await exchange.answer(reply)
+
+
+async def swallow(exchange: Exchange):
+    await asyncio.Event().wait()
+
+
+def _status(code: int) -> dict:
+    return {
+        "kind": "Status",
+        "apiVersion": "v1",
+        "status": "Failure",
+        "message": "injected by the proxy",
+        "code": code,
+    }

@@ -1,0 +1,37 @@
+"""etcd goes back to a backup, and every resourceVersion with it."""
+
+from tests.faults import etcd
+from tests.faults.fleet import let_it_last
+from tests.faults.member import DURATION
+from tests.faults.monitor import Counts
+from tests.faults.outages import apiserver_killed
+
+
+def test_etcd_is_restored_from_a_backup(fleet, control_plane, tmp_path):
+    api = fleet.api
+    returning = api.create_lease(age=600)["metadata"]["name"]
+    at_the_backup = Counts(live=3, stale=1)
+    fleet.start(at_the_backup)
+    etcd.take_backup(control_plane, tmp_path / "backup")
+
+    later = Counts(live=3, stale=2)
+    fleet.monitor.expect(Counts(live=3), at_the_backup, later)
+    api.create_leases(300, group="other")  # The restored etcd will not catch up with these.
+    api.delete_lease(returning)
+    api.create_leases(2, age=600)
+    fleet.wait_for_counts(later)
+    fleet.monitor.expect(later)
+    version_before = _version(api)
+
+    with apiserver_killed(fleet):
+        etcd.restore(control_plane, tmp_path / "backup")
+        let_it_last(DURATION)
+        fleet.monitor.expect(at_the_backup)
+
+    fleet.recovers(at_the_backup)
+    assert _version(api) < version_before
+    assert api.lease_names() == {returning, *(member.lease for member in fleet)}
+
+
+def _version(api) -> int:
+    return int(api.call("GET", api.leases_path)["metadata"]["resourceVersion"])
