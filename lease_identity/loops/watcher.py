@@ -50,7 +50,8 @@ class Watcher(Loop):
             began_at = self.turn()
             self._version, self._opened_at = 0, -math.inf
             async with asyncio.TaskGroup() as group:
-                tasks = [group.create_task(self.follow()), group.create_task(self._deafness())]
+                ends = (self.follow(), self._deafness(), self._restoration())
+                tasks = [group.create_task(end) for end in ends]
                 await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
                 for task in tasks:
                     task.cancel()
@@ -64,10 +65,7 @@ class Watcher(Loop):
         viewer = self._viewer
         patience = _DEAF_INTERVALS * self.scope.renew_interval
         while True:
-            earlier_list = viewer.listed_version
             await viewer.listed.wait(self.turn() + patience)
-            if viewer.listed_version < earlier_list:
-                return  # etcd was restored, and the watch waits for versions yet to come.
             version = self._version
             if viewer.trouble.error is not None:
                 continue
@@ -80,6 +78,18 @@ class Watcher(Loop):
                     return
             elif self._seems_open(_PROVEN_INTERVALS * self.scope.renew_interval):
                 self.trouble.succeeded()
+
+    async def _restoration(self) -> None:
+        """Return when a LIST is older than what we knew before it was sent.
+
+        etcd was restored from a backup, and the watch waits in silence for versions yet to come.
+        """
+        known = 0
+        while True:
+            await self._viewer.listed.wait()
+            if self._viewer.listed_version < known:
+                return
+            known = max(self._version, self._viewer.listed_version)
 
     def _seems_open(self, seconds: float = 0) -> bool:
         return self.trouble.failed_at < self._opened_at < monotonic() - seconds

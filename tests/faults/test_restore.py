@@ -16,7 +16,9 @@ def test_etcd_is_restored_from_a_backup(fleet, control_plane, tmp_path):
 
     later = Counts(live=3, stale=2)
     fleet.monitor.expect(Counts(live=3), at_the_backup, later)
-    api.create_leases(300, group="other")  # The restored etcd will not catch up with these.
+    # The restored etcd will not catch up with these. The members learn of so high a version from
+    # their watches alone, unless a periodic LIST happens to fall before the outage.
+    api.create_leases(300, group="other")
     api.delete_lease(returning)
     api.create_leases(2, age=600)
     fleet.wait_for_counts(later)

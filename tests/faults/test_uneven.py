@@ -72,15 +72,17 @@ def test_a_member_paused_past_its_duration(fleet):
 
     with fleet.monitor.pausing(sleeper), fleet.monitor.undisturbed(others):
         (deletion,) = wait_until(lambda: fleet.deletions(sleeper.lease))
-        # To the sleeper, the others' Leases are now as old as its own was. Its last count is too.
-        fleet.monitor.expect(ONE_GONE)
+        # The group changes, so that the sleeper's last count will never be true again.
+        asleep, awake = Counts(live=2, stale=1), Counts(live=3, stale=1)
+        fleet.monitor.expect(ONE_GONE, asleep)
+        fleet.api.create_lease(age=600)
         let_it_last(DURATION)
-        fleet.monitor.expect(ONE_GONE, ALL_LIVE)
+        fleet.monitor.expect(asleep, awake)
 
-    fleet.recovers()
+    fleet.recovers(awake)
     last_renewal = max(
         event.received
-        for event in fleet.api.audit(verb="update", name=sleeper.lease)
+        for event in fleet.api.audit(verb=WRITES, name=sleeper.lease)
         if event.received < deletion.received
     )
     assert (deletion.received - last_renewal).total_seconds() > max(DURATION, WITNESS) - 0.1
