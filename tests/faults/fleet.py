@@ -55,13 +55,14 @@ class Fleet:
             }
 
     def start(self, truth: Counts = ALL_LIVE) -> None:
-        """Return when all are ready, count each other and watch."""
+        """Return when all are ready, have renewed, count each other and watch."""
         self._spawn()
         for member in self:
             wait_until(lambda member=member: self._watches(member), 60)
         for member in self:
             member.instance.wait_ready()
         self.note_leases()
+        wait_until(lambda: all(self._has_renewed(member) for member in self))
         self.wait_for_counts(truth)
         self.monitor.expect(truth)
         for member in self:
@@ -191,6 +192,12 @@ class Fleet:
             satisfies=lambda rest: rest > 3 * INTERVAL,
             what=f"{member} to rely on its watch again",
         )
+
+    def _has_renewed(self, member: Member) -> bool:
+        """Until the server has a record of that, a Lease is judged by its own renewTime."""
+        metadata = self.api.get_lease(member.lease)["metadata"]
+        stamps = [entry["time"] for entry in metadata["managedFields"]]
+        return max(stamps) > metadata["creationTimestamp"]
 
     def _watches(self, member: Member) -> bool:
         assert member.instance.running, f"{member} has exited"
