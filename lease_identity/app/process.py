@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import os
 import signal
 from collections.abc import Callable, Iterator
@@ -34,6 +35,8 @@ def run_process(wire: Callable[[], Parts], server: str, serving: Serving) -> int
     except LoopDied:
         log.critical("a bug has ended the process", exc_info=True, extra={"event": "bug"})
         return 1
+    finally:
+        gc.freeze()  # The collection at exit is slow on a starved CPU, and no timer cuts it short.
     return 0
 
 
