@@ -7,7 +7,7 @@ which the server then refuses, and they lose a whole LIST to one Lease of the ye
 import asyncio
 import contextlib
 import json
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 from http import HTTPStatus
 
 import aiohttp
@@ -46,6 +46,10 @@ class Api:
                 await response.read()
             return response
 
+    async def drop_idle_sockets(self) -> None:
+        """They may be half-open, and each would cost a deadline."""
+        await self._connection.reset()
+
     async def close(self) -> None:
         await self._connection.close()
 
@@ -70,8 +74,7 @@ class Api:
             async with asyncio.timeout(self._deadline):
                 yield
         except TimeoutError:
-            # The pool's other sockets may be half-open too, and each would cost a deadline.
-            await self._connection.reset()
+            await self.drop_idle_sockets()
             source = f" from {self._cluster.waiting_for}" if self._cluster.waiting_for else ""
             raise ApiError(f"no answer{source} within {format_duration(self._deadline)}") from None
         except (aiohttp.ClientError, OSError):
@@ -86,6 +89,15 @@ def decode(data: bytes) -> Json:
     if not isinstance(document, dict):
         raise ApiError("the reply is not from a Kubernetes API server: it is no JSON object")
     return document
+
+
+@contextlib.contextmanager
+def expecting_leases() -> Iterator[None]:
+    """A gateway in front of the API may answer 200 with JSON of its own."""
+    try:
+        yield
+    except (KeyError, TypeError, ValueError, AttributeError):
+        raise ApiError("the reply is not from a Kubernetes API server: it is no Lease") from None
 
 
 def refusal(code: int, status: Json, retry_after: float | None = None) -> ApiError:

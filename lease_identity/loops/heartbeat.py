@@ -63,7 +63,8 @@ class Heartbeat(Loop):
             except ApiError as error:
                 next_at = self._note_failure(error, began_at)
             else:
-                self.trouble.succeeded()
+                # A displaced process has only read, which shows nothing about renewals.
+                self.trouble.succeeded(quietly=self.renewals.state is HolderState.DISPLACED)
                 next_at = next_beat(origin, began_at, self._interval, random.random())
             self.beat.notify()
             await sleep_until(next_at)

@@ -26,11 +26,12 @@ async def release(
 
     A stray is a POST that got no answer. It may still land, so we look out for it while we can.
     """
-    outcome, cause = None, "no answer in time"
+    outcome, cause, conflicts = None, "no answer in time", 0
     try:
         async with asyncio.timeout(RELEASE_SECONDS):
             if creation is not None:
                 await asyncio.wait([creation])
+            await leases.api.drop_idle_sockets()
             while True:
                 try:
                     latest = await _delete_if_ours(claim, leases, stored)
@@ -39,7 +40,8 @@ async def release(
                         break
                     await asyncio.sleep(_RETRY_SECONDS)
                 except ApiError as error:
-                    if error.status != HTTPStatus.CONFLICT:
+                    conflicts += error.status == HTTPStatus.CONFLICT
+                    if error.status != HTTPStatus.CONFLICT or conflicts > 1:  # One is routine.
                         cause = str(error)
                         await asyncio.sleep(error.retry_after or _RETRY_SECONDS)
                 stored = None

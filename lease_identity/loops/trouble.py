@@ -50,11 +50,11 @@ class Trouble:
             log.warning("cannot %s: %s; retrying", self._work, error, extra={"event": "failing"})
         return retry_delay(self._failures, self._interval, error.retry_after, random.random())
 
-    def succeeded(self) -> None:
+    def succeeded(self, *, quietly: bool = False) -> None:
         if self.error is None:
             return
         self._ended_at = monotonic()
-        if self._logged:
+        if self._logged and not quietly:
             log.info(
                 "can %s again, after %s and %s",
                 self._work,

@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from tests.faults.fleet import Fleet, let_it_last
-from tests.faults.injections import delay_reply, hold_until
+from tests.faults.injections import delay_reply, hold_until, refuse
 from tests.faults.logins import use_exec_plugin
 from tests.faults.logs import wait_for_cause
 from tests.faults.member import INTERVAL, Member
@@ -150,3 +150,25 @@ def test_a_creation_that_arrives_after_sigterm(fleet, given_up):
     assert fleet.api.get_lease(leaver.lease) is None
     fleet.wait_for_counts(Counts(live=2))
     fleet.check()
+
+
+@pytest.fixture
+def slow_holder(fleet, start):
+    """A `hold` behind the proxy whose requests may each take longer than the whole release."""
+    fleet.use_proxy()
+    kubeconfig = fleet.members[0].write_kubeconfig()
+    timings = {"renew_interval": "1m", "lease_duration": "1h"}
+    return start("hold", kubeconfig=kubeconfig, **timings).wait_ready()
+
+
+def test_the_release_does_not_wait_on_a_silent_connection(fleet, slow_holder):
+    assert fleet.proxy.silence_connections() == 1
+    assert slow_holder.terminate(timeout=EXIT_SECONDS) == 0
+    assert fleet.api.lease_names() == set()
+
+
+def test_a_release_that_always_conflicts_is_retried_calmly(fleet, slow_holder):
+    with fleet.proxy.injecting(refuse(409), "delete") as refused:
+        assert slow_holder.terminate(timeout=EXIT_SECONDS) == 0
+    assert 2 <= len(refused) <= 12
+    assert "left to the collectors" in slow_holder.log
