@@ -55,7 +55,10 @@ async def _run_kopf(bridge: Bridge, registry: kopf.OperatorRegistry) -> None:
     await asyncio.wait([operator])
     # An ERROR event or a broken reply. A version that has been compacted is routine.
     error = None if operator.cancelled() else operator.exception()
-    if error is not None and getattr(error, "status", None) != HTTPStatus.GONE:
+    if isinstance(error, ApiError):
+        if error.status != HTTPStatus.GONE:
+            bridge.failed(error)
+    elif error is not None:
         bridge.failed(ApiError(f"kopf gave up ({type(error.__cause__ or error).__name__})"))
 
 

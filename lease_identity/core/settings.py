@@ -15,7 +15,7 @@ DEFAULT_NAMESPACE = "kube-apiserver-lease"
 DEFAULT_GROUP = "kube-apiserver"
 DEFAULT_RENEW_INTERVAL = 10.0
 DEFAULT_LEASE_DURATION = 3600.0
-DEFAULT_GC_CONCURRENCY = 8
+DEFAULT_GC_CONCURRENCY = 16
 
 Duration = str | float | timedelta
 

@@ -6,11 +6,10 @@ from http import HTTPStatus
 from typing import Any, NamedTuple
 from urllib.parse import quote, urlencode
 
-import aiohttp
-
 from lease_identity.core.lease import Json, Lease, read_lease
-from lease_identity.kube.api import Api, ReplyTooLarge, decode, refusal
+from lease_identity.kube.api import Api, ReplyTooLarge, expecting_leases
 from lease_identity.kube.errors import ApiError
+from lease_identity.kube.events import Event, read_events
 
 WATCH_SECONDS = 300
 _PAGE_SIZE = 500
@@ -19,12 +18,6 @@ _PAGE_SIZE = 500
 class Page(NamedTuple):
     leases: list[Lease]
     version: int  # The same on every page of a LIST.
-
-
-class Event(NamedTuple):
-    version: int
-    lease: Lease | None  # None for a bookmark.
-    deleted: bool
 
 
 class LeaseClient:
@@ -55,7 +48,7 @@ class LeaseClient:
         options = {"preconditions": {"uid": lease.uid, "resourceVersion": str(lease.version)}}
         with self.naming_the_verb("delete"):
             reply = await self.api.call("DELETE", self._path_of(lease.name), options)
-        with _expecting_leases():
+        with expecting_leases():
             return reply["kind"] == "Status" or not reply["metadata"].get("finalizers")
 
     async def pages(self, selector: str) -> AsyncIterator[Page]:
@@ -71,7 +64,7 @@ class LeaseClient:
                     raise
                 self._page_size = max(1, self._page_size // 8)
                 continue
-            with _expecting_leases():
+            with expecting_leases():
                 token = reply["metadata"].get("continue")
                 leases = [read_lease(item) for item in reply["items"] or ()]
                 page = Page(leases, int(reply["metadata"]["resourceVersion"]))
@@ -91,7 +84,7 @@ class LeaseClient:
             "timeoutSeconds": WATCH_SECONDS,
         }
         with self.naming_the_verb("watch"):
-            return _events(await self.api.open(self._query(query)))
+            return read_events(await self.api.open(self._query(query)))
 
     def empty_list_path(self, version: int) -> str:
         """A LIST that matches no Lease, and whose resourceVersion is the given one."""
@@ -136,7 +129,7 @@ class LeaseClient:
     ) -> Json:
         with self.naming_the_verb(verb):
             reply = await self.api.call(method, path, body)
-        with _expecting_leases():
+        with expecting_leases():
             read_lease(reply)
         return reply
 
@@ -145,32 +138,3 @@ class LeaseClient:
 
     def _query(self, parameters: dict[str, Any]) -> str:
         return f"{self.path}?{urlencode({key: v for key, v in parameters.items() if v != ''})}"
-
-
-@contextlib.contextmanager
-def _expecting_leases() -> Iterator[None]:
-    """A gateway in front of the API may answer 200 with JSON of its own."""
-    try:
-        yield
-    except (KeyError, TypeError, ValueError, AttributeError):
-        raise ApiError("the reply is not from a Kubernetes API server: it is no Lease") from None
-
-
-def _read_event(event: Json) -> Event:
-    with _expecting_leases():
-        kind, body = event["type"], event["object"]
-        if kind == "ERROR":
-            raise refusal(int(body["code"]), body)
-        lease = None if kind == "BOOKMARK" else read_lease(body)
-        return Event(int(body["metadata"]["resourceVersion"]), lease, deleted=kind == "DELETED")
-
-
-async def _events(response: aiohttp.ClientResponse) -> AsyncGenerator[Event, None]:
-    # aiohttp's own line reader fails on a long line, and one Lease can make a megabyte of it.
-    rest = b""
-    with contextlib.suppress(aiohttp.ClientError, OSError):  # A broken watch is simply resumed.
-        async with response:
-            while chunk := await response.content.readany():
-                *lines, rest = (rest + chunk).split(b"\n")
-                for line in filter(None, lines):
-                    yield _read_event(decode(line))

@@ -111,7 +111,8 @@ class Viewer(Loop):
                 view.roster.put(lease, at)
             else:  # Its label may have changed from this group's.
                 view.roster.remove(lease.name, lease.version, at.now)
-            view.event(lease, at)
+            if not deleted:  # Deletions overtake the renewals that are still inside kopf.
+                view.event(lease, at)
         self._changed.notify()
 
     def note_own_write(self, lease: Lease) -> None:

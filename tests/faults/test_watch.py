@@ -28,7 +28,7 @@ def test_every_watch_ends_in_an_error(fleet, code, fault):
 
     assert len(watches) <= 3 * (2 * LONG / INTERVAL + 1), "the watch is reopened without pause"
     for member in fleet if code != 410 else ():  # A 410 is routine.
-        wait_for_story(member, "watch the Leases", "kopf gave up|delivers no events")
+        wait_for_story(member, "watch the Leases", "500 Internal Server Error")
 
 
 def test_a_watch_is_not_mended_until_it_delivers(fleet, start):
