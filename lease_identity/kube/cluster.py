@@ -13,18 +13,18 @@ from yarl import URL
 
 from lease_identity.core.errors import SettingError
 from lease_identity.core.text import printable
-from lease_identity.kube.credentials import (
+from lease_identity.kube.errors import ApiError
+from lease_identity.kube.login.credentials import (
     Login,
     Sources,
     basic_authorization,
     bearer_authorization,
     read_source,
 )
-from lease_identity.kube.errors import ApiError
-from lease_identity.kube.exec_plugin import ExecPlugin
-from lease_identity.kube.kubeconfig import Kubeconfig, Section, load_kubeconfig
-from lease_identity.kube.oidc import OidcProvider
-from lease_identity.kube.proxy import PROXY_FORM, parse_proxy, proxy_from_environment
+from lease_identity.kube.login.exec_plugin import ExecPlugin
+from lease_identity.kube.login.kubeconfig import Kubeconfig, Section, load_kubeconfig
+from lease_identity.kube.login.oidc import OidcProvider
+from lease_identity.kube.login.proxy import PROXY_FORM, parse_proxy, proxy_from_environment
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 

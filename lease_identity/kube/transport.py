@@ -11,9 +11,9 @@ from kubernetes.aio.client.rest import RESTClientObject
 from yarl import URL
 
 from lease_identity.core.text import printable
-from lease_identity.kube.credentials import Credentials
 from lease_identity.kube.errors import ApiError
 from lease_identity.kube.failures import describe
+from lease_identity.kube.login.credentials import Credentials
 
 # Under the apiserver's 90 s, so that it never closes a socket as we reuse it.
 IDLE_SOCKET_LIFETIME = 60.0

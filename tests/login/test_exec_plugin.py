@@ -10,8 +10,8 @@ from datetime import UTC, datetime, timedelta
 import psutil
 import pytest
 
-from lease_identity.kube import exec_plugin, grants
 from lease_identity.kube.errors import ApiError
+from lease_identity.kube.login import exec_plugin, grants
 from tests.login.asking import Client, kubectl_user_info
 from tests.support.waiting import wait_for_value, wait_until
 

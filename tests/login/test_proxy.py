@@ -5,7 +5,7 @@ from yarl import URL
 
 from lease_identity.core.errors import SettingError
 from lease_identity.kube.errors import ApiError
-from lease_identity.kube.proxy import proxy_from_environment
+from lease_identity.kube.login.proxy import proxy_from_environment
 from tests.login.certificates import embedded
 from tests.login.servers import ConnectProxy, SocksProxy, server_context, serving
 from tests.support.ports import free_port

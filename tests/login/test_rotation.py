@@ -6,8 +6,8 @@ import tempfile
 
 import pytest
 
-from lease_identity.kube import credentials, tls
 from lease_identity.kube.errors import ApiError
+from lease_identity.kube.login import credentials, tls
 from tests.login.certificates import Authority
 from tests.support.waiting import wait_for_value
 

@@ -10,9 +10,9 @@ from pathlib import Path
 
 from lease_identity.core.text import printable
 from lease_identity.kube.errors import ApiError
-from lease_identity.kube.grants import Grant, GrantCache, Issuer
-from lease_identity.kube.kubeconfig import decode
-from lease_identity.kube.tls import make_context
+from lease_identity.kube.login.grants import Grant, GrantCache, Issuer
+from lease_identity.kube.login.kubeconfig import decode
+from lease_identity.kube.login.tls import make_context
 
 REREAD_INTERVAL = 1.0
 

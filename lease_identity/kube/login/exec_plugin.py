@@ -19,11 +19,11 @@ from pathlib import Path
 from typing import Any
 
 from lease_identity.core.text import printable
-from lease_identity.kube.credentials import bearer_authorization
 from lease_identity.kube.errors import ApiError
-from lease_identity.kube.grants import Grant
-from lease_identity.kube.kubeconfig import Section
-from lease_identity.kube.tls import make_context
+from lease_identity.kube.login.credentials import bearer_authorization
+from lease_identity.kube.login.grants import Grant
+from lease_identity.kube.login.kubeconfig import Section
+from lease_identity.kube.login.tls import make_context
 
 API_VERSIONS = ("client.authentication.k8s.io/v1", "client.authentication.k8s.io/v1beta1")
 TIME_LIMIT = 60.0

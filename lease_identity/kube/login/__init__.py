@@ -1,0 +1,1 @@
+"""Finding the cluster and the credentials, as kubectl does."""
