@@ -20,6 +20,7 @@ e2e: $(READY)
 	e2e/with-cluster $(BIN)/pytest -v e2e $(ARGS)
 
 bench: $(READY)
+	$(BIN)/python -m compileall -q lease_identity
 	$(BIN)/python -m benchmarks $(ARGS)
 
 IMAGE ?= lease-identity:dev

@@ -1,5 +1,6 @@
 """One `run` that syncs and then collects 1,000 and 10,000 Leases; and one with none."""
 
+import contextlib
 import time
 from dataclasses import astuple, dataclass
 from datetime import UTC, datetime
@@ -89,7 +90,8 @@ def _loaded(plane: ControlPlane, count: int) -> Sample:
     with rig.namespace(plane) as (api, launcher):
         rig.seed(api, count, age=rig.LONG_AGO)
         began = time.perf_counter()
-        table = launcher.run("status").stdout
+        with contextlib.redirect_stdout(None):  # The launcher echoes all that a command prints.
+            table = launcher.run("status").stdout
         status = time.perf_counter() - began
         assert table.count("expired") >= count
 

@@ -1,5 +1,6 @@
 """kopf's way to the API: our own connection, with its credentials, deadlines and server time."""
 
+import asyncio
 import re
 from collections.abc import AsyncIterator
 from http import HTTPStatus
@@ -16,6 +17,7 @@ from lease_identity.kube.leases import LeaseClient
 from lease_identity.loops.loop import sleep_until
 from lease_identity.loops.watcher import RECONNECT_INTERVALS
 
+_GATHER_SECONDS = 0.1
 _DELETION_OR_ERROR = re.compile(rb'{"type": ?"(?:DELETED|ERROR)"')
 
 
@@ -76,9 +78,15 @@ class _Stream:
 
     async def iter_chunked(self, _size: int) -> AsyncIterator[bytes]:
         async for lines in read_lines(self._content):
+            taken = False
             for line in lines:
-                if not (_DELETION_OR_ERROR.match(line) and self._take(line)):
+                if _DELETION_OR_ERROR.match(line) and self._take(line):
+                    taken = True
+                else:
                     yield line + b"\n"
+            # Renewals cost far less in batches. Deletions cannot wait: collectors are racing.
+            if lines and not taken:
+                await asyncio.sleep(min(_GATHER_SECONDS, self._bridge.scope.renew_interval / 50))
 
     def _take(self, line: bytes) -> bool:
         try:

@@ -27,6 +27,9 @@ class KopfWatcher(Watcher):
         self.connect = connect
 
     async def follow(self) -> None:
+        # There is nothing to watch from before a LIST, and loading kopf would slow the first write.
+        while not self._viewer.listed_version:
+            await self._viewer.listed.wait()
         stop = latch()
         bridge = Bridge(self, asyncio.get_running_loop(), stop)
         ended = run_in_thread("kopf", lambda: _operate(bridge))
@@ -50,19 +53,27 @@ class Bridge:
         self.stop = stop
         self._watcher = watcher
         self._main_loop = main_loop
+        self._batch: list[tuple[Lease, bool]] = []
 
     async def start_version(self) -> int:
         asked = asyncio.run_coroutine_threadsafe(self._watcher.start_version(), self._main_loop)
         return await asyncio.wrap_future(asked)
 
     def deliver(self, lease: Lease, deleted: bool) -> None:
-        self._call(self._watcher.deliver, lease, deleted)
+        # Waking the main thread costs more than an event does, so it is woken once for a batch.
+        if not self._batch:
+            asyncio.get_running_loop().call_soon(self._flush)
+        self._batch.append((lease, deleted))
 
     def watching(self) -> None:
         self._call(self._watcher.opened)
 
     def failed(self, error: ApiError) -> None:
         self._call(self._watcher.trouble.failed, error)
+
+    def _flush(self) -> None:
+        batch, self._batch = self._batch, []
+        self._call(lambda: [self._watcher.deliver(*event) for event in batch])
 
     def _call(self, function: Callable[..., object], *arguments: Any) -> None:
         if not self.stop.done():
@@ -71,7 +82,7 @@ class Bridge:
 
 
 async def _operate(bridge: Bridge) -> None:
-    # Imported in the thread, so that the first Lease does not wait for kopf to load.
+    # Imported in the thread, so that no renewal waits for kopf to load.
     from lease_identity.app.operator import operate
 
     await operate(bridge)

@@ -72,7 +72,7 @@ def _settings(bridge: Bridge) -> kopf.OperatorSettings:
     settings.networking.error_backoffs = itertools.repeat(pause)
     settings.watching.label_selectors[_LEASES] = bridge.scope.selector
     settings.watching.server_timeout = WATCH_SECONDS
-    settings.queueing.idle_timeout = 0.1  # Each Lease has a task for this long after an event.
+    settings.queueing.idle_timeout = 0.01  # Each Lease has a task for this long after an event.
     settings.queueing.exit_timeout = 0.1
     # kopf removes its finalizer wherever it finds it, and the default is other operators' too.
     settings.persistence.finalizer = "lease-identity/never-set"
