@@ -73,7 +73,11 @@ class Bridge:
 
     def _flush(self) -> None:
         batch, self._batch = self._batch, []
-        self._call(lambda: [self._watcher.deliver(*event) for event in batch])
+        self._call(self._deliver_all, batch)
+
+    def _deliver_all(self, batch: list[tuple[Lease, bool]]) -> None:
+        for lease, deleted in batch:
+            self._watcher.deliver(lease, deleted)
 
     def _call(self, function: Callable[..., object], *arguments: Any) -> None:
         if not self.stop.done():

@@ -13,6 +13,7 @@ from lease_identity.core.listen import Address
 from lease_identity.loops.parts import Parts
 from lease_identity.serve.grpc_server import Context, OpenWatches, grpc_server
 from lease_identity.serve.health import why_not_live, why_not_ready
+from lease_identity.serve.listening import cannot_listen
 
 _SERVICES = {"liveness": why_not_live, "readiness": why_not_ready, "": why_not_ready}
 _LONGEST_POLL = 0.5
@@ -31,8 +32,6 @@ async def serve_grpc_health(address: Address, parts: Parts) -> AsyncIterator[str
             trial.close()
             port = server.add_insecure_port(str(Address(address.host or "::", address.port)))
         except (OSError, UnicodeError, RuntimeError) as error:
-            from lease_identity.serve.http import cannot_listen  # 3 MB that `hold` may not need.
-
             raise SettingError("grpc_listen", cannot_listen(address, error)) from None
         await server.start()
         yield f"grpc://{Address(address.host, port)}"

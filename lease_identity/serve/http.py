@@ -1,8 +1,6 @@
 """`/metrics`, `/livez` and `/readyz`."""
 
 import contextlib
-import errno
-import os
 from collections.abc import AsyncIterator
 
 from aiohttp import web
@@ -11,6 +9,7 @@ from lease_identity.core.errors import SettingError
 from lease_identity.core.listen import Address
 from lease_identity.loops.parts import Parts
 from lease_identity.serve.health import why_not_live, why_not_ready
+from lease_identity.serve.listening import cannot_listen
 from lease_identity.serve.metrics import Metrics
 
 _METRICS_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -44,14 +43,6 @@ async def serve_http(address: Address, parts: Parts, expected: int | None) -> As
         yield f"http://{Address(address.host, runner.addresses[0][1])}"
     finally:
         await runner.cleanup()
-
-
-def cannot_listen(address: Address, error: Exception) -> str:
-    code = getattr(error, "errno", None) or 0
-    if code == errno.EADDRINUSE:
-        return f"{address} is already in use; choose another port, or 'off'"
-    cause = os.strerror(code) if code > 0 else "the host is unknown"
-    return f"cannot listen on {address} ({cause}); choose another address, or 'off'"
 
 
 def _verdict(reasons: list[str]) -> web.Response:

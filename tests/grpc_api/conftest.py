@@ -7,7 +7,7 @@ import grpc
 import pytest
 
 from tests.grpc_api.calls import Client
-from tests.grpc_api.grpcurl import find_grpcurl
+from tests.support.conda_forge import find_program
 
 _OPTIONS = {
     "grpc.enable_http_proxy": 0,
@@ -40,7 +40,7 @@ def client(connect, socket_path) -> Client:
 @pytest.fixture(scope="session")
 def grpcurl():
     """Runs a call that must succeed, and returns what it printed."""
-    program = find_grpcurl()
+    program = find_program("grpcurl")
 
     def run(*arguments: object) -> str:
         command = [program, "-plaintext", *arguments]
