@@ -1,4 +1,4 @@
-"""Past the limit of Leases in a group. Its real size takes minutes to fill: see the benchmarks."""
+"""Past the limit of Leases in a group. Its real size takes minutes to fill: `make bench ARGS=limit`."""
 
 import sys
 
