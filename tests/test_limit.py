@@ -1,4 +1,4 @@
-"""Past the limit of Leases in a group. Its real size takes minutes to fill: `make bench ARGS=limit`."""
+"""Past the limit of Leases in a group. `make bench ARGS=limit` has it at its real size."""
 
 import sys
 
