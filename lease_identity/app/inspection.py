@@ -1,17 +1,18 @@
 """What `status` shows: a group read once or followed, and why it is empty where it is."""
 
 from collections.abc import AsyncGenerator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from http import HTTPStatus
 
 from lease_identity.app.members import list_once
 from lease_identity.app.supervisor import supervised
 from lease_identity.app.wiring import wire_reader
+from lease_identity.core.durations import format_duration
 from lease_identity.core.member import Member
 from lease_identity.core.scope import Scope
 from lease_identity.core.settings import DEFAULT_GROUP, DEFAULT_NAMESPACE
 from lease_identity.core.text import printable
-from lease_identity.core.view import Doubt, View
+from lease_identity.core.view import SILENCE_INTERVALS, Doubt, View
 from lease_identity.kube.api import Api
 from lease_identity.kube.clock import Clock, monotonic
 from lease_identity.kube.cluster import Cluster
@@ -19,6 +20,8 @@ from lease_identity.kube.errors import ApiError
 from lease_identity.kube.leases import LeaseClient
 from lease_identity.loops.loop import sleep_until
 from lease_identity.loops.narrator import NO_APISERVER_LEASES
+from lease_identity.loops.viewer import Viewer
+from lease_identity.loops.watcher import Watcher
 
 _DEADLINE = 5.0  # With the start-up, a silent API is reported within 10 s.
 _HINT_DEADLINE = 1.0
@@ -31,6 +34,7 @@ class Reading:
     members: list[Member]
     doubt: str | None = None
     why_empty: str | None = None
+    why_late: str | None = field(default=None, compare=False)  # It is no change of the members.
 
 
 async def read_once(cluster: Cluster, scope: Scope) -> Reading:
@@ -50,10 +54,11 @@ async def follow(
     yield first
     why_empty = first.why_empty
     parts = wire_reader(cluster, scope)
-    viewer = parts.viewer
+    viewer, watcher = parts.viewer, parts.watcher
     assert viewer is not None
+    assert watcher is not None
     view = viewer.main_view
-    changes = viewer.changes(view)
+    changes = viewer.changes(view, also=lambda: _why_late(viewer, watcher))
     async with supervised(parts.loops) as supervisor:
         await supervisor.guard(viewer.listed.wait(monotonic() + _DEADLINE))
         while True:
@@ -64,10 +69,19 @@ async def follow(
                 yield Reading([], doubt=f"cannot list the Leases: {error}" if known else doubt)
             elif view.roster.sightings:
                 why_empty = None
-                yield Reading(_members_now(view))
+                yield Reading(_members_now(view), why_late=_why_late(viewer, watcher))
             else:
                 why_empty = why_empty or await _why_empty(cluster, scope)
-                yield Reading([], why_empty=why_empty)
+                yield Reading([], why_empty=why_empty, why_late=_why_late(viewer, watcher))
+
+
+def _why_late(viewer: Viewer, watcher: Watcher) -> str | None:
+    """Where only the watch is forbidden, LISTs keep the view true. Other faults pass."""
+    error = watcher.trouble.error
+    if error is None or error.status != HTTPStatus.FORBIDDEN or viewer.trouble.error:
+        return None
+    lag = format_duration(SILENCE_INTERVALS * viewer.scope.renew_interval)
+    return f"changes show up to {lag} late, as the Leases cannot be watched: {error}"
 
 
 def _members_now(view: View) -> list[Member]:

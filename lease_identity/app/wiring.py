@@ -41,7 +41,8 @@ def wire_reader(cluster: Cluster, scope: Scope, *, narrate: bool = False) -> Par
     """A view and its watch."""
     parts = Parts(scope.renew_interval)
     viewer = parts.viewer = Viewer(scope, _client(cluster, parts, scope.namespace))
-    parts.loops += [viewer, PlainWatcher(viewer, _client(cluster, parts, scope.namespace))]
+    parts.watcher = PlainWatcher(viewer, _client(cluster, parts, scope.namespace))
+    parts.loops += [viewer, parts.watcher]
     if narrate:
         parts.loops += [Narrator(viewer, group) for group in scope.groups]
     return parts
@@ -64,10 +65,10 @@ def wire_operator(
 
     viewer = Viewer(scope, _client(cluster, parts, namespace), heartbeat.renewals, claim.holder)
     parts.viewer, heartbeat.on_write = viewer, viewer.note_own_write
-    parts.loops += [
-        viewer,
-        KopfWatcher(viewer, cluster.server, lambda: _client(cluster, parts, namespace, sockets=4)),
-    ]
+    parts.watcher = KopfWatcher(
+        viewer, cluster.server, lambda: _client(cluster, parts, namespace, sockets=4)
+    )
+    parts.loops += [viewer, parts.watcher]
 
     rule = CollectionRule(claim.name, settings.lease_duration, heartbeat.renewals)
     slots = asyncio.Semaphore(gc.concurrency)

@@ -26,6 +26,8 @@ class Printer:
 
     def show(self, reading: Reading) -> None:
         last, self._last = self._last, reading
+        if reading.why_late and not (last and last.why_late):
+            warn(reading.why_late)
         if reading == last:
             return
         tabular = self._output in ("table", "wide")

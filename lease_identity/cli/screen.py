@@ -37,20 +37,23 @@ class Screen:
         self._console.print(Text.from_ansi(line), soft_wrap=True)
 
     def show(self, reading: Reading) -> None:
+        head = [_unwrapped(self._title)]
+        if reading.why_late:
+            head.append(_unwrapped(encodable(reading.why_late)))
         if reading.doubt:
             body = Text(encodable(not_current(reading.doubt)))
         elif reading.why_empty:
             body = Text(f"{reading.why_empty}\n{summary([], self._expected)}")
         else:
-            body = _unwrapped("\n".join(self._lines(reading)))
+            body = _unwrapped("\n".join(self._lines(reading, above=len(head))))
         self._live.start()  # Not before there is something to show: a login may be prompting.
-        self._live.update(Group(_unwrapped(self._title), body), refresh=True)
+        self._live.update(Group(*head, body), refresh=True)
 
-    def _lines(self, reading: Reading) -> list[str]:
+    def _lines(self, reading: Reading, above: int) -> list[str]:
         width, height = self._console.size
         members = by_hostname(reading.members)
         footer = [summary(members, self._expected)]
-        room = height - 3  # The title, the header and the summary.
+        room = height - above - 2  # The header and the summary.
         if len(members) > room:
             members.sort(key=lambda member: member.state is State.LIVE)
             shown = max(0, room - 1)

@@ -8,6 +8,7 @@ from lease_identity.loops.heartbeat import Heartbeat
 from lease_identity.loops.loop import Loop
 from lease_identity.loops.prober import Prober
 from lease_identity.loops.viewer import Viewer
+from lease_identity.loops.watcher import Watcher
 
 
 @dataclass
@@ -18,4 +19,5 @@ class Parts:
     heartbeat: Heartbeat | None = None
     prober: Prober | None = None
     viewer: Viewer | None = None
+    watcher: Watcher | None = None
     collectors: dict[str, Collector] = field(default_factory=dict)  # By group.

@@ -2,7 +2,7 @@
 
 import asyncio
 import math
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 
 from lease_identity.core.lease import Lease
 from lease_identity.core.renewals import Renewals
@@ -125,12 +125,14 @@ class Viewer(Loop):
             view.roster.remove(lease.name, lease.version, monotonic())
         self._changed.notify()
 
-    async def changes(self, view: View) -> AsyncIterator[None]:
-        """Yield at once, and then whenever the view's members or its doubt may have changed."""
+    async def changes(
+        self, view: View, also: Callable[[], object] = lambda: None
+    ) -> AsyncIterator[None]:
+        """Yield at once, and then whenever the members, the doubt or `also()` may have changed."""
         seen = None
         while True:
             now = monotonic()
-            if (latest := (view.revision(), view.doubt(now))) == seen:
+            if (latest := (view.revision(), view.doubt(now), also())) == seen:
                 # Doubt also comes of time passing with no news.
                 await self._changed.wait(now + self._interval / 4)
                 continue

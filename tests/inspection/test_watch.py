@@ -94,6 +94,26 @@ def test_while_it_cannot_read_it_says_why_and_shows_no_member(api, start, tmp_pa
     assert {json.loads(line)["counts"]["live"] for line in lines} == {1}
 
 
+def test_without_the_right_to_watch_it_says_so_once_and_goes_on_by_lists(api, start, tmp_path):
+    add_member(api, "a", "node-1")
+    account = api.create_account(["list"])
+    flags = {"kubeconfig": account.kubeconfig, "watch": True, "renew_interval": "2s"}
+    script = start("status", output="json", **flags)
+    why = "changes show up to 3s late, as the Leases cannot be watched: the verb 'watch'"
+
+    with on_terminal(tmp_path, "status", namespace=api.namespace, **flags) as tty:
+        assert "1 live" in tty.wait_for_frame(why)
+        wait_until(lambda: why in script.log)
+        add_member(api, "b", "node-2")
+        lines = wait_for_lines(script, 2)
+        assert script.log.count("\n") == 1
+
+        api.set_verbs(account, READ_VERBS)
+        wait_until(lambda: tty.frame, satisfies=lambda frame: why not in frame)
+
+    assert [json.loads(line)["counts"]["live"] for line in lines] == [1, 2]
+
+
 def test_a_tall_table_fits_the_terminal_with_the_trouble_on_top(api, control_plane, tmp_path):
     for number in range(20):
         add_member(api, f"member-{number}", "[bold]東京")
