@@ -13,7 +13,7 @@ ROUNDS = 3
 
 
 def measure(plane: ControlPlane) -> list[Row]:
-    rounds = [(_upstream(plane), _bare(plane), _ours(plane, 1)[0]) for _ in range(ROUNDS)]
+    rounds = [(_upstream(plane), bare_rate(plane), _ours(plane, 1)[0]) for _ in range(ROUNDS)]
     upstream, bare, ours = (median(rates) for rates in zip(*rounds, strict=True))
     to_upstream = median(our / their for their, _, our in rounds)
     to_bare = median(our / limit for _, limit, our in rounds)
@@ -46,9 +46,9 @@ def _upstream(plane: ControlPlane) -> float:
     return _rate(rig.audited(api, "delete")[earlier:])
 
 
-def _bare(plane: ControlPlane) -> float:
+def bare_rate(plane: ControlPlane, count: int = LEASES) -> float:
     with rig.namespace(plane) as (api, _):
-        leases = [lease["metadata"] for lease in rig.seed(api, LEASES, age=rig.LONG_AGO)]
+        leases = [lease["metadata"] for lease in rig.seed(api, count, age=rig.LONG_AGO)]
         requests = (
             (
                 "DELETE",
@@ -58,7 +58,7 @@ def _bare(plane: ControlPlane) -> float:
             for lease in leases
         )
         rig.send_all(plane, requests)
-        return _rate(rig.audited(api, "delete"))
+        return _rate(rig.audited(api, "delete"), count)
 
 
 def _ours(plane: ControlPlane, collectors: int) -> tuple[float, float]:
@@ -83,7 +83,7 @@ def wait_for_at_most(api: AdminApi, count: int, after: float = 0, timeout: float
     time.sleep(0.2)  # The audit log follows the replies.
 
 
-def _rate(deletions: list[rig.AuditEvent]) -> float:
+def _rate(deletions: list[rig.AuditEvent], count: int = LEASES) -> float:
     deleted = [each for each in deletions if each.status == 200]
-    assert len(deleted) == LEASES, f"{len(deleted)} deletions"
-    return (LEASES - 1) / rig.span_seconds(deleted)
+    assert len(deleted) == count, f"{len(deleted)} deletions"
+    return (count - 1) / rig.span_seconds(deleted)
