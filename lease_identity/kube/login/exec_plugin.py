@@ -89,7 +89,7 @@ class ExecPlugin:
             raise ApiError(printable(f"cannot be run ({failure.strerror}); {hint}", 300)) from None
 
         def kill() -> None:
-            if process.poll() is None and not at_terminal and hasattr(os, "killpg"):
+            if process.poll() is None and not at_terminal:
                 with suppress(OSError):
                     os.killpg(process.pid, signal.SIGKILL)
             process.kill()

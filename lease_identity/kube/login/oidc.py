@@ -151,7 +151,6 @@ def _rewrite(file: Path, old: dict[str, str], new: dict[str, str]) -> dict[str, 
         draft.write_bytes(text.encode())
         before = file.stat()
         draft.chmod(before.st_mode)
-        if hasattr(os, "chown"):  # Under sudo, the file must stay its owner's.
-            os.chown(draft, before.st_uid, before.st_gid)
+        os.chown(draft, before.st_uid, before.st_gid)  # Under sudo, it must stay its owner's.
         draft.replace(file)
     return written
