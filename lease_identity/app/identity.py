@@ -70,7 +70,7 @@ class Identity:
         self._probe = probe_settings(
             probe,
             renew_interval=self._settings.renew_interval,
-            timeout=None if probe_timeout is None else to_seconds("probe_timeout", probe_timeout),
+            timeout=probe_timeout,
             ca=os.fspath(probe_ca) if probe_ca else None,
             cert=os.fspath(probe_cert) if probe_cert else None,
             key=os.fspath(probe_key) if probe_key else None,

@@ -12,7 +12,7 @@ from lease_identity.core.member import Member
 from lease_identity.core.scope import Scope
 from lease_identity.core.settings import DEFAULT_GROUP, DEFAULT_NAMESPACE
 from lease_identity.core.text import printable
-from lease_identity.core.view import SILENCE_INTERVALS, Doubt, View
+from lease_identity.core.view import SILENCE_INTERVALS, View
 from lease_identity.kube.api import Api
 from lease_identity.kube.clock import Clock, monotonic
 from lease_identity.kube.cluster import Cluster
@@ -63,10 +63,9 @@ async def follow(
         await supervisor.guard(viewer.listed.wait(monotonic() + _DEADLINE))
         while True:
             await supervisor.guard(sleep_until(monotonic() + tick) if tick else anext(changes))
-            doubt, error = view.doubt(monotonic()), viewer.trouble.error
-            if doubt is not None:
-                known = error is not None and doubt in (Doubt.SILENT, Doubt.UNLISTED)
-                yield Reading([], doubt=f"cannot list the Leases: {error}" if known else doubt)
+            if (doubt := view.doubt(monotonic())) is not None:
+                error = viewer.cause_of(doubt)
+                yield Reading([], doubt=f"cannot list the Leases: {error}" if error else doubt)
             elif view.roster.sightings:
                 why_empty = None
                 yield Reading(_members_now(view), why_late=_why_late(viewer, watcher))

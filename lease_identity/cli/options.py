@@ -137,11 +137,10 @@ def holder_from(flags: Flags) -> tuple[HolderSettings, ProbeSettings | None]:
         stable_id=flags["stable_id"],
         release=flags["release"],
     )
-    timeout = flags["probe_timeout"]
     return settings, probe_settings(
         flags["probe"],
         renew_interval=settings.renew_interval,
-        timeout=None if timeout is None else to_seconds("probe_timeout", timeout),
+        timeout=flags["probe_timeout"],
         ca=flags["probe_ca"],
         cert=flags["probe_cert"],
         key=flags["probe_key"],

@@ -89,7 +89,7 @@ async def _watch(cluster: "Cluster", scope: Scope, output: str, expected: int | 
         if output in ("table", "wide") and is_terminal():
             from lease_identity.cli.screen import TICK_SECONDS, Screen
 
-            title = f"Group {scope.groups[0]} in {scope.namespace} (Ctrl-C to quit)"
+            title = f"Group {scope.main_group} in {scope.namespace} (Ctrl-C to quit)"
             screen = stack.enter_context(Screen(expected, wide=output == "wide", title=title))
             show, tick = screen.show, TICK_SECONDS
         async with contextlib.aclosing(follow(cluster, scope, tick)) as readings:

@@ -6,6 +6,8 @@ from urllib.parse import SplitResult, urlsplit
 
 from lease_identity.core.durations import format_duration
 from lease_identity.core.errors import SettingError
+from lease_identity.core.listen import Address
+from lease_identity.core.settings import Duration, to_seconds
 
 _SCHEMES = ("http", "https", "tcp", "grpc", "grpcs")
 _DEFAULT_PORTS = {"http": 80, "https": 443}
@@ -27,7 +29,7 @@ class ProbeSettings:
 
     @property
     def address(self) -> str:
-        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+        return str(Address(self.host, self.port))
 
     def __str__(self) -> str:
         """The URL without its query, which may hold a secret."""
@@ -38,13 +40,14 @@ def probe_settings(
     url: str | None,
     *,
     renew_interval: float,
-    timeout: float | None = None,
+    timeout: Duration | None = None,
     ca: str | None = None,
     cert: str | None = None,
     key: str | None = None,
     insecure: bool = False,
 ) -> ProbeSettings | None:
     """Check the probe's settings against each other; None where there is no probe."""
+    seconds = None if timeout is None else to_seconds("probe_timeout", timeout)
     tls = {"probe_ca": ca, "probe_cert": cert, "probe_key": key, "probe_insecure": insecure}
     tls_given = [setting for setting, value in tls.items() if value]
     if url is None:
@@ -60,9 +63,9 @@ def probe_settings(
         raise SettingError("probe_key", "there is no certificate for this key; give that too")
     if ca and insecure:
         raise SettingError("probe_insecure", "the CA would be ignored; give one or the other")
-    if timeout is None:
-        timeout = min(_KUBELET_TIMEOUT, renew_interval)
-    if not 0 < timeout <= renew_interval:
+    if seconds is None:
+        seconds = min(_KUBELET_TIMEOUT, renew_interval)
+    if not 0 < seconds <= renew_interval:
         raise SettingError(
             "probe_timeout",
             f"use more than 0 and at most the renew interval, {format_duration(renew_interval)}",
@@ -72,7 +75,7 @@ def probe_settings(
         host=host,
         port=port,
         path=f"{parts.path}?{parts.query}" if parts.query else parts.path,
-        timeout=timeout,
+        timeout=seconds,
         ca=ca,
         cert=cert,
         key=key,

@@ -28,6 +28,11 @@ class Scope:
     apiservers: bool = False
 
     @property
+    def main_group(self) -> str:
+        """The only group, or the watched one: the one that `--expected` is about."""
+        return self.groups[-1]
+
+    @property
     def description(self) -> str:
         if self.apiservers:
             return f"{naming.APISERVER_LABEL}={_APISERVER} or {naming.GROUP_LABEL}={_APISERVER}"
@@ -51,7 +56,7 @@ def make_scope(
     selector: str | None = None,
     apiservers: bool = False,
 ) -> Scope:
-    """Check what to read. The last of the groups is the one that `--expected` is about."""
+    """Check what to read."""
     check_interval(renew_interval)
     if apiservers:
         return _apiserver_scope(namespace, group, selector, renew_interval)

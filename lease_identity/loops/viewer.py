@@ -8,7 +8,7 @@ from lease_identity.core.lease import Lease
 from lease_identity.core.renewals import Renewals
 from lease_identity.core.roster import Roster
 from lease_identity.core.scope import Scope
-from lease_identity.core.view import CURRENT_INTERVALS, View
+from lease_identity.core.view import CURRENT_INTERVALS, Doubt, View
 from lease_identity.kube.clock import monotonic
 from lease_identity.kube.errors import ApiError
 from lease_identity.kube.leases import LeaseClient
@@ -53,8 +53,11 @@ class Viewer(Loop):
 
     @property
     def main_view(self) -> View:
-        """The view of the only group, or of the watched one."""
-        return self.views[self.scope.groups[-1]]
+        return self.views[self.scope.main_group]
+
+    def cause_of(self, doubt: Doubt) -> ApiError | None:
+        """The failure of the LISTs, where that is what the doubt comes of."""
+        return self.trouble.error if doubt in (Doubt.UNLISTED, Doubt.SILENT) else None
 
     async def run(self) -> None:
         while True:

@@ -2,7 +2,6 @@
 
 from lease_identity.core.durations import format_age
 from lease_identity.core.renewals import HolderState
-from lease_identity.core.view import Doubt
 from lease_identity.kube.clock import monotonic
 from lease_identity.loops.heartbeat import Heartbeat
 from lease_identity.loops.parts import Parts
@@ -29,7 +28,7 @@ def why_not_ready(parts: Parts) -> list[str]:
     if (viewer := parts.viewer) is not None:
         for group, view in viewer.views.items():
             if (doubt := view.doubt(now)) is not None:
-                error = viewer.trouble.error if doubt in (Doubt.UNLISTED, Doubt.SILENT) else None
+                error = viewer.cause_of(doubt)
                 cause = f" ({error})" if error else ""
                 reasons.append(f"the view of group {group} is not current: {doubt}{cause}")
     return reasons

@@ -24,7 +24,7 @@ async def serve_members(path: str, parts: Parts) -> AsyncIterator[str]:
     mirrors = {group: Mirror(viewer, group, parts.clock) for group in viewer.scope.groups}
     parts.loops += mirrors.values()
     async with grpc_server("lease_identity.v1.Members", _MOST_CALLS) as server:
-        add_MembersServicer_to_server(Members(mirrors, viewer.scope.groups[-1]), server)
+        add_MembersServicer_to_server(Members(mirrors, viewer.scope.main_group), server)
         with socket_file(Path(path), lambda at: server.add_insecure_port(_url(at))):
             await server.start()
             yield f"unix:{path}"

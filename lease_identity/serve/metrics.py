@@ -79,7 +79,7 @@ class Metrics(Collector):
         parts = self._parts
         yield "build_info", {"version": self._version}, 1
         if parts.viewer is not None:
-            labels = _labels(parts.viewer.scope.namespace, parts.viewer.scope.groups[-1])
+            labels = _labels(parts.viewer.scope.namespace, parts.viewer.scope.main_group)
             if self._expected is not None:
                 yield "expected_members", labels, self._expected
             yield from self._view_samples(parts.viewer)
