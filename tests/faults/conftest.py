@@ -3,22 +3,23 @@
 import pytest
 
 from tests.faults.fleet import Fleet
-from tests.faults.pki import Authority
 from tests.faults.proxy import Proxy
+from tests.support.certificates import Authority
 from tests.support.plane import audited_plane
 
 _ETCD_QUOTA = 32 * 2**20  # Small enough to fill in a moment.
 
 
 @pytest.fixture(scope="session")
-def authority(tmp_path_factory) -> Authority:
-    return Authority(tmp_path_factory.mktemp("authority"))
+def authority() -> Authority:
+    return Authority("authority")
 
 
 @pytest.fixture(scope="session")
-def control_plane(authority):
+def control_plane(authority, tmp_path_factory):
+    ca_file = authority.save(tmp_path_factory.mktemp("authority") / "ca.crt")
     with audited_plane(
-        apiserver_flags=[f"--client-ca-file={authority.file}"],
+        apiserver_flags=[f"--client-ca-file={ca_file}"],
         etcd_flags=[f"--quota-backend-bytes={_ETCD_QUOTA}"],
     ) as plane:
         yield plane

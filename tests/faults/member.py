@@ -3,8 +3,8 @@
 import json
 from pathlib import Path
 
-from tests.faults.pki import Pair
 from tests.support.api import RUN_VERBS, AdminApi
+from tests.support.certificates import Pair
 from tests.support.instance import Instance
 
 # At one second, a machine that is busy with other tests still keeps every deadline.

@@ -19,7 +19,7 @@ from aiohttp import web
 from yarl import URL
 
 from lease_identity.local import ControlPlane
-from tests.faults.pki import Authority
+from tests.support.certificates import Authority
 from tests.support.ports import free_port
 
 _VERBS = {"POST": "create", "PUT": "update", "DELETE": "delete"}
@@ -105,12 +105,12 @@ class Proxy:
     def __init__(self, plane: ControlPlane, authority: Authority, folder: Path) -> None:
         self._port = free_port()
         self.url = f"https://127.0.0.1:{self._port}"
-        self.ca_file = authority.file
+        self.ca_file = authority.save(folder / "proxy-ca.crt")
         self.target = plane.url
         self.watches: dict[Exchange, tuple[aiohttp.ClientResponse, web.StreamResponse]] = {}
         self._trust = ssl.create_default_context(cafile=plane.ca_file)
         self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        (folder / "proxy.pem").write_text("".join(authority.issue("proxy")))
+        (folder / "proxy.pem").write_text("".join(authority.issue("127.0.0.1")))
         self._tls.load_cert_chain(folder / "proxy.pem")
         self._rules: list[_Rule] = []
         self._silenced: weakref.WeakSet[asyncio.BaseTransport] = weakref.WeakSet()

@@ -77,7 +77,7 @@ def test_a_client_certificate_is_replaced_on_disk(fleet, authority):
     def replace(seconds: float) -> None:
         for member in fleet:
             lifetime = timedelta(seconds=seconds)
-            member.use_certificate(authority.issue(member.account.user, lifetime))
+            member.use_certificate(authority.issue(member.account.user, lifetime=lifetime))
 
     replace(3600)
     fleet.start()

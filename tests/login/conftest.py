@@ -8,8 +8,8 @@ import yaml
 from lease_identity.kube import cluster as cluster_module
 from lease_identity.kube.cluster import load_cluster
 from tests.login.asking import Client, kubectl_user_info
-from tests.login.certificates import Authority, embedded
 from tests.support.api import kubeconfig_token
+from tests.support.certificates import Authority, embedded
 from tests.support.plane import audited_plane
 
 USERS = ("alice", "bob")
@@ -22,8 +22,7 @@ def authority():
 
 @pytest.fixture(scope="session")
 def control_plane(authority, tmp_path_factory):
-    file = tmp_path_factory.mktemp("clients") / "ca.crt"
-    file.write_text(authority.pem)
+    file = authority.save(tmp_path_factory.mktemp("clients") / "ca.crt")
     users = dict.fromkeys(USERS, ("system:masters",))
     with audited_plane(users=users, apiserver_flags=[f"--client-ca-file={file}"]) as plane:
         yield plane

@@ -12,7 +12,7 @@ import yaml
 from lease_identity.core.errors import SettingError
 from lease_identity.kube.cluster import load_cluster
 from tests.login.asking import kubectl_user_info, user_info
-from tests.login.certificates import embedded
+from tests.support.certificates import embedded
 
 SECRET = "hunter2-secret"
 NO_CA = {"certificate-authority-data": None}

@@ -5,9 +5,9 @@ import base64
 import pytest
 
 from lease_identity.kube.errors import ApiError
-from tests.login.certificates import embedded
 from tests.login.servers import OidcIssuer, server_context, serving
 from tests.support.api import kubeconfig_token
+from tests.support.certificates import embedded
 
 USER = "system:serviceaccount:default:oidc"
 

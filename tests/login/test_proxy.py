@@ -6,8 +6,8 @@ from yarl import URL
 from lease_identity.core.errors import SettingError
 from lease_identity.kube.errors import ApiError
 from lease_identity.kube.login.proxy import proxy_from_environment
-from tests.login.certificates import embedded
 from tests.login.servers import ConnectProxy, SocksProxy, server_context, serving
+from tests.support.certificates import embedded
 from tests.support.ports import free_port
 
 # A name that never resolves, so only the proxy can lead there.

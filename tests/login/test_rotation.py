@@ -8,7 +8,7 @@ import pytest
 
 from lease_identity.kube.errors import ApiError
 from lease_identity.kube.login import credentials, tls
-from tests.login.certificates import Authority
+from tests.support.certificates import Authority
 from tests.support.waiting import wait_for_value
 
 PAIR = {"client-certificate": "crt", "client-key": "key"}

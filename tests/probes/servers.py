@@ -12,7 +12,7 @@ from typing import NamedTuple
 import grpc
 from grpc_health.v1 import health, health_pb2_grpc
 
-from tests.login.certificates import Authority
+from tests.support.certificates import Authority
 
 
 class Tls(NamedTuple):
@@ -26,8 +26,7 @@ class Tls(NamedTuple):
 class Pki:
     def __init__(self, folder: Path, name: str) -> None:
         self._authority = Authority(name)
-        self.ca = folder / f"{name}.ca"
-        self.ca.write_text(self._authority.pem)
+        self.ca = self._authority.save(folder / f"{name}.ca")
 
     def issue(self, name: str, password: bytes = b"") -> tuple[Path, Path]:
         paths = self.ca.with_suffix(f".{name}.crt"), self.ca.with_suffix(f".{name}.key")
