@@ -6,7 +6,7 @@ import uuid
 from lease_identity.core.claim import make_claim
 from lease_identity.core.collection import CollectionRule
 from lease_identity.core.probe_settings import ProbeSettings
-from lease_identity.core.renewals import request_deadline
+from lease_identity.core.renewals import longest_login_pause, request_deadline
 from lease_identity.core.scope import Scope
 from lease_identity.core.settings import CollectorSettings, HolderSettings
 from lease_identity.kube.api import Api
@@ -26,6 +26,8 @@ _SHORTEST_DEADLINE = 1.0  # A page of Leases takes its time, however short the i
 def wire_holder(cluster: Cluster, settings: HolderSettings, probe: ProbeSettings | None) -> Parts:
     """A heartbeat, and the probe that it follows."""
     parts = Parts(settings.renew_interval)
+    # A holder that is back much later than the others is miscounted, and may be collected.
+    cluster.login.limit_pauses(longest_login_pause(parts.interval))
     if probe is not None:
         from lease_identity.probes.check import make_check
 

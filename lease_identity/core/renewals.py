@@ -9,6 +9,7 @@ from lease_identity.core.state import ON_TIME_INTERVALS
 _JITTER = 0.04
 _DEADLINE = 0.75  # Of an interval: a request that is lost leaves time for a retry that is on time.
 _FIRST_RETRY = 0.1
+_LOGIN_PAUSE = 0.5  # Of an interval: with a retry's delay, less than the others wait for us.
 
 
 class HolderState(enum.StrEnum):
@@ -61,6 +62,11 @@ class Renewals:
 
 def request_deadline(interval: float) -> float:
     return _DEADLINE * interval
+
+
+def longest_login_pause(interval: float) -> float:
+    """How long credentials that have been mended may go unnoticed."""
+    return _LOGIN_PAUSE * interval
 
 
 def next_beat(origin: float, sent: float, interval: float, chance: float) -> float:

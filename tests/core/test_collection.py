@@ -3,8 +3,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lease_identity.core.collection import CollectionRule
-from lease_identity.core.renewals import Renewals, next_beat, request_deadline, retry_delay
+from lease_identity.core.renewals import (
+    Renewals,
+    longest_login_pause,
+    next_beat,
+    request_deadline,
+    retry_delay,
+)
 from lease_identity.core.state import sight
+from lease_identity.core.view import SETTLE_INTERVALS
 from tests.support.values import EPOCH, at, lease, seeded
 
 EXPIRED = {"renewed": -7200}
@@ -72,6 +79,13 @@ def test_no_retry_waits_longer_than_an_interval(failures, retry_after, chance):
     assert (
         max(0.5, min(retry_after or 0, 10)) <= retry_delay(failures, 10, retry_after, chance) <= 10
     )
+
+
+@seeded
+@given(st.floats(0.01, 86400), st.integers(1, 100), st.none() | st.floats(0, 1e9))
+def test_a_mended_login_is_tried_before_the_others_count_again(interval, failures, retry_after):
+    wait = longest_login_pause(interval) + retry_delay(failures, interval, retry_after, 1)
+    assert wait < SETTLE_INTERVALS * interval
 
 
 def test_one_lost_request_does_not_make_a_lease_late():

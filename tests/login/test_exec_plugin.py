@@ -10,6 +10,7 @@ from datetime import UTC, datetime, timedelta
 import psutil
 import pytest
 
+from lease_identity import Identity
 from lease_identity.kube.errors import ApiError
 from lease_identity.kube.login import exec_plugin, grants
 from tests.login.asking import Client, kubectl_user_info
@@ -59,6 +60,12 @@ def plugin(tmp_path, write, tokens):
     plugin = Plugin(tmp_path, write)
     plugin.answer(token=tokens["alice"])
     return plugin
+
+
+@pytest.fixture
+def long_pauses(monkeypatch):
+    monkeypatch.setattr(grants, "SHORTEST_PAUSE", 3600)
+    monkeypatch.setattr(grants, "LONGEST_PAUSE", 3600)
 
 
 def test_it_is_told_what_kubectl_tells_it(plugin, connect, control_plane):
@@ -115,13 +122,24 @@ def test_a_401_runs_it_again_within_the_request(plugin, connect):
     assert client.user() == "alice"
 
 
-def test_a_stream_of_401s_is_not_a_stream_of_runs(plugin, connect, monkeypatch):
-    monkeypatch.setattr(grants, "SHORTEST_PAUSE", 3600)
-    monkeypatch.setattr(grants, "LONGEST_PAUSE", 3600)
+def test_a_stream_of_401s_is_not_a_stream_of_runs(plugin, connect, long_pauses):
     plugin.answer(token="revoked")
     client = connect(plugin.kubeconfig())
     assert {client.user() for _ in range(30)} == {401}
     assert plugin.runs == 2
+
+
+@pytest.mark.parametrize("fault", ["exec cat revoked", "exit 1"])
+def test_a_holder_runs_it_again_at_the_pace_of_its_heartbeat(
+    fault, plugin, tokens, api, long_pauses
+):
+    plugin.answer(token="revoked")
+    (plugin.folder / "answer").rename(plugin.folder / "revoked")
+    plugin.answer(token=tokens["alice"])
+    path = plugin.kubeconfig(f"[ $(wc -l < runs) -gt 2 ] || {fault}")
+    with Identity(kubeconfig=path, namespace=api.namespace, renew_interval=1) as me:
+        assert api.lease_names() == {me.name}
+    assert plugin.runs == 3
 
 
 def test_one_slow_run_outlasts_deadlines_and_serves_every_loop(plugin, connect):

@@ -6,6 +6,7 @@ import tempfile
 
 import pytest
 
+from lease_identity import Identity
 from lease_identity.kube.errors import ApiError
 from lease_identity.kube.login import credentials, tls
 from tests.support.certificates import Authority
@@ -111,6 +112,17 @@ def test_a_new_authority_applies_to_the_next_request(
         client.user()
     file.write_text(authority.pem + control_plane.ca_file.read_text())
     assert client.user() == "alice"
+
+
+def test_a_holder_reads_the_authority_at_the_pace_of_its_heartbeat(
+    reread_never, write, api, authority, tmp_path
+):
+    file = authority.save(tmp_path / "ca.crt")
+    path = write(cluster={"certificate-authority": "ca.crt", "certificate-authority-data": None})
+    identity = Identity(kubeconfig=path, namespace=api.namespace, renew_interval=1)
+    file.write_text(api.plane.ca_file.read_text())
+    with identity as me:
+        assert api.lease_names() == {me.name}
 
 
 def test_unchanged_files_keep_their_ssl_context(

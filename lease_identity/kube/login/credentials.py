@@ -57,15 +57,23 @@ class Login:
             if not (authorization := sources.authorization):
                 raise
         self._credentials = Credentials(authorization, self._make_context())
-        self._reread_at = time.monotonic() + REREAD_INTERVAL
+        self._read_at = time.monotonic()
+        self._reread_interval = REREAD_INTERVAL
 
     @property
     def waiting_for(self) -> str | None:
         return self._grants.waiting_for if self._grants else None
 
+    def limit_pauses(self, seconds: float) -> None:
+        """Wait no longer than this before reading the files, or asking the issuer, again."""
+        self._reread_interval = min(self._reread_interval, seconds)
+        if self._grants:
+            self._grants.longest_pause = min(self._grants.longest_pause, seconds)
+
     async def current(self) -> Credentials:
         grant = await self._grants.current() if self._grants else None
-        if grant is not self._credentials.grant or time.monotonic() >= self._reread_at:
+        outdated = time.monotonic() - self._read_at >= self._reread_interval
+        if outdated or grant is not self._credentials.grant:
             return self._reload(grant)
         return self._credentials
 
@@ -76,7 +84,7 @@ class Login:
 
     def _reload(self, grant: Grant | None) -> Credentials:
         with self._lock:
-            self._reread_at = time.monotonic() + REREAD_INTERVAL
+            self._read_at = time.monotonic()
             authorization, tls = self._credentials.authorization, self._credentials.tls
             authority, pair = self._authority, self._pair
             # Any file may be caught missing or half-written.

@@ -11,7 +11,7 @@ from typing import Protocol
 from lease_identity.kube.errors import ApiError
 
 SHORTEST_PAUSE = 1.0
-LONGEST_PAUSE = 2.0  # A holder that is back much later than the others may be collected.
+LONGEST_PAUSE = 2.0
 LONGEST_HEAD_START = 60.0
 
 
@@ -31,6 +31,7 @@ class Issuer(Protocol):
 
 class GrantCache:
     def __init__(self, issuer: Issuer) -> None:
+        self.longest_pause = LONGEST_PAUSE
         self._issuer = issuer
         self._lock = threading.Lock()
         self._fetching: Future[None] | None = None
@@ -99,7 +100,7 @@ class GrantCache:
         if now > self._paused_until + 4 * LONGEST_PAUSE:
             self._pause = 0.0
         if in_trouble or lifetime <= 0:
-            self._pause = min(max(2 * self._pause, SHORTEST_PAUSE), LONGEST_PAUSE)
+            self._pause = min(max(2 * self._pause, SHORTEST_PAUSE), self.longest_pause)
         else:
             self._pause = 0.0
         self._paused_until = now + self._pause
