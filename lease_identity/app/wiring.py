@@ -27,7 +27,7 @@ def wire_holder(cluster: Cluster, settings: HolderSettings, probe: ProbeSettings
     """A heartbeat, and the probe that it follows."""
     parts = Parts(settings.renew_interval)
     # A holder that is back much later than the others is miscounted, and may be collected.
-    cluster.login.limit_pauses(longest_login_pause(parts.interval))
+    cluster.limit_pauses(longest_login_pause(parts.interval))
     if probe is not None:
         from lease_identity.probes.check import make_check
 

@@ -65,7 +65,7 @@ def request_deadline(interval: float) -> float:
 
 
 def longest_login_pause(interval: float) -> float:
-    """How long credentials that have been mended may go unnoticed."""
+    """How long mended credentials, or the server's new address, may go unnoticed."""
     return _LOGIN_PAUSE * interval
 
 

@@ -27,6 +27,7 @@ from lease_identity.kube.login.oidc import OidcProvider
 from lease_identity.kube.login.proxy import PROXY_FORM, parse_proxy, proxy_from_environment
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
+DNS_LIFETIME = 10.0  # aiohttp's default.
 
 
 class Cluster:
@@ -40,6 +41,7 @@ class Cluster:
 
         self.server = str(server.with_user(None).with_query(None).with_fragment(None)).rstrip("/")
         self.login = login
+        self.dns_lifetime = DNS_LIFETIME
         agent = f"lease-identity/{version('lease-identity')}"
         headers = [("User-Agent", agent), ("Accept", "application/json"), *headers]
         self.new_transport = partial(Transport, proxy or _ambient_proxy(server), headers)
@@ -48,6 +50,11 @@ class Cluster:
     def waiting_for(self) -> str | None:
         """The plugin or login that is running now, which may explain a missed deadline."""
         return self.login.waiting_for
+
+    def limit_pauses(self, seconds: float) -> None:
+        """Notice new credentials or a new address within this time. Call it before connecting."""
+        self.login.limit_pauses(seconds)
+        self.dns_lifetime = min(self.dns_lifetime, seconds)
 
 
 def load_cluster(kubeconfig: str | os.PathLike[str] | None, context: str | None) -> Cluster:

@@ -28,8 +28,10 @@ _BLANK_CLIENT = RESTClientObject(Configuration())
 class Transport:
     """Sockets are made on first use, in the event loop of that use."""
 
-    def __init__(self, proxy: URL | None, headers: list[tuple[str, str]], size: int) -> None:
-        self._session = _Session(proxy, headers, size)
+    def __init__(
+        self, proxy: URL | None, headers: list[tuple[str, str]], size: int, dns_lifetime: float
+    ) -> None:
+        self._session = _Session(proxy, headers, size, dns_lifetime)
         self._client = copy.copy(_BLANK_CLIENT)
         # Its own session looks up netrc and proxies for each request, and follows redirects.
         self._client.pool_manager = cast(aiohttp.ClientSession, self._session)
@@ -54,11 +56,17 @@ class Transport:
 class _Session:
     tls: ssl.SSLContext
 
-    def __init__(self, proxy: URL | None, headers: list[tuple[str, str]], size: int) -> None:
+    def __init__(
+        self, proxy: URL | None, headers: list[tuple[str, str]], size: int, dns_lifetime: float
+    ) -> None:
         self._socks = proxy if proxy and proxy.scheme == "socks5" else None
         self._http_proxy = None if self._socks else proxy
         self._headers = headers
-        self._size = size
+        self._options: dict[str, Any] = {
+            "limit": size,
+            "keepalive_timeout": IDLE_SOCKET_LIFETIME,
+            "ttl_dns_cache": dns_lifetime,
+        }
         self._session: aiohttp.ClientSession | None = None
         self._closed = False
 
@@ -84,7 +92,6 @@ class _Session:
             await self._session.close()
 
     def _open(self) -> aiohttp.ClientSession:
-        options: dict[str, Any] = {"limit": self._size, "keepalive_timeout": IDLE_SOCKET_LIFETIME}
         connector: aiohttp.TCPConnector
         if socks := self._socks:
             from aiohttp_socks import ProxyConnector
@@ -95,10 +102,10 @@ class _Session:
                 username=socks.user,
                 password=socks.password,
                 rdns=True,
-                **options,
+                **self._options,
             )
         else:
-            connector = aiohttp.TCPConnector(**options)
+            connector = aiohttp.TCPConnector(**self._options)
         return aiohttp.ClientSession(
             connector=connector,
             headers=self._headers,

@@ -2,10 +2,13 @@
 
 import asyncio
 import json
+import socket
 from importlib.metadata import version
 
 import pytest
 
+from lease_identity import Identity
+from lease_identity.kube import cluster as cluster_module
 from lease_identity.kube.errors import ApiError
 from tests.login.asking import user_info
 from tests.login.servers import ConnectProxy, serving
@@ -115,3 +118,20 @@ def test_a_closed_connection_opens_no_socket(client, proxy):
     with pytest.raises(ApiError, match="closed"):
         client.user()
     assert not proxy.seen
+
+
+def test_a_holder_looks_the_server_up_at_the_pace_of_its_heartbeat(write, api, monkeypatch):
+    resolve, moved_from = socket.getaddrinfo, ["127.0.0.2"]
+
+    def resolve_moving(host, *rest, **options):
+        if host == "api.test":
+            host = moved_from.pop() if moved_from else "127.0.0.1"
+        return resolve(host, *rest, **options)
+
+    monkeypatch.setattr(socket, "getaddrinfo", resolve_moving)
+    monkeypatch.setattr(cluster_module, "DNS_LIFETIME", 3600)
+    server = api.plane.url.replace("127.0.0.1", "api.test")
+    path = write(cluster={"server": server, "tls-server-name": "kubernetes"})
+    with Identity(kubeconfig=path, namespace=api.namespace, renew_interval=1) as me:
+        assert api.lease_names() == {me.name}
+    assert not moved_from
