@@ -41,10 +41,10 @@ class Cluster:
 
         self.server = str(server.with_user(None).with_query(None).with_fragment(None)).rstrip("/")
         self.login = login
-        self.dns_lifetime = DNS_LIFETIME
         agent = f"lease-identity/{version('lease-identity')}"
         headers = [("User-Agent", agent), ("Accept", "application/json"), *headers]
-        self.new_transport = partial(Transport, proxy or _ambient_proxy(server), headers)
+        proxy = proxy or _ambient_proxy(server)
+        self.new_transport = partial(Transport, proxy, headers, dns_lifetime=DNS_LIFETIME)
 
     @property
     def waiting_for(self) -> str | None:
@@ -54,7 +54,7 @@ class Cluster:
     def limit_pauses(self, seconds: float) -> None:
         """Notice new credentials or a new address within this time. Call it before connecting."""
         self.login.limit_pauses(seconds)
-        self.dns_lifetime = min(self.dns_lifetime, seconds)
+        self.new_transport = partial(self.new_transport, dns_lifetime=min(DNS_LIFETIME, seconds))
 
 
 def load_cluster(kubeconfig: str | os.PathLike[str] | None, context: str | None) -> Cluster:

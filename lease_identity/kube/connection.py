@@ -13,7 +13,7 @@ class Connection:
 
     def __init__(self, cluster: Cluster, *, pool_size: int = 1) -> None:
         self._cluster = cluster
-        self._transport = cluster.new_transport(pool_size, cluster.dns_lifetime)
+        self._transport = cluster.new_transport(pool_size)
 
     async def open(
         self, method: str, path: str, body: dict[str, Any] | None = None
