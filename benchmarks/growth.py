@@ -7,8 +7,6 @@ each round sets ten of them against one of 10,000, for `run` and for the bare lo
 from statistics import median
 from typing import NamedTuple
 
-import psutil
-
 from benchmarks import rig
 from benchmarks.deletion import ROUNDS, bare_rate, wait_for_at_most
 from benchmarks.rig import Row
@@ -49,10 +47,9 @@ def _cost(plane: ControlPlane, count: int) -> Cost:
         rig.seed(api, count, age=rig.LONG_AGO)
         instance = launcher.start(renew_interval="1s").wait_ready()
         wait_until(lambda: (instance.metric("renewals_total", result="success") or 0) >= 5)
-        process = psutil.Process(instance.pid)  # kopf has loaded, and nothing is due yet.
-        cpu_before = sum(process.cpu_times()[:2])
+        cpu_before = rig.cpu_seconds(instance.pid)  # kopf has loaded, and nothing is due yet.
         assert not instance.metric("gc_deletions_total", result="deleted")
         wait_for_at_most(api, 1, after=3)
-        cpu = sum(process.cpu_times()[:2]) - cpu_before
+        cpu = rig.cpu_seconds(instance.pid) - cpu_before
         elapsed = rig.span_seconds(rig.audited(api, "delete"))
     return Cost(elapsed, cpu, count / bare_rate(plane, count))

@@ -5,7 +5,6 @@ import time
 from typing import Any
 
 import aiohttp
-import psutil
 
 from benchmarks import rig
 from benchmarks.rig import Row
@@ -36,7 +35,7 @@ async def _watch(api: AdminApi, leases: list[Any], instance: Instance) -> tuple[
     pids = (instance.pid, api.plane.apiserver_pid, api.plane.etcd_pid)
 
     def cpu_seconds() -> list[float]:
-        return [sum(psutil.Process(pid).cpu_times()[:2]) for pid in pids]
+        return [rig.cpu_seconds(pid) for pid in pids]
 
     async def renew(session: aiohttp.ClientSession, lease: Any, first_at: float) -> None:
         for beat in range(WINDOW // INTERVAL):

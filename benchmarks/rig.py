@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import aiohttp
+import psutil
 
 from lease_identity.local import ControlPlane
 from tests.support.api import AdminApi, kubeconfig_token, new_namespace_name
@@ -110,6 +111,11 @@ def audited(api: AdminApi, verb: str) -> list[AuditEvent]:
 
 def span_seconds(events: list[AuditEvent]) -> float:
     return (events[-1].received - events[0].received).total_seconds()
+
+
+def cpu_seconds(pid: int) -> float:
+    times = psutil.Process(pid).cpu_times()
+    return times.user + times.system
 
 
 def memory_mb(instance: Instance, field: str = "VmRSS") -> float:
