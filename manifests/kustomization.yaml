@@ -7,7 +7,7 @@ images:
 - name: lease-identity
   newName: lease-identity
   newTag: dev
-# This is the expected count too.
+# This also sets the expected count.
 replicas:
 - name: lease-identity
   count: 3

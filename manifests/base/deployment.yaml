@@ -7,7 +7,7 @@ metadata:
     app.kubernetes.io/name: lease-identity
     app.kubernetes.io/component: operator
 spec:
-  # A pod is Ready only once it holds a Lease, so a rollout never lowers the live count.
+  # A pod is Ready only after it holds a Lease, so a rollout never lowers the live count.
   strategy:
     rollingUpdate:
       maxUnavailable: 0
@@ -26,7 +26,7 @@ spec:
         lease-identity/expected: "1"
     spec:
       serviceAccountName: lease-identity
-      # A Service named lease-identity-… would inject LEASE_IDENTITY_… variables, which are flags.
+      # A Service named lease-identity-… would add LEASE_IDENTITY_… variables, which set flags.
       enableServiceLinks: false
       securityContext:
         runAsNonRoot: true
@@ -37,7 +37,7 @@ spec:
       topologySpreadConstraints:
       - topologyKey: kubernetes.io/hostname
         maxSkew: 1
-        # A cluster with fewer nodes than replicas must still run them all.
+        # A cluster with fewer nodes than replicas must still run all replicas.
         whenUnsatisfiable: ScheduleAnyway
         matchLabelKeys: [pod-template-hash]
         labelSelector:
@@ -82,7 +82,8 @@ spec:
           httpGet: {path: /readyz, port: metrics}
           periodSeconds: 5
           timeoutSeconds: 5
-        # No CPU limit: throttling would delay heartbeats. The memory limit fits 50,000 Leases.
+        # No CPU limit, because throttling would delay renewals.
+        # The memory limit is enough for 50,000 Leases.
         resources:
           requests: {cpu: 10m, memory: 80Mi}
           limits: {memory: 256Mi}

@@ -7,7 +7,7 @@ metadata:
     app.kubernetes.io/name: lease-identity
 spec:
   maxUnavailable: 1
-  # Pods that cannot renew are not Ready, and must not hold up a node's drain.
+  # Pods that cannot renew are not Ready, and must not block a node drain.
   unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels:

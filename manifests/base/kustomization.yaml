@@ -1,4 +1,4 @@
-# Each resource names its namespace: a `namespace:` field would also move the Role that
+# Each resource sets its own namespace. A `namespace:` field here would also move the Role that
 # components/apiservers needs in kube-system.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization

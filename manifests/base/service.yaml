@@ -6,7 +6,7 @@ metadata:
   labels:
     app.kubernetes.io/name: lease-identity
 spec:
-  # Each pod is scraped on its own, and one that is not Ready has the most to tell.
+  # Each pod is scraped separately, and the metrics of a pod that is not Ready matter most.
   clusterIP: None
   publishNotReadyAddresses: true
   selector:

@@ -1,25 +1,27 @@
 # Prometheus rules for lease-identity. Runbooks: docs/alerts.md. Series: docs/metrics.md.
-# The one source: after an edit, run manifests/components/monitoring/generate.sh.
+# Edit the rules only here. Then run manifests/components/monitoring/generate.sh.
 groups:
-  # One group, so that each rule reads what those above it recorded in the same round.
+  # One rule group, so that each rule sees what the rules above it recorded in the same round.
   - name: lease-identity
-    # The SLO alerts count samples: 144 of them are 5% of a day.
+    # The SLO alerts count samples: 144 samples are 5% of a day.
     interval: 30s
     rules:
-      # Can the counts be believed?
+      # Does the group have a current view?
 
       - record: group:lease_identity_viewers:count
         expr: count by (lease_namespace, lease_group) (lease_identity_view_current)
 
-      # 1: a holder here is renewing. 0: those that try all fail. Absent: nobody tries.
+      # 1: a holder in this namespace is renewing. 0: all holders that try to renew are failing.
+      # Absent: no holder is trying to renew.
       - record: namespace:lease_identity_renewing:bool
         expr: |
           max by (lease_namespace) (lease_identity_holder_state{state="holding"})
           and on (lease_namespace) (lease_identity_holder_state{state=~"holding|failing"} == 1)
 
-      # `observe` takes refused renewals for dead holders. So a group with no Lease on time is
-      # not believed while the holders in its namespace all fail, or the holders everywhere.
-      # The real apiservers need no such witness: one of them answered, so 0 is never true.
+      # To `observe`, refused renewals look like dead holders. So if no Lease of a group is on
+      # time, its view counts as not current while all holders in its namespace, or all holders
+      # everywhere, fail to renew. The real apiservers do not need this check: one of them
+      # answered, so a count of 0 is never correct.
       - record: group:lease_identity_writes_refused:bool
         expr: |
           (max by (lease_namespace, lease_group) (lease_identity_on_time_leases) == bool 0) == 1
@@ -34,7 +36,8 @@ groups:
           group:lease_identity_writes_refused:bool
           or (max by (lease_namespace, lease_group) (lease_identity_view_current) == bool 0)
 
-      # The counts. They are absent while the group is blind, and so is all that follows from them.
+      # The counts. While the group has no current view, they are absent, and so are the series
+      # that are computed from them.
 
       - record: group:lease_identity_leases:max
         expr: |
@@ -44,7 +47,7 @@ groups:
       - record: group:lease_identity_live:max
         expr: max without (state) (group:lease_identity_leases:max{state="live"})
 
-      # Old and new pods disagree while a change of --expected rolls out. Either may be right.
+      # While a change of --expected rolls out, old and new pods differ. Either may be correct.
       - record: group:lease_identity_expected:min
         expr: min by (lease_namespace, lease_group) (lease_identity_expected_members)
 
@@ -61,8 +64,8 @@ groups:
       - record: group:lease_identity_count_sli:avg1d
         expr: avg_over_time(group:lease_identity_count_sli:bool[1d])
 
-      # Over the expected count, so that a replaced member's leftover Lease does no harm.
-      # Capped, so that a surge does not pay for a shortfall.
+      # Divided by the expected count, so that the old Lease of a replaced member has no effect.
+      # At most 1, so that extra members at one time do not hide missing members at another.
       - record: group:lease_identity_freshness_sli:ratio
         expr: |
           clamp_max(
@@ -79,7 +82,7 @@ groups:
 
       - alert: LeaseIdentityMembersMissing
         expr: group:lease_identity_live:max < group:lease_identity_expected:min
-        # With a minute to go stale, a scrape and an evaluation, this stays under 5 minutes.
+        # With a minute to become stale, a scrape and an evaluation, it fires within 5 minutes.
         for: 2m
         labels:
           severity: warning
@@ -93,7 +96,7 @@ groups:
           runbook: docs/alerts.md#leaseidentitymembersmissing
 
       - alert: LeaseIdentityMembersUnexpected
-        # While new holders keep appearing, the surplus is a rolling update's surge.
+        # While new holders keep appearing, the extra members come from a rolling update.
         expr: |
           (group:lease_identity_live:max > group:lease_identity_expected:max)
           unless on (lease_namespace, lease_group) (
@@ -110,7 +113,7 @@ groups:
             {{ range printf "group:lease_identity_expected:max{lease_namespace=%q, lease_group=%q}"
             $labels.lease_namespace $labels.lease_group | query }}{{ .Value }}{{ end }}
             expected.
-          description: A forgotten copy is running, a rollout is stuck, or --expected is out of date.
+          description: An extra copy is running, a rollout is stuck, or --expected is out of date.
           runbook: docs/alerts.md#leaseidentitymembersunexpected
 
       - alert: LeaseIdentityNoLiveMembers
@@ -120,13 +123,13 @@ groups:
           severity: critical
         annotations:
           summary: "{{ $labels.lease_namespace }}/{{ $labels.lease_group }} has 0 live members."
-          description: The Leases can be read, and none of this group's is being renewed.
+          description: The Leases can be read, but no Lease in this group is being renewed.
           runbook: docs/alerts.md#leaseidentitynolivemembers
 
-      # Nobody is counting, so the three above cannot fire.
+      # There are no counts, so the three alerts above cannot fire.
 
       - alert: LeaseIdentityDown
-        # Per group, or one group's instances would hide the loss of another's.
+        # Per group. Otherwise the instances of one group would hide the loss of another group's.
         expr: |
           (max_over_time(group:lease_identity_viewers:count[6h]) unless group:lease_identity_viewers:count)
           or on () absent(up{job="lease-identity"} == 1)
@@ -138,7 +141,9 @@ groups:
             {{ if $labels.lease_group }}0 instances that count
             {{ $labels.lease_namespace }}/{{ $labels.lease_group }} are scraped, down from
             {{ $value }}.{{ else }}0 instances of job lease-identity are scraped.{{ end }}
-          description: The instances are gone, or Prometheus cannot reach them. Nobody is counting.
+          description: >-
+            The instances are gone, or Prometheus cannot reach them. No alert about members can
+            fire.
           runbook: docs/alerts.md#leaseidentitydown
 
       - alert: LeaseIdentityBlind
@@ -150,13 +155,15 @@ groups:
           summary: >-
             0 of {{ $value }} instances can count
             {{ $labels.lease_namespace }}/{{ $labels.lease_group }}.
-          description: The API is down or refuses reads or writes. The members may well be alive.
+          description: >-
+            No instance has a current view. The API may be down, or may refuse reads or writes.
+            The members may still be alive.
           runbook: docs/alerts.md#leaseidentityblind
 
       # Holders.
 
       - alert: LeaseIdentityRenewalFailing
-        # Not while the group is blind: an outage is one alert, not one per holder.
+        # Not while the group has no current view: an outage fires one alert, not one per holder.
         expr: |
           (sum without (result) (increase(lease_identity_renewals_total{result="failure"}[5m])) > 0)
           and ignoring (state) (lease_identity_holder_state{state="failing"} == 1)
@@ -169,7 +176,9 @@ groups:
             {{ or $labels.pod $labels.instance }} cannot renew its Lease in
             {{ $labels.lease_namespace }}/{{ $labels.lease_group }}:
             {{ $value | printf "%.0f" }} failures in 5 minutes.
-          description: The process runs, but is not counted as live. Its log has the API's answer.
+          description: >-
+            The process is running, but does not count as live. Its log has the response from the
+            API.
           runbook: docs/alerts.md#leaseidentityrenewalfailing
 
       - alert: LeaseIdentityNameConflict
@@ -186,8 +195,8 @@ groups:
           runbook: docs/alerts.md#leaseidentitynameconflict
 
       - alert: LeaseIdentityLeaseLost
-        # A holder that was cut off was often not scraped either, and increase() cannot see across
-        # that gap. It is here for a counter that restarted.
+        # A holder that could not reach the API was often not scraped either, and increase()
+        # misses a change during that gap. It is still needed for a counter that was reset.
         expr: |
           sum by (lease_namespace, lease_group) (
             (
@@ -205,8 +214,8 @@ groups:
             Running members of {{ $labels.lease_namespace }}/{{ $labels.lease_group }} lost
             {{ $value }} Lease(s) in 15 minutes.
           description: >-
-            Each made its Lease again. Something deleted it, or its holder was silent for longer
-            than the lease duration.
+            Each member created its Lease again. Something deleted the Lease, or its holder did
+            not renew it for longer than the lease duration.
           runbook: docs/alerts.md#leaseidentityleaselost
 
       - alert: LeaseIdentityClockSkew
@@ -219,14 +228,16 @@ groups:
             The clock of {{ or $labels.pod $labels.instance }} in
             {{ $labels.lease_namespace }}/{{ $labels.lease_group }} is
             {{ $value | printf "%+.0f" }} s from the API server's.
-          description: This misleads whatever reads renewTime, kubectl included. Check time sync.
+          description: >-
+            This misleads all software that reads renewTime, including kubectl. Check time
+            synchronization.
           runbook: docs/alerts.md#leaseidentityclockskew
 
       # Collection.
 
       - alert: LeaseIdentityCollectionStuck
-        # Only where somebody means to delete: --gc dry-run is active too, and gives itself away
-        # by counting the Lease that it leaves.
+        # Only if a collector is meant to delete. With --gc dry-run a collector is also active,
+        # but it can be recognised because it counts each due Lease as dry_run.
         expr: |
           (max by (lease_namespace, lease_group) (lease_identity_max_overdue_seconds) > 300)
           and on (lease_namespace, lease_group) (
@@ -240,11 +251,11 @@ groups:
           summary: >-
             A Lease of {{ $labels.lease_namespace }}/{{ $labels.lease_group }} expired
             {{ $value | humanizeDuration }} ago and is still there.
-          description: Deletions are refused, or a finalizer holds the Lease.
+          description: Deletions are refused, or a finalizer blocks the deletion.
           runbook: docs/alerts.md#leaseidentitycollectionstuck
 
-      # The SLOs. The shortfall must add up to 5% of a whole day: with one hour of history, one
-      # rollout would otherwise miss the target.
+      # The SLOs. The bad samples must add up to 5% of a whole day. Otherwise, with only one hour
+      # of history, a single rollout would miss the target.
 
       - alert: LeaseIdentityCountSLOMissed
         expr: |
@@ -260,8 +271,8 @@ groups:
         annotations:
           summary: >-
             {{ $labels.lease_namespace }}/{{ $labels.lease_group }} had its expected count
-            {{ $value | humanizePercentage }} of the last day; the target is 95%.
-          description: The live count was too low or too high for over 72 minutes in all.
+            for {{ $value | humanizePercentage }} of the last day; the target is 95%.
+          description: The live count was too low or too high for more than 72 minutes in total.
           runbook: docs/alerts.md#leaseidentitycountslomissed
 
       - alert: LeaseIdentityFreshnessSLOMissed
@@ -278,6 +289,6 @@ groups:
         annotations:
           summary: >-
             The Leases of {{ $labels.lease_namespace }}/{{ $labels.lease_group }} were on time
-            {{ $value | humanizePercentage }} of the last day; the target is 95%.
+            for {{ $value | humanizePercentage }} of the last day; the target is 95%.
           description: Renewals are slow or failing, or members were missing.
           runbook: docs/alerts.md#leaseidentityfreshnessslomissed

@@ -398,7 +398,7 @@ SLOS = [
             Firing(
                 "CountSLOMissed",
                 299.5,
-                f"{OWN} had its expected count 66.67% of the last day; the target is 95%.",
+                f"{OWN} had its expected count for 66.67% of the last day; the target is 95%.",
             )
         ],
         quiet=[Quiet("CountSLOMissed", 200)],
@@ -414,7 +414,7 @@ SLOS = [
             Firing(
                 "FreshnessSLOMissed",
                 135,
-                f"The Leases of {OWN} were on time 33.33% of the last day; the target is 95%.",
+                f"The Leases of {OWN} were on time for 33.33% of the last day; the target is 95%.",
             )
         ],
         quiet=[Quiet("FreshnessSLOMissed", 100), Quiet("FreshnessSLOMissed", 138)],

@@ -19,7 +19,7 @@ spec:
         app.kubernetes.io/component: apiservers
     spec:
       serviceAccountName: lease-identity-apiservers
-      # A Service named lease-identity-… would inject LEASE_IDENTITY_… variables, which are flags.
+      # A Service named lease-identity-… would add LEASE_IDENTITY_… variables, which set flags.
       enableServiceLinks: false
       securityContext:
         runAsNonRoot: true
@@ -30,7 +30,7 @@ spec:
       topologySpreadConstraints:
       - topologyKey: kubernetes.io/hostname
         maxSkew: 1
-        # A cluster with fewer nodes than replicas must still run them all.
+        # A cluster with fewer nodes than replicas must still run all replicas.
         whenUnsatisfiable: ScheduleAnyway
         matchLabelKeys: [pod-template-hash]
         labelSelector:

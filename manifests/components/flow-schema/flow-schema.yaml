@@ -1,5 +1,5 @@
-# A level of its own: heartbeats wait behind no other workload, and cannot crowd out
-# the control plane's leader election either.
+# A separate priority level, so that renewals do not wait behind other workloads, and cannot delay
+# the control plane's leader election.
 apiVersion: flowcontrol.apiserver.k8s.io/v1
 kind: PriorityLevelConfiguration
 metadata:
@@ -22,7 +22,7 @@ metadata:
   labels:
     app.kubernetes.io/name: lease-identity
 spec:
-  # Ahead of the stock `service-accounts` (9000), behind the control plane's own (up to 900).
+  # Before the built-in `service-accounts` (9000), after the control plane's schemas (up to 900).
   matchingPrecedence: 1000
   priorityLevelConfiguration:
     name: lease-identity-heartbeats
@@ -36,7 +36,7 @@ spec:
         name: "*"
         namespace: kube-apiserver-lease
     resourceRules:
-    # Not list, watch or delete: a large collection must not queue ahead of a heartbeat.
+    # Not list, watch or delete: a renewal must not wait while many Leases are collected.
     - verbs: [get, create, update]
       apiGroups: [coordination.k8s.io]
       resources: [leases]

@@ -1,11 +1,11 @@
 #!/bin/sh
-# Writes prometheusrule.yaml from the plain rule file, which kustomize cannot embed by itself.
+# Writes prometheusrule.yaml from the plain rule file, because kustomize cannot embed that file.
 set -eu
 cd "$(dirname "$0")"
 
 {
   cat <<'HEAD'
-# Written by generate.sh from manifests/monitoring/rules.yaml. Edit that file.
+# Written by generate.sh from manifests/monitoring/rules.yaml. Edit that file instead.
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:

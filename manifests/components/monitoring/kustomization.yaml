@@ -1,4 +1,4 @@
-# Alerts and scraping for the Prometheus Operator, whose CRDs must be installed.
+# Alerts and scraping for the Prometheus Operator. Its CRDs must be installed.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 resources:

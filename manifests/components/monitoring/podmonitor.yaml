@@ -1,4 +1,5 @@
-# It finds pods whether or not they are ready: in an API outage none is, and their metrics say why.
+# This also finds pods that are not ready. During an API outage no pod is ready, and their metrics
+# say why.
 apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor
 metadata:
@@ -7,7 +8,7 @@ metadata:
   labels:
     app.kubernetes.io/name: lease-identity
 spec:
-  # The job takes this pod label's value. LeaseIdentityDown looks for job="lease-identity".
+  # The job name is this pod label's value. LeaseIdentityDown looks for job="lease-identity".
   jobLabel: app.kubernetes.io/name
   selector:
     matchLabels:

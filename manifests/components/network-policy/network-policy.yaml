@@ -17,7 +17,7 @@ spec:
           kubernetes.io/metadata.name: monitoring
     ports:
     - port: metrics
-  # A policy has no portable name for the API server, so this goes by its usual ports.
+  # A policy has no portable way to name the API server, so this rule uses its usual ports.
   egress:
   - ports:
     - port: 443

@@ -10,7 +10,7 @@ spec:
       containers:
       - name: lease-identity
         args: [run, --group=checkout-collectors, --watch-group=checkout, "--grpc-listen=:8081"]
-        # The base's HTTP probes would do as well; these show the gRPC ones.
+        # The HTTP probes of the base would also work. This example shows the gRPC probes.
         startupProbe:
           httpGet: null
           grpc: {port: 8081, service: liveness}

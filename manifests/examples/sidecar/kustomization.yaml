@@ -20,7 +20,7 @@ replicas:
   count: 2
 - name: lease-identity
   count: 2
-# With --watch-group the expected count is the server's, not the collectors' own.
+# With --watch-group, the expected count is the number of servers, not the number of collectors.
 replacements:
 - source: {kind: Deployment, name: checkout, fieldPath: spec.replicas}
   targets:

@@ -1,4 +1,4 @@
-"""A stand-in for your server. It is healthy unless the file /tmp/unhealthy exists."""
+"""A placeholder for your server. It is healthy unless the file /tmp/unhealthy exists."""
 
 import signal
 import sys
@@ -15,6 +15,6 @@ class Health(BaseHTTPRequestHandler):
 
 
 if __name__ == "__main__":
-    # PID 1 ignores a signal that it has no handler for.
+    # PID 1 ignores a signal unless it has a handler for it.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     ThreadingHTTPServer(("", 8000), Health).serve_forever()

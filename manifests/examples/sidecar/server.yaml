@@ -12,9 +12,9 @@ spec:
         app.kubernetes.io/name: checkout
     spec:
       serviceAccountName: checkout
-      # Only the sidecar gets the token; the server has no business with Leases.
+      # Only the sidecar gets the token. The server does not need access to Leases.
       automountServiceAccountToken: false
-      # A Service named lease-identity-… would inject LEASE_IDENTITY_… variables, which are flags.
+      # A Service named lease-identity-… would add LEASE_IDENTITY_… variables, which set flags.
       enableServiceLinks: false
       securityContext:
         runAsNonRoot: true
@@ -41,7 +41,7 @@ spec:
         - name: LEASE_IDENTITY_NAMESPACE
           valueFrom:
             fieldRef: {fieldPath: metadata.namespace}
-        # No readiness probe: an API outage would take the server out of its Service.
+        # No readiness probe: an API outage would remove the server from its Service.
         # No startup probe: the server would have to wait for it.
         livenessProbe:
           httpGet: {path: /livez, port: 8080}
@@ -62,7 +62,7 @@ spec:
           readOnly: true
       containers:
       - name: server
-        # Your own image goes here. This one is borrowed for its Python.
+        # Put your own image here. The example uses this image only because it has Python.
         image: lease-identity
         imagePullPolicy: IfNotPresent
         command: [python, /app/server.py]

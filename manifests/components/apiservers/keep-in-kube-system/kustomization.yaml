@@ -1,4 +1,4 @@
-# For an overlay's `transformers:`, the only step that runs after its `namespace:`.
+# List this under `transformers:` in an overlay. That is the only step that runs after `namespace:`.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:

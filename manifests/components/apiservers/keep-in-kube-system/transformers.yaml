@@ -8,7 +8,7 @@ target:
 patch: |
   - {op: replace, path: /metadata/namespace, value: kube-system}
 ---
-# kustomize updates a binding's subject only within one namespace.
+# kustomize updates the subject of a binding only if both are in the same namespace.
 apiVersion: builtin
 kind: ReplacementTransformer
 metadata:
