@@ -2,7 +2,8 @@ ARG BASE=python:3.12-slim
 
 FROM ${BASE} AS build
 RUN python -m venv /opt/uv && /opt/uv/bin/pip install --quiet --no-cache-dir "uv>=0.13,<0.14"
-# The root file system is read-only in a pod, so what is not compiled here is compiled at each start.
+# In a pod the root file system is read-only, so Python cannot cache bytecode. Any code that is not
+# compiled here is compiled again at each start.
 ENV UV_COMPILE_BYTECODE=1 \
     UV_NO_CACHE=1 \
     UV_PROJECT_ENVIRONMENT=/opt/lease-identity \
@@ -12,7 +13,7 @@ COPY pyproject.toml uv.lock ./
 RUN /opt/uv/bin/uv sync --locked --no-dev --extra grpc --no-install-project
 COPY LICENSE README.md ./
 COPY lease_identity lease_identity
-# A checkout made under a strict umask must still be readable by the image's user.
+# The image's user must be able to read the files, even if the checkout used a strict umask.
 RUN chmod -R a+rX . && /opt/uv/bin/uv sync --locked --no-dev --extra grpc --no-editable
 
 FROM ${BASE}

@@ -1,4 +1,4 @@
-# Every target sets up what it needs from uv.lock. ARGS passes flags on.
+# Every target sets up what it needs from uv.lock. Use ARGS to pass extra flags.
 PYTHON ?= python3
 BIN := .venv/bin
 UV := .tools/uv/bin/uv
@@ -9,7 +9,7 @@ READY := .venv/.synced
 demo: $(READY)
 	@$(BIN)/lease-identity demo $(ARGS)
 
-# The tests mostly wait for timers, so more workers than cores pay off.
+# The tests mostly wait for timers, so it is faster to use more workers than cores.
 test: $(READY)
 	$(BIN)/pytest -n 3 --dist worksteal --ignore tests/faults $(ARGS)
 

@@ -11,7 +11,8 @@ from e2e.kubectl import KubectlError, items, kubectl, names
 
 @pytest.fixture(scope="session", autouse=True)
 def node_name() -> str:
-    # The suite deletes namespaces and kills the apiserver, so it must not meet a cluster by chance.
+    # The suite deletes namespaces and kills the apiserver, so it must never use a cluster by
+    # accident.
     if not (os.environ.get("KUBECONFIG") and os.environ.get("E2E_NODE")):
         pytest.exit("run `make e2e`, or set KUBECONFIG and E2E_NODE for a throwaway cluster", 2)
     name = node.run("uname", "-n").strip()
@@ -22,7 +23,7 @@ def node_name() -> str:
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport() -> Generator[None, pytest.TestReport, pytest.TestReport]:
-    """The cluster is gone by the time anyone reads a failure, so attach what it knew."""
+    """Attach the cluster's state to a failure, because the cluster is removed after the run."""
     report = yield
     if report.failed:
         try:

@@ -15,7 +15,7 @@ ROOT = Path(__file__).resolve().parents[1]
 def installed(folder: str, *workloads: Workload) -> Iterator[None]:
     kustomization = f"--kustomize={ROOT / folder}"
     try:
-        # A Deployment that breaks the Pod Security level draws only a warning.
+        # A Deployment that breaks the Pod Security level causes only a warning.
         kubectl("apply", kustomization, "--warnings-as-errors")
         for workload in workloads:
             wait_for(workload.is_rolled_out, True)

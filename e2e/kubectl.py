@@ -1,4 +1,4 @@
-"""The cluster, as a user reaches it."""
+"""Accesses the cluster with kubectl, as a user does."""
 
 import json
 import subprocess

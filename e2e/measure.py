@@ -2,7 +2,7 @@
 
     e2e/with-cluster .venv/bin/python -m e2e.measure
 
-It reads the apiserver's audit log, which only the cluster in e2e/node keeps.
+It reads the apiserver's audit log, which only the cluster in e2e/node writes.
 """
 
 import json
@@ -60,7 +60,7 @@ def main() -> None:
     audit_log = Path(os.environ["E2E_AUDIT_LOG"])
     with installed("e2e/overlays/measure", *COMMANDS.values()):
         pods = {command: workload.pods()[0] for command, workload in COMMANDS.items()}
-        time.sleep(20)  # The kubelet's figures lag, and start-up must not be counted as idling.
+        time.sleep(20)  # The kubelet's figures lag, and start-up must not count as idle time.
         before = {command: container_usage(pod) for command, pod in pods.items()}
         start_up = audit_log.read_bytes()
         time.sleep(MINUTES * 60)

@@ -4,7 +4,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 
 def total(text: str, name: str, **labels: str) -> float | None:
-    """The sum of the series that match, or None where there is none: absent is not 0."""
+    """The sum of the matching series, or None if none match. Absent is not the same as 0."""
     lines = "\n".join(line for line in text.splitlines() if line.startswith(name))
     values = [
         sample.value

@@ -1,4 +1,4 @@
-"""What the suite does on the node itself, behind the API's back."""
+"""What the suite does directly on the node, without using the API."""
 
 import os
 import re
@@ -19,7 +19,7 @@ def run(*command: str, check: bool = True) -> str:
 
 
 def scrape(pod: Object) -> str:
-    """A pod's metrics, or nothing where it does not answer. This needs no apiserver."""
+    """A pod's metrics, or an empty string if it does not answer. Works without the apiserver."""
     if not (address := pod["status"].get("podIP")):
         return ""
     url = f"http://{address}:8080/metrics"
@@ -34,9 +34,9 @@ def kill_container(status: Object) -> None:
 
 @contextmanager
 def apiserver_stopped() -> Iterator[None]:
-    """Freeze the apiserver, then kill it for the node to restart.
+    """Freeze the apiserver, then kill it so that the node restarts it.
 
-    So clients meet requests that hang, connections that are refused, and a server that is starting.
+    Clients then see requests that hang, refused connections, and a server that is starting.
     """
     listener = run("ss", "--no-header", "--listening", "--tcp", "--processes", "sport = :6443")
     (pid,) = set(re.findall(r'"kube-apiserver",pid=(\d+)', listener))

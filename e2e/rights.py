@@ -7,7 +7,7 @@ Right = tuple[str, str, str]
 
 
 def granted(account_namespace: str, account: str, within: str) -> set[Right]:
-    """The (API group, resource, verb) that it has beyond those of an account with no binding."""
+    """Each (API group, resource, verb) that this account has and an unbound account does not."""
     prefix = f"system:serviceaccount:{account_namespace}"
     return _rights(f"{prefix}:{account}", within) - _rights(f"{prefix}:unbound", within)
 

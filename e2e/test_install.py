@@ -73,7 +73,7 @@ def test_the_account_has_leases_in_its_namespace_and_nothing_else() -> None:
         kubectl("get", "leases", "-n", "kube-system", account)
 
 
-# Last in this file, as it removes what the others look at.
+# This test must be last in the file, because it removes what the other tests use.
 def test_deleting_the_manifests_completes() -> None:
     assert len(operator.leases()) == 3
     kubectl("delete", "-k", str(ROOT / "manifests"), "--timeout=120s")

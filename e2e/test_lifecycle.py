@@ -1,4 +1,4 @@
-"""The count through restarts, crashes and scaling."""
+"""The count during restarts, crashes and scaling."""
 
 from collections.abc import Iterator
 
@@ -27,7 +27,7 @@ def three_members() -> None:
 def scale_and_await_count(replicas: int) -> None:
     operator.scale(replicas)
     wait_for(operator.is_rolled_out, True)
-    # No waiting here: a pod that has gone must have released its Lease, not left it to expire.
+    # Do not wait here: a pod that is gone must have released its Lease, not left it to expire.
     assert len(operator.leases()) == replicas
     wait_for(lambda: operator.count("live"), [replicas] * replicas)
 
@@ -36,7 +36,7 @@ def test_a_rolling_restart_replaces_every_lease_and_never_counts_below_three() -
     before = names(operator.leases())
     operator.kubectl("rollout", "restart", "deployment", operator.name)
     for _ in polls(120):
-        # A pod that is starting or stopping has no count, which is not a low one.
+        # A pod that is starting or stopping exports no count. That is not a low count.
         counts = [count for count in operator.count("live") if count is not None]
         assert counts
         assert min(counts) >= 3

@@ -1,4 +1,4 @@
-"""The pods outlast the control plane."""
+"""The pods keep running during a control plane outage."""
 
 from collections.abc import Iterator
 
@@ -41,7 +41,7 @@ def test_an_outage_longer_than_the_lease_duration_restarts_nothing_and_loses_no_
             assert everywhere("leases") == [None] * 3
 
     wait_for(lambda: everywhere("gc_active"), [1] * 3)
-    # A collector acts after 6 intervals of its own renewals, so a wrong deletion would show by 7.
+    # A collector deletes after 6 intervals of its own renewals, so 7 would show a wrong deletion.
     for _ in polls(7 * RENEW_INTERVAL):
         assert lease_uids() == uids
     wait_for(lambda: operator.count("live"), [3] * 3)

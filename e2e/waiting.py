@@ -8,7 +8,7 @@ T = TypeVar("T")
 
 
 def polls(seconds: float) -> Iterator[None]:
-    """Yield twice a second, and for the last time once `seconds` have passed."""
+    """Yield twice a second, and one last time after `seconds` have passed."""
     deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
         yield

@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # Checks shared by the scripts in this folder.
 
-# 125 tells a failed set-up from a failed command, as in `docker run`.
+# As in `docker run`, status 125 means that the setup failed, not the command.
 die() {
     echo "${0##*/}: $*" >&2
     exit 125

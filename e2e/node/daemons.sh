@@ -4,17 +4,17 @@
 logs=/run/node/log
 declare -A daemons
 
-# start PROGRAM ARG...: detached from the terminal, so that Ctrl-C spares it. After a
-# SIGKILL it starts again, as a static pod would; any other exit is a failure to report.
+# start PROGRAM ARG...: run it detached from the terminal, so that Ctrl-C does not stop it. After a
+# SIGKILL it starts again, as a static pod would. Any other exit is reported as a failure.
 start() {
     local name=${1##*/}
     mkdir -p $logs
-    # shellcheck disable=SC2016  # For the inner shell to expand.
+    # shellcheck disable=SC2016  # The inner shell expands these.
     setsid "$BASH" -c 'while "$@"; (($? == 137)); do :; done' "$name" "$@" &>"$logs/$name.log" &
     daemons[$name]=$!
 }
 
-# await WHAT CHECK...: retry CHECK, giving up early when a daemon has exited.
+# await WHAT CHECK...: retry CHECK until it succeeds. Stop early if a daemon has exited.
 await() {
     local what=$1 deadline=$((SECONDS + 120)) name
     shift

@@ -1,7 +1,7 @@
 # shellcheck shell=bash
-# Furnish new namespaces so that the node's daemons cannot change the machine. Sourced by `init`.
+# Set up new namespaces so that the node's daemons cannot change the machine. Sourced by `init`.
 
-# The kubelet and CNI write to fixed paths. COMMAND's writes there vanish too.
+# The kubelet and CNI write to fixed paths. What COMMAND writes there is also discarded.
 isolate_files() {
     local path layer
     mount -t tmpfs -o mode=755 tmpfs /run
@@ -13,7 +13,7 @@ isolate_files() {
     done
 }
 
-# Fresh mounts show only this network, and this cgroup subtree as the root.
+# New mounts show only this network, and show this cgroup subtree as the root.
 isolate_cgroups() {
     local controllers path
     umount --lazy /sys
@@ -29,7 +29,7 @@ isolate_cgroups() {
     done </proc/self/cgroup
 }
 
-# The kubelet sets these machine-wide sysctls, so it gets stand-in files.
+# The kubelet sets these machine-wide sysctls, so it gets ordinary files in their place.
 isolate_sysctls() {
     local key
     mkdir /run/sysctl
@@ -43,12 +43,12 @@ isolate_sysctls() {
 # isolate_network NODE_ADDRESS/PREFIX SERVICE_CIDR
 isolate_network() {
     ip link set lo up
-    # The pod bridge also carries the node's address, as not every kernel has dummy
-    # links. Its MAC is fixed, or else it would change as pods come and go.
+    # The pod bridge also has the node's address, because not every kernel has dummy
+    # links. Its MAC is fixed, because otherwise it would change when pods start and stop.
     ip link add cni0 address 02:00:00:00:00:01 up type bridge
     ip address add "$1" dev cni0
     # There is no default route, and a packet needs a route before iptables sees it.
     ip route add "$2" dev cni0
-    # No proxy can be reached from here, and clients would send it cluster traffic.
+    # No proxy can be reached from here, and clients would send cluster traffic to it.
     unset {http,https,all}_proxy {HTTP,HTTPS,ALL}_PROXY
 }

@@ -6,7 +6,7 @@ tlsPrivateKeyFile: /run/node/node.key
 authentication: {x509: {clientCAFile: /run/node/ca.crt}}
 volumePluginDir: /run/node/volume-plugins
 resolvConf: ""
-# Without systemd, the node's cgroups are one subtree that can be removed whole.
+# Without systemd, the node's cgroups are one subtree that can be removed in one step.
 cgroupDriver: cgroupfs
 failCgroupV1: false
 failSwapOn: false

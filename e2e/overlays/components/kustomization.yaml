@@ -1,4 +1,4 @@
-# Everything that docs/deploy.md lets an overlay change, at once.
+# Uses every overlay option in docs/deploy.md at the same time.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: e2e-components
