@@ -3,7 +3,7 @@
 from benchmarks import rig
 from benchmarks.deletion import wait_for_at_most
 from benchmarks.rig import Row
-from lease_identity.core.roster import MOST_LEASES
+from lease_identity.core.store import MOST_LEASES
 from lease_identity.local import ControlPlane
 
 LEASES = MOST_LEASES + 10_000

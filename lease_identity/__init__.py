@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 from lease_identity.core.errors import SettingError
 
 if TYPE_CHECKING:
-    from lease_identity.app.identity import Identity
-    from lease_identity.app.members import list_members, watch_members
     from lease_identity.core.member import Member
     from lease_identity.core.state import State
     from lease_identity.kube.errors import ApiError
+    from lease_identity.library.identity import Identity
+    from lease_identity.library.members import list_members, watch_members
 
 __all__ = [
     "ApiError",
@@ -25,11 +25,11 @@ __all__ = [
 # Loaded at first use, so that a command pays only for the modules that it needs.
 _HOMES = {
     "ApiError": "kube.errors",
-    "Identity": "app.identity",
+    "Identity": "library.identity",
     "Member": "core.member",
     "State": "core.state",
-    "list_members": "app.members",
-    "watch_members": "app.members",
+    "list_members": "library.members",
+    "watch_members": "library.members",
 }
 
 if not TYPE_CHECKING:  # A type checker would take any misspelt name for one of these.

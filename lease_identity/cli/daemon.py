@@ -1,17 +1,17 @@
 """What the commands that run until a signal share: their servers, their logs and their start."""
 
+import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
 from lease_identity.cli.options import Flags, option, together
-from lease_identity.core.listen import parse_address
 
 if TYPE_CHECKING:
     from lease_identity.kube.cluster import Cluster
-    from lease_identity.loops.parts import Parts
+    from lease_identity.manager.runnable import Runnable
 
 socket_option = option(
     "--socket",
@@ -44,18 +44,24 @@ def daemon_options(listen: str) -> Callable[[Any], Any]:
     )
 
 
-def run_daemon(flags: Flags, wire: Callable[["Cluster"], "Parts"]) -> NoReturn:
-    # Imported here, as in each command, so that --help and completion answer at once.
-    from lease_identity.app.logs import set_up_logs
-    from lease_identity.app.process import Serving, run_process
-    from lease_identity.kube.cluster import load_cluster
+def prepare_grpc(flags: Flags) -> None:
+    # The C core of grpc reads these as it loads. Otherwise it writes to stderr past our log, and
+    # tries to pause its threads whenever a kubeconfig's exec plugin is started.
+    if flags["grpc_listen"] or flags.get("socket"):
+        os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+        os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
 
-    serving = Serving(
-        listen=parse_address("listen", flags["listen"]),
-        grpc_listen=parse_address("grpc_listen", flags["grpc_listen"]),
-        socket=flags.get("socket"),
-        expected=flags.get("expected"),
-    )
-    set_up_logs(flags["log_format"], flags["log_level"])
+
+def run_daemon(flags: Flags, assemble: Callable[["Cluster"], Sequence["Runnable"]]) -> NoReturn:
+    # Imported here, as in each command, so that --help and completion answer at once.
+    from lease_identity.kube.cluster import load_cluster
+    from lease_identity.manager.logs import set_up_logs
+    from lease_identity.manager.process import run_process
+    from lease_identity.manager.thread import ManagerThread
+    from lease_identity.serve.servers import read_serving, serving_manager
+
+    prepare_grpc(flags)
+    serving = read_serving(flags)
     cluster = load_cluster(flags["kubeconfig"], flags["context"])
-    sys.exit(run_process(lambda: wire(cluster), cluster.server, serving))
+    set_up_logs(flags["log_format"], flags["log_level"], cluster.login.redact)
+    sys.exit(run_process(ManagerThread(serving_manager(cluster, assemble(cluster), serving))))

@@ -5,7 +5,7 @@ import contextlib
 import click
 
 from lease_identity.cli import options
-from lease_identity.cli.terminal import warn, write
+from lease_identity.cli.terminal import is_terminal, warn, write
 
 
 @click.command(short_help="Show `run` at work on a control plane of its own.")
@@ -29,17 +29,23 @@ def demo(once: bool) -> int:
 def _demo(once: bool) -> int:
     import logging
 
-    from lease_identity.app.interrupts import run_interruptibly
-    from lease_identity.app.replicas import Replicas
-    from lease_identity.cli.story import StepNotSeen, play
+    from lease_identity.cli.display import DemoDisplay
+    from lease_identity.cli.screen import Screen
+    from lease_identity.demo.replicas import EXPECTED, Replicas
+    from lease_identity.demo.story import StepNotSeen, play
     from lease_identity.kube.errors import ApiError
     from lease_identity.local import ControlPlane, ControlPlaneError
+    from lease_identity.manager.signals import run_interruptibly
 
     logging.disable()  # A log line would tear the table.
     write("Starting a real etcd and kube-apiserver on loopback. Your cluster is not used.")
     try:
-        with ControlPlane() as plane, contextlib.closing(Replicas(plane.kubeconfig)) as replicas:
-            run_interruptibly(lambda: play(plane, replicas, stay=not once))
+        with (
+            ControlPlane() as plane,
+            contextlib.closing(Replicas(plane.kubeconfig)) as replicas,
+            Screen(EXPECTED) if is_terminal() else contextlib.nullcontext() as screen,
+        ):
+            run_interruptibly(lambda: play(plane, replicas, DemoDisplay(screen), stay=not once))
     except (ControlPlaneError, StepNotSeen, ApiError) as error:
         warn(f"error: {error}")  # Not through main(), which would fold a quoted log into one line.
         return 1

@@ -17,8 +17,10 @@ def hold(**flags: Any) -> None:
 
     `run --watch-group` counts and collects such members.
     """
-    settings, probe = options.holder_from(flags)
+    from lease_identity.hold.heartbeat import Heartbeat, new_claim
+    from lease_identity.hold.keywords import read_holder
+    from lease_identity.kube.clock import Clock
 
-    from lease_identity.app.wiring import wire_holder
-
-    run_daemon(flags, lambda cluster: wire_holder(cluster, settings, probe))
+    settings, probe = read_holder(options.holder_keywords(flags))
+    claim = new_claim(settings)
+    run_daemon(flags, lambda cluster: Heartbeat(cluster, Clock(), claim, probe).runnables)

@@ -16,6 +16,7 @@ from lease_identity.cli.run import run
 from lease_identity.cli.status import status
 from lease_identity.core.errors import SettingError
 from lease_identity.core.text import printable
+from lease_identity.core.version import VERSION
 
 _WRONG_SETTING = 2
 _INTERRUPTED = 128 + signal.SIGINT
@@ -39,7 +40,7 @@ class _Commands(click.Group):
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog="Each flag is also a variable: --renew-interval is LEASE_IDENTITY_RENEW_INTERVAL.",
 )
-@click.version_option(package_name="lease-identity", message="lease-identity %(version)s")
+@click.version_option(VERSION, message="lease-identity %(version)s")
 def cli() -> None:
     """Count the live copies of a server with Kubernetes identity Leases."""
 

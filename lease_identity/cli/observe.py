@@ -16,8 +16,17 @@ from lease_identity.cli.daemon import daemon_options, run_daemon, socket_option
 @daemon_options(listen="127.0.0.1:8080")
 def observe(**flags: Any) -> None:
     """Count a group and export the counts, with the rights to list and watch alone."""
+    from lease_identity.core.group_views import GroupViews
+    from lease_identity.kube.clock import Clock
+    from lease_identity.kube.cluster import Cluster
+    from lease_identity.manager.runnable import Runnable
+    from lease_identity.watch.membership_log import MembershipLog
+    from lease_identity.watch.reflector import Reflector
+
     scope = options.scope_from(flags)
 
-    from lease_identity.app.wiring import wire_reader
+    def assemble(cluster: Cluster) -> list[Runnable]:
+        reflector = Reflector(cluster, Clock(), GroupViews(scope))
+        return [reflector, MembershipLog(reflector, scope.main_group)]
 
-    run_daemon(flags, lambda cluster: wire_reader(cluster, scope, narrate=True))
+    run_daemon(flags, assemble)

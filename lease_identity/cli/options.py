@@ -1,18 +1,15 @@
 """The flags that commands share, and the checked settings that they become."""
 
-import socket
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 import click
 
 from lease_identity.core.errors import SettingError
-from lease_identity.core.probe_settings import ProbeSettings, probe_settings
 from lease_identity.core.scope import Scope, make_scope
 from lease_identity.core.settings import (
     DEFAULT_GROUP,
     DEFAULT_NAMESPACE,
-    HolderSettings,
     quoted,
     to_seconds,
 )
@@ -126,26 +123,11 @@ expected_option = option(
 )
 
 
-def holder_from(flags: Flags) -> tuple[HolderSettings, ProbeSettings | None]:
-    given = {key: flags[key] for key in ("namespace", "group") if flags[key] is not None}
-    settings = HolderSettings(
-        **given,
-        hostname=socket.gethostname() if flags["hostname"] is None else flags["hostname"],
-        renew_interval=to_seconds("renew_interval", flags["renew_interval"]),
-        lease_duration=to_seconds("lease_duration", flags["lease_duration"]),
-        labels=_read_labels(flags["labels"]),
-        stable_id=flags["stable_id"],
-        release=flags["release"],
-    )
-    return settings, probe_settings(
-        flags["probe"],
-        renew_interval=settings.renew_interval,
-        timeout=flags["probe_timeout"],
-        ca=flags["probe_ca"],
-        cert=flags["probe_cert"],
-        key=flags["probe_key"],
-        insecure=flags["probe_insecure"],
-    )
+def holder_keywords(flags: Flags) -> Flags:
+    """The flags of a holder, in the form that the library's keywords have."""
+    defaults = {"namespace": DEFAULT_NAMESPACE, "group": DEFAULT_GROUP}
+    unset = {key: default for key, default in defaults.items() if flags[key] is None}
+    return {**flags, **unset, "labels": _read_labels(flags["labels"])}
 
 
 def scope_from(flags: Flags) -> Scope:
@@ -153,9 +135,8 @@ def scope_from(flags: Flags) -> Scope:
         namespace=flags["namespace"],
         group=flags["group"],
         renew_interval=to_seconds("renew_interval", flags["renew_interval"]),
-        watch_group=flags.get("watch_group"),
-        selector=flags.get("selector"),
-        apiservers=flags.get("apiservers", False),
+        selector=flags["selector"],
+        apiservers=flags["apiservers"],
     )
 
 

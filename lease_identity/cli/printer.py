@@ -4,15 +4,15 @@ import json
 import shutil
 from typing import Any
 
-from lease_identity.app.inspection import Reading
 from lease_identity.cli.tables import STATE, Table, by_hostname, summary
 from lease_identity.cli.terminal import is_terminal, wants_colour, warn, write
 from lease_identity.core.member import Member, count_states
 from lease_identity.core.scope import Scope
+from lease_identity.watch.readings import Reading
 
 
-def not_current(doubt: str) -> str:
-    return f"the view is not current: {doubt}"
+def not_current(reason: str) -> str:
+    return f"the view is not current: {reason}"
 
 
 class Printer:
@@ -31,12 +31,12 @@ class Printer:
         if reading == last:
             return
         tabular = self._output in ("table", "wide")
-        if reading.doubt:
-            (write if tabular else warn)(not_current(reading.doubt))
+        if reading.not_current:
+            (write if tabular else warn)(not_current(reading.not_current))
             return
         if reading.why_empty:
             warn(reading.why_empty)
-        # A doubt has no members, so that everything is printed anew after one.
+        # A reading that is not current has no members, so everything is printed again after it.
         before = last.members if last else []
         if self._output == "json":
             write(json.dumps(self._document(reading.members), indent=None if self._watch else 2))

@@ -1,12 +1,13 @@
 """`lease-identity run`."""
 
+from functools import partial
 from typing import Any
 
 import click
 
 from lease_identity.cli import options
-from lease_identity.cli.daemon import daemon_options, run_daemon, socket_option
-from lease_identity.core.settings import DEFAULT_GC_CONCURRENCY, CollectorSettings, GcMode
+from lease_identity.cli.daemon import daemon_options, prepare_grpc, socket_option
+from lease_identity.core.settings import DEFAULT_GC_CONCURRENCY, MOST_GC_CONCURRENCY, GcMode
 
 
 @click.command(short_help="Hold a Lease, count the group and collect expired Leases.")
@@ -20,7 +21,7 @@ from lease_identity.core.settings import DEFAULT_GC_CONCURRENCY, CollectorSettin
 )
 @options.option(
     "--gc-concurrency",
-    type=click.IntRange(1, 256),
+    type=click.IntRange(1, MOST_GC_CONCURRENCY),
     default=DEFAULT_GC_CONCURRENCY,
     metavar="N",
     help="The most deletions in flight.",
@@ -33,15 +34,17 @@ from lease_identity.core.settings import DEFAULT_GC_CONCURRENCY, CollectorSettin
 @options.expected_option
 @socket_option
 @daemon_options(listen="127.0.0.1:8080")
-def run(**flags: Any) -> None:
+def run(**flags: Any) -> int:
     """The operator: hold a Lease, count the group, and collect expired Leases.
 
     Every instance collects, with no leader.
     """
-    settings, probe = options.holder_from(flags)
-    scope = options.scope_from(flags)
-    gc = CollectorSettings(mode=GcMode(flags["gc"]), concurrency=flags["gc_concurrency"])
+    from lease_identity.manager.logs import set_up_logs
+    from lease_identity.manager.process import run_process
+    from lease_identity.operator.membership import Membership
+    from lease_identity.operator.standalone import operate
 
-    from lease_identity.app.wiring import wire_operator
-
-    run_daemon(flags, lambda cluster: wire_operator(cluster, settings, probe, scope, gc))
+    prepare_grpc(flags)
+    membership = Membership(options.holder_keywords(flags))
+    set_up_logs(flags["log_format"], flags["log_level"], membership.cluster.login.redact)
+    return run_process(membership.thread, partial(operate, membership))

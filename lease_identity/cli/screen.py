@@ -6,11 +6,11 @@ from rich.console import Console, Group
 from rich.live import Live
 from rich.text import Text
 
-from lease_identity.app.inspection import Reading
 from lease_identity.cli.printer import not_current
 from lease_identity.cli.tables import Table, by_hostname, summary
 from lease_identity.cli.terminal import encodable, wants_colour
 from lease_identity.core.state import State
+from lease_identity.watch.readings import Reading
 
 TICK_SECONDS = 0.5
 
@@ -40,8 +40,8 @@ class Screen:
         head = [_unwrapped(self._title)]
         if reading.why_late:
             head.append(_unwrapped(encodable(reading.why_late)))
-        if reading.doubt:
-            body = Text(encodable(not_current(reading.doubt)))
+        if reading.not_current:
+            body = Text(encodable(not_current(reading.not_current)))
         elif reading.why_empty:
             body = Text(f"{reading.why_empty}\n{summary([], self._expected)}")
         else:

@@ -44,16 +44,16 @@ def status(**flags: Any) -> int:
 
 
 def _status(scope: Scope, flags: options.Flags) -> int:
-    from lease_identity.app.interrupts import run_interruptibly
     from lease_identity.kube.cluster import load_cluster
+    from lease_identity.manager.signals import run_interruptibly
 
     cluster = load_cluster(flags["kubeconfig"], flags["context"])
     return run_interruptibly(lambda: _show(cluster, scope, flags))
 
 
 async def _show(cluster: "Cluster", scope: Scope, flags: options.Flags) -> int:
-    from lease_identity.app.interrupts import exit_within
     from lease_identity.kube.errors import ApiError
+    from lease_identity.manager.signals import exit_within
 
     show = _watch if flags["watch"] else _print_once
     try:
@@ -68,8 +68,8 @@ async def _show(cluster: "Cluster", scope: Scope, flags: options.Flags) -> int:
 
 
 async def _print_once(cluster: "Cluster", scope: Scope, output: str, expected: int | None) -> int:
-    from lease_identity.app.inspection import read_once
     from lease_identity.cli.printer import Printer
+    from lease_identity.watch.readings import read_once
 
     reading = await read_once(cluster, scope)
     Printer(scope, output, expected, watch=False).show(reading)
@@ -80,8 +80,8 @@ async def _print_once(cluster: "Cluster", scope: Scope, output: str, expected: i
 async def _watch(cluster: "Cluster", scope: Scope, output: str, expected: int | None) -> int:
     import logging
 
-    from lease_identity.app.inspection import follow
     from lease_identity.cli.printer import Printer
+    from lease_identity.watch.readings import follow
 
     logging.disable()  # A reading says what is wrong, and a log line would tear the table.
     with contextlib.ExitStack() as stack:

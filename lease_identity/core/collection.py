@@ -3,11 +3,11 @@
 import math
 from dataclasses import dataclass
 
+from lease_identity.core import timing
+from lease_identity.core.lease import Lease
 from lease_identity.core.renewals import Renewals
-from lease_identity.core.state import Sighting
-from lease_identity.core.view import Doubt, View
-
-WITNESS_INTERVALS = 6
+from lease_identity.core.state import ObservedLease
+from lease_identity.core.view import NotCurrentReason, View
 
 
 @dataclass(frozen=True)
@@ -18,33 +18,60 @@ class CollectionRule:
 
     def active(self, view: View, now: float) -> bool:
         # A partial view is true about what it holds, and only collecting makes it whole again.
-        return self.own.on_time(now) and view.doubt(now) in (None, Doubt.PARTIAL)
+        return self.own.on_time(now) and view.not_current_reason(now) in (
+            None,
+            NotCurrentReason.PARTIAL,
+        )
 
-    def is_due(self, sighting: Sighting, now: float) -> bool:
-        return now > self.lapses_at(sighting) and self.witnessed(sighting)
+    def is_due(self, observed: ObservedLease, now: float) -> bool:
+        return now > self.lapses_at(observed) and self.witnessed(observed)
 
-    def lapses_at(self, sighting: Sighting) -> float:
+    def lapses_at(self, observed: ObservedLease) -> float:
         """The first condition: the Lease has had the time that it asked for."""
-        if sighting.lease.name == self.own_name or sighting.lease.deleting:
+        if observed.lease.name == self.own_name or observed.lease.deleting:
             return math.inf
-        if not sighting.valid:
-            return sighting.created_at + self.own_duration
-        return max(sighting.live_until, sighting.expires_at)
+        if not observed.valid:
+            return observed.created_at + self.own_duration
+        return max(observed.live_until, observed.expires_at)
 
-    def witnessed(self, sighting: Sighting) -> bool:
+    def witnessed(self, observed: ObservedLease) -> bool:
         """The second: it stayed unchanged while our own writes proved that its holder's could land.
 
         A full etcd or a broken webhook refuses everyone's renewals and still accepts DELETE.
         """
-        return self.own.latest >= self._witnessed_at(sighting)
+        return self.own.latest >= self._witnessed_at(observed)
 
-    def expected_at(self, sighting: Sighting, now: float) -> float:
+    def expected_at(self, observed: ObservedLease, now: float) -> float:
         """When the Lease will go, if nothing changes."""
-        witnessed_at = min(self._witnessed_at(sighting), now + self._witness_time(sighting))
-        return max(now, self.lapses_at(sighting), witnessed_at)
+        witnessed_at = min(self._witnessed_at(observed), now + self._witness_time(observed))
+        return max(now, self.lapses_at(observed), witnessed_at)
 
-    def _witnessed_at(self, sighting: Sighting) -> float:
-        return max(sighting.seen_at, self.own.run_start) + self._witness_time(sighting)
+    def _witnessed_at(self, observed: ObservedLease) -> float:
+        return max(observed.seen_at, self.own.run_start) + self._witness_time(observed)
 
-    def _witness_time(self, sighting: Sighting) -> float:
-        return WITNESS_INTERVALS * max(sighting.interval, self.own.interval)
+    def _witness_time(self, observed: ObservedLease) -> float:
+        return timing.WITNESS * max(observed.interval, self.own.interval)
+
+
+class AnsweredDeletions:
+    """The versions that the API has answered a DELETE for, although they are still in the view.
+
+    The Lease had changed, or a finalizer keeps it. Either way a newer version is on its way, and
+    another DELETE would be wasted. A later LIST has that newer version. If it still has the old
+    one, etcd was restored from a backup, so an answer counts only until the next LIST.
+    """
+
+    def __init__(self, view: View) -> None:
+        self._store = view.store
+        self._answered_at: dict[tuple[str, int], float] = {}
+
+    def __contains__(self, lease: Lease) -> bool:
+        answered_at = self._answered_at.get((lease.uid, lease.version))
+        return answered_at is not None and answered_at >= self._store.listed_as_of
+
+    def add(self, lease: Lease, now: float) -> None:
+        self._answered_at[lease.uid, lease.version] = now
+
+    def forget_outdated(self) -> None:
+        since = self._store.listed_as_of
+        self._answered_at = {key: at for key, at in self._answered_at.items() if at >= since}

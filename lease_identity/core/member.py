@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
-from lease_identity.core.state import Sighting, State
+from lease_identity.core.state import ObservedLease, State
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -27,8 +27,8 @@ class Member:
     """The holder's clock minus the server's, in whole seconds; None until its first renewal."""
 
 
-def describe(sighting: Sighting, at: float) -> Member:
-    lease = sighting.lease
+def describe(observed: ObservedLease, at: float) -> Member:
+    lease = observed.lease
     offset = None
     if lease.renewed is not None and lease.stamp is not None and not lease.never_renewed:
         # The stamp is cut to the second and follows the request's flight, so a true clock is
@@ -37,22 +37,22 @@ def describe(sighting: Sighting, at: float) -> Member:
     return Member(
         name=lease.name,
         hostname=lease.hostname,
-        state=sighting.state(at),
+        state=observed.state(at),
         labels=dict(lease.labels),
         holder=lease.holder,
-        age_seconds=max(0.0, at - sighting.renewed_at) if sighting.valid else None,
-        expires_in_seconds=_expires_at(sighting, at) - at if sighting.valid else None,
+        age_seconds=max(0.0, at - observed.renewed_at) if observed.valid else None,
+        expires_in_seconds=_expires_at(observed, at) - at if observed.valid else None,
         renew_time=lease.renew_time,
         lease_duration_seconds=lease.duration,
         clock_offset_seconds=offset,
     )
 
 
-def _expires_at(sighting: Sighting, at: float) -> float:
+def _expires_at(observed: ObservedLease, at: float) -> float:
     # A holder whose clock is behind lasts as long as it is live, whatever its renewTime says.
-    if sighting.state(at) is State.LIVE:
-        return max(sighting.live_until, sighting.expires_at)
-    return sighting.expires_at
+    if observed.state(at) is State.LIVE:
+        return max(observed.live_until, observed.expires_at)
+    return observed.expires_at
 
 
 def count_states(states: Iterable[State]) -> dict[State, int]:

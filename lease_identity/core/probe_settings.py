@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from urllib.parse import SplitResult, urlsplit
 
 from lease_identity.core.durations import format_duration
-from lease_identity.core.errors import SettingError
+from lease_identity.core.errors import SettingError, hiding_causes
 from lease_identity.core.listen import Address
 from lease_identity.core.settings import Duration, to_seconds
 
@@ -83,6 +83,7 @@ def probe_settings(
     )
 
 
+@hiding_causes()
 def _split(url: str) -> tuple[SplitResult, str, int]:
     # The URL is not quoted back, as it may hold a password.
     form = f"write SCHEME://HOST:PORT[/PATH], where SCHEME is one of {', '.join(_SCHEMES)}"

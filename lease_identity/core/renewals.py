@@ -4,12 +4,7 @@ import enum
 import math
 from dataclasses import dataclass
 
-from lease_identity.core.state import ON_TIME_INTERVALS
-
-_JITTER = 0.04
-_DEADLINE = 0.75  # Of an interval: a request that is lost leaves time for a retry that is on time.
-_FIRST_RETRY = 0.1
-_LOGIN_PAUSE = 0.5  # Of an interval: with a retry's delay, less than the others wait for us.
+from lease_identity.core import timing
 
 
 class HolderState(enum.StrEnum):
@@ -53,28 +48,20 @@ class Renewals:
         self.latest = -math.inf
 
     def on_time(self, now: float) -> bool:
-        return now - self.latest <= ON_TIME_INTERVALS * self.interval
+        return now - self.latest <= timing.ON_TIME * self.interval
 
     def refused(self, now: float) -> bool:
         """Whether we want to write and have not got through, so that others may not either."""
         return (self.last_failed or self.state is HolderState.STARTING) and not self.on_time(now)
 
 
-def request_deadline(interval: float) -> float:
-    return _DEADLINE * interval
-
-
-def longest_login_pause(interval: float) -> float:
-    """How long mended credentials, or the server's new address, may go unnoticed."""
-    return _LOGIN_PAUSE * interval
-
-
 def next_beat(origin: float, sent: float, interval: float, chance: float) -> float:
     """The first beat after `sent` on the fixed schedule. `chance` is random, from 0 to 1."""
-    return origin + ((sent - origin) // interval + 1 + _JITTER * chance) * interval
+    return origin + ((sent - origin) // interval + 1 + timing.JITTER * chance) * interval
 
 
 def retry_delay(failures: int, interval: float, retry_after: float | None, chance: float) -> float:
-    """How long to wait after so many failures in a row: never more than an interval."""
-    backoff = min(1.0, _FIRST_RETRY * 2.0 ** min(failures - 1, 10)) * (0.5 + 0.4 * chance)
-    return min(interval, max(backoff * interval, retry_after or 0))
+    """How long to wait after this many failures in a row."""
+    backoff = min(timing.LONGEST_RETRY, timing.FIRST_RETRY * 2.0 ** min(failures - 1, 10))
+    delay = max(backoff * (0.5 + 0.4 * chance) * interval, retry_after or 0)
+    return min(timing.LONGEST_RETRY * interval, delay)

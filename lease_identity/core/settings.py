@@ -5,10 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import timedelta
 
-from lease_identity.core import naming
+from lease_identity.core import naming, timing
 from lease_identity.core.durations import format_duration, parse_duration
 from lease_identity.core.errors import SettingError
-from lease_identity.core.state import LIVE_INTERVALS
 from lease_identity.core.text import printable
 
 DEFAULT_NAMESPACE = "kube-apiserver-lease"
@@ -16,6 +15,7 @@ DEFAULT_GROUP = "kube-apiserver"
 DEFAULT_RENEW_INTERVAL = 10.0
 DEFAULT_LEASE_DURATION = 3600.0
 DEFAULT_GC_CONCURRENCY = 16
+MOST_GC_CONCURRENCY = 256
 
 Duration = str | float | timedelta
 
@@ -81,6 +81,23 @@ class CollectorSettings:
     mode: GcMode = GcMode.ON
     concurrency: int = DEFAULT_GC_CONCURRENCY
 
+    def __post_init__(self) -> None:
+        check_whole_number("gc_concurrency", self.concurrency, 1, MOST_GC_CONCURRENCY)
+
+
+def to_gc_mode(value: str | bool) -> GcMode:
+    if isinstance(value, bool):
+        return GcMode.ON if value else GcMode.OFF
+    if value not in list(GcMode):
+        raise SettingError("gc", f"{quoted(value)} is not valid; use on, off or dry-run")
+    return GcMode(value)
+
+
+def check_whole_number(setting: str, value: int, least: int, most: int | None = None) -> None:
+    if type(value) is not int or value < least or (most is not None and value > most):
+        upper = "or more" if most is None else f"to {most}"
+        raise SettingError(setting, f"give a whole number, {least} {upper}")
+
 
 def to_seconds(setting: str, value: Duration) -> float:
     if isinstance(value, timedelta):
@@ -138,12 +155,12 @@ def _check_lease_duration(duration: float, interval: float) -> None:
             "lease_duration",
             f"{duration:g}s does not fit a Lease; use whole seconds, 1 to {_LONGEST_DURATION}",
         )
-    if duration < LIVE_INTERVALS * interval:
+    if duration < timing.LIVE * interval:
         raise SettingError(
             "lease_duration",
-            f"{format_duration(duration)} is under {LIVE_INTERVALS} renew intervals of "
+            f"{format_duration(duration)} is under {timing.LIVE} renew intervals of "
             f"{format_duration(interval)}; raise it to at least "
-            f"{format_duration(-(-LIVE_INTERVALS * interval // 1))}, or shorten the interval",
+            f"{format_duration(-(-timing.LIVE * interval // 1))}, or shorten the interval",
         )
 
 

@@ -10,10 +10,8 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from lease_identity.core import timing
 from lease_identity.core.lease import Lease
-
-ON_TIME_INTERVALS = 2
-LIVE_INTERVALS = 4
 
 
 class State(enum.StrEnum):
@@ -37,7 +35,7 @@ class Instant(NamedTuple):
 
 
 @dataclass(slots=True, kw_only=True)
-class Sighting:
+class ObservedLease:
     """A Lease, and what this process has worked out about it."""
 
     lease: Lease
@@ -67,13 +65,18 @@ class Sighting:
         return self.expires_at if at <= self.expires_at else math.inf
 
     def on_time(self, at: float) -> bool:
-        return at <= self.live_until and at - self.renewed_at <= ON_TIME_INTERVALS * self.interval
+        return at <= self.live_until and at - self.renewed_at <= timing.ON_TIME * self.interval
 
 
-def sight(
-    lease: Lease, before: Sighting | None, at: Instant, our_interval: float, *, ours: bool = False
-) -> Sighting:
-    """Date a Lease that has just been read. `before` is the last sighting under its name."""
+def observe(
+    lease: Lease,
+    before: ObservedLease | None,
+    at: Instant,
+    our_interval: float,
+    *,
+    ours: bool = False,
+) -> ObservedLease:
+    """Date a Lease that has just been read. `before` is the last Lease that was observed under its name."""
     if before is not None and _renewal(before.lease) == _renewal(lease):
         seen_at, renewed_at = before.seen_at, before.renewed_at
     else:
@@ -82,16 +85,16 @@ def sight(
     interval = our_interval
     live_until, expires_at = -math.inf, math.inf
     if lease.renewed is not None and lease.duration is not None:
-        if lease.interval and LIVE_INTERVALS * lease.interval <= lease.duration:
+        if lease.interval and timing.LIVE * lease.interval <= lease.duration:
             interval = lease.interval
-        live_until = renewed_at + min(LIVE_INTERVALS * interval, lease.duration)
+        live_until = renewed_at + min(timing.LIVE * interval, lease.duration)
         claimed_at = at.local(lease.renewed)
         expires_at = lease.duration + min(
             renewed_at, math.inf if claimed_at is None else claimed_at
         )
 
     created_at = date_whole_second(lease.created, at)
-    return Sighting(
+    return ObservedLease(
         lease=lease,
         interval=interval,
         heard_at=at.now,

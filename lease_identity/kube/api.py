@@ -1,7 +1,8 @@
-"""One request to the API: a deadline, the server's clock noted, and any failure an `ApiError`.
+"""One request to the API. It has a deadline, notes the server's time, and fails with `ApiError`.
 
-Bodies are plain JSON. The client's typed models drop the fraction of a whole-second renewTime,
-which the server then refuses, and they lose a whole LIST to one Lease of the year 0000.
+Bodies are plain JSON. The typed models of the `kubernetes` package drop the fraction of a renewTime
+that is a whole second, and the server refuses that. They also fail on a whole LIST if one Lease in
+it has the year 0000.
 """
 
 import asyncio
@@ -13,6 +14,7 @@ from http import HTTPStatus
 import aiohttp
 
 from lease_identity.core.durations import format_duration, parse_duration
+from lease_identity.core.errors import hiding_causes
 from lease_identity.core.lease import Json
 from lease_identity.core.text import printable
 from lease_identity.kube.clock import Clock, monotonic
@@ -35,50 +37,64 @@ class Api:
         self._connection = Connection(cluster, pool_size=pool_size)
 
     async def call(self, method: str, path: str, body: Json | None = None) -> Json:
-        async with self._bounded(), await self._send(method, path, body) as response:
-            return decode(await _read(response))
-
-    async def open(self, path: str, *, whole: bool = False) -> aiohttp.ClientResponse:
-        """GET a response for the caller to read. The deadline covers its body only if `whole`."""
         async with self._bounded():
-            response = await self._send("GET", path, None)
-            if whole:
-                await response.read()
-            return response
+            sent_at = monotonic()
+            async with self._connection.request(method, path, body) as response:
+                await self._check(response, sent_at)
+                return decode(await _read(response))
+
+    @contextlib.asynccontextmanager
+    async def stream(self, path: str) -> AsyncIterator[aiohttp.StreamReader]:
+        """GET a body for the caller to read. The deadline covers only the headers."""
+        async with contextlib.AsyncExitStack() as stack:
+            async with self._bounded():
+                sent_at = monotonic()
+                response = await stack.enter_async_context(self._connection.request("GET", path))
+                await self._check(response, sent_at)
+            yield response.content
+
+    def refusal(self, code: int, status: Json, retry_after: float | None = None) -> ApiError:
+        """The error for an HTTP code and the `Status` object that came with it."""
+        message = str(code)
+        with contextlib.suppress(ValueError):
+            message += f" {HTTPStatus(code).phrase}"
+        reason = status.get("message")
+        if isinstance(reason, str) and reason not in message:
+            message += f": {printable(self._cluster.login.redact(reason), 400)}"
+        return ApiError(message, code, retry_after)
 
     async def drop_idle_sockets(self) -> None:
-        """They may be half-open, and each would cost a deadline."""
+        """They may be half-open, and each one would make a request miss its deadline."""
         await self._connection.reset()
 
     async def close(self) -> None:
         await self._connection.close()
 
-    async def _send(self, method: str, path: str, body: Json | None) -> aiohttp.ClientResponse:
-        sent_at = monotonic()
-        response = await self._connection.open(method, path, body)
+    async def _check(self, response: aiohttp.ClientResponse, sent_at: float) -> None:
         if 200 <= response.status < 300:
             # Errors are left out: they may come from a proxy, with the proxy's clock.
             self.clock.note_reply(response.headers.get("Date"), sent_at)
-            return response
-        async with response:
-            try:
-                status = decode(await _read(response))
-            except ApiError:
-                status = {}
+            return
+        try:
+            status = decode(await _read(response))
+        except ApiError:
+            status = {}
         retry_after = parse_duration(response.headers.get("Retry-After", ""))
-        raise refusal(response.status, status, retry_after)
+        raise self.refusal(response.status, status, retry_after)
 
     @contextlib.asynccontextmanager
     async def _bounded(self) -> AsyncIterator[None]:
-        try:
-            async with asyncio.timeout(self._deadline):
-                yield
-        except TimeoutError:
-            await self.drop_idle_sockets()
-            source = f" from {self._cluster.waiting_for}" if self._cluster.waiting_for else ""
-            raise ApiError(f"no answer{source} within {format_duration(self._deadline)}") from None
-        except (aiohttp.ClientError, OSError):
-            raise ApiError("the connection broke during the reply") from None
+        with hiding_causes():
+            try:
+                async with asyncio.timeout(self._deadline):
+                    yield
+            except TimeoutError:
+                await self.drop_idle_sockets()
+                source = f" from {self._cluster.waiting_for}" if self._cluster.waiting_for else ""
+                waited = format_duration(self._deadline)
+                raise ApiError(f"no answer{source} within {waited}") from None
+            except (aiohttp.ClientError, OSError):
+                raise ApiError("the connection broke during the reply") from None
 
 
 def decode(data: bytes) -> Json:
@@ -87,7 +103,7 @@ def decode(data: bytes) -> Json:
     except (ValueError, RecursionError):
         document = None
     if not isinstance(document, dict):
-        raise ApiError("the reply is not from a Kubernetes API server: it is no JSON object")
+        raise ApiError("the reply is not from a Kubernetes API server: it is not a JSON object")
     return document
 
 
@@ -97,18 +113,7 @@ def expecting_leases() -> Iterator[None]:
     try:
         yield
     except (KeyError, TypeError, ValueError, AttributeError):
-        raise ApiError("the reply is not from a Kubernetes API server: it is no Lease") from None
-
-
-def refusal(code: int, status: Json, retry_after: float | None = None) -> ApiError:
-    """The error for an HTTP code and the `Status` object that came with it."""
-    message = str(code)
-    with contextlib.suppress(ValueError):
-        message += f" {HTTPStatus(code).phrase}"
-    reason = status.get("message")
-    if isinstance(reason, str) and reason not in message:
-        message += f": {printable(reason, 400)}"
-    return ApiError(message, code, retry_after)
+        raise ApiError("the reply is not from a Kubernetes API server: it is not a Lease") from None
 
 
 async def _read(response: aiohttp.ClientResponse) -> bytes:

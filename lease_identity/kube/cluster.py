@@ -4,15 +4,15 @@ import base64
 import os
 from dataclasses import replace
 from functools import partial
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
 from yarl import URL
 
-from lease_identity.core.errors import SettingError
+from lease_identity.core.errors import SettingError, hiding_causes
 from lease_identity.core.text import printable
+from lease_identity.core.version import VERSION
 from lease_identity.kube.errors import ApiError
 from lease_identity.kube.login.credentials import (
     Login,
@@ -36,15 +36,12 @@ class Cluster:
     def __init__(
         self, server: URL, proxy: URL | None, login: Login, headers: list[tuple[str, str]]
     ) -> None:
-        # The `kubernetes` package is slow to import: pay here, not at import or in a request.
-        from lease_identity.kube.transport import Transport
-
         self.server = str(server.with_user(None).with_query(None).with_fragment(None)).rstrip("/")
         self.login = login
-        agent = f"lease-identity/{version('lease-identity')}"
-        headers = [("User-Agent", agent), ("Accept", "application/json"), *headers]
-        proxy = proxy or _ambient_proxy(server)
-        self.new_transport = partial(Transport, proxy, headers, dns_lifetime=DNS_LIFETIME)
+        agent = f"lease-identity/{VERSION}"
+        self.headers = [("User-Agent", agent), ("Accept", "application/json"), *headers]
+        self.proxy = proxy or _ambient_proxy(server)
+        self.dns_lifetime = DNS_LIFETIME
 
     @property
     def waiting_for(self) -> str | None:
@@ -54,9 +51,10 @@ class Cluster:
     def limit_pauses(self, seconds: float) -> None:
         """Notice new credentials or a new address within this time. Call it before connecting."""
         self.login.limit_pauses(seconds)
-        self.new_transport = partial(self.new_transport, dns_lifetime=min(DNS_LIFETIME, seconds))
+        self.dns_lifetime = min(self.dns_lifetime, seconds)
 
 
+@hiding_causes()
 def load_cluster(kubeconfig: str | os.PathLike[str] | None, context: str | None) -> Cluster:
     """Reads files, but uses no network and runs no plugin. Raises SettingError."""
     config = load_kubeconfig(kubeconfig)

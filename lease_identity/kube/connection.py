@@ -1,47 +1,84 @@
 """Requests to the API server, with credentials that may change at any time."""
 
-from typing import Any
+import contextlib
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from http import HTTPStatus
 
 import aiohttp
 from yarl import URL
 
+from lease_identity.core.lease import Json
 from lease_identity.kube.cluster import Cluster
+from lease_identity.kube.errors import ApiError
+from lease_identity.kube.login.credentials import Credentials
+from lease_identity.kube.session import open_session
+
+
+@dataclass
+class _Pool:
+    credentials: Credentials
+    session: aiohttp.ClientSession
+    requests: int = 0  # In flight.
 
 
 class Connection:
-    """One pool of sockets, bound to the event loop that first uses it."""
+    """A pool of sockets, bound to the event loop that first uses it."""
 
     def __init__(self, cluster: Cluster, *, pool_size: int = 1) -> None:
         self._cluster = cluster
-        self._transport = cluster.new_transport(pool_size)
+        self._pool_size = pool_size
+        self._pool: _Pool | None = None
+        self._closed = False
 
-    async def open(
-        self, method: str, path: str, body: dict[str, Any] | None = None
-    ) -> aiohttp.ClientResponse:
-        """Return once the headers are in, whatever the status; the caller reads and releases.
+    @contextlib.asynccontextmanager
+    async def request(
+        self, method: str, path: str, body: Json | None = None
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        """Give the response as soon as its headers have arrived, whatever its status is.
 
-        `path` includes its query, already encoded. There is no timeout, and no retry but one
-        after a 401 where the credentials have changed. Raises ApiError where no reply came.
+        `path` includes its query, already encoded. There is no timeout. There is one retry after a
+        401, if the credentials have changed. Raises ApiError if no reply came.
         """
         url = URL(self._cluster.server + path, encoded=True)
         login = self._cluster.login
         credentials = await login.current()
-        response = await self._transport.send(method, url, body, credentials)
-        if response.status != 401:
-            return response
-        try:
-            fresh = await login.after_refusal(credentials)
-        except BaseException:
-            response.close()
-            raise
-        if fresh == credentials:
-            return response
-        response.release()
-        return await self._transport.send(method, url, body, fresh)
+        for may_retry in (True, False):
+            pool = await self._take_pool(credentials)
+            try:
+                async with pool.session.request(
+                    method, url, json=body, allow_redirects=False
+                ) as response:
+                    if may_retry and response.status == HTTPStatus.UNAUTHORIZED:
+                        credentials = await login.after_refusal(credentials)
+                        if credentials != pool.credentials:
+                            continue
+                    yield response
+                    return
+            finally:
+                pool.requests -= 1
+                await self._close_if_unused(pool)
 
     async def reset(self) -> None:
-        """Drop the idle sockets, which may be half-open. Requests in flight go on."""
-        self._transport.drop_idle_sockets()
+        """Use new sockets from now on. Requests in flight go on."""
+        old, self._pool = self._pool, None
+        await self._close_if_unused(old)
 
     async def close(self) -> None:
-        await self._transport.close()
+        self._closed = True
+        await self.reset()
+
+    async def _take_pool(self, credentials: Credentials) -> _Pool:
+        while self._pool is not None and self._pool.credentials != credentials:
+            await self.reset()
+        if self._closed:
+            raise ApiError("the connection is closed")
+        if self._pool is None:
+            session = open_session(self._cluster, credentials, self._pool_size)
+            self._pool = _Pool(credentials, session)
+        self._pool.requests += 1
+        return self._pool
+
+    async def _close_if_unused(self, pool: _Pool | None) -> None:
+        if pool is not None and pool is not self._pool and not pool.requests:
+            await pool.session.close()

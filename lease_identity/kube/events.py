@@ -1,43 +1,50 @@
 """Reading the stream of a watch."""
 
 import contextlib
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator
 from typing import NamedTuple
 
 import aiohttp
 
-from lease_identity.core.lease import Lease, read_lease
-from lease_identity.kube.api import decode, expecting_leases, refusal
+from lease_identity.core.group_views import Deleted, Event
+from lease_identity.core.lease import read_lease
+from lease_identity.kube.api import Api, decode, expecting_leases
+from lease_identity.kube.errors import ApiError
 
 
-class Event(NamedTuple):
-    version: int
-    lease: Lease | None  # None for a bookmark.
-    deleted: bool
+class Batch(NamedTuple):
+    events: list[Event]
+    version: int  # The watch can be resumed from here. A bookmark moves it without an event.
 
 
-async def read_events(response: aiohttp.ClientResponse) -> AsyncGenerator[Event, None]:
-    with contextlib.suppress(aiohttp.ClientError, OSError):  # A broken watch is simply resumed.
-        async with response:
-            async for lines in read_lines(response.content):
-                for line in lines:
-                    yield read_event(line)
-
-
-async def read_lines(content: aiohttp.StreamReader) -> AsyncIterator[list[bytes]]:
-    """The whole lines of each read. aiohttp's own reader fails on a Lease of a megabyte."""
+async def read_batches(api: Api, body: aiohttp.StreamReader) -> AsyncGenerator[Batch, None]:
+    """All the events that have arrived, at each read. An ERROR event raises `ApiError`."""
     rest = b""
-    while chunk := await content.readany():
-        *lines, rest = (rest + chunk).split(b"\n")
-        yield [line for line in lines if line]
+    with contextlib.suppress(aiohttp.ClientError, OSError):  # A broken watch is simply resumed.
+        while chunk := await body.readany():
+            *lines, rest = (rest + chunk).split(b"\n")
+            events: list[Event] = []
+            version, failure = 0, None
+            try:
+                for line in filter(None, lines):
+                    version, event = _read_event(api, line)
+                    if event is not None:
+                        events.append(event)
+            except ApiError as error:
+                failure = error
+            if version:
+                yield Batch(events, version)
+            if failure is not None:
+                raise failure
 
 
-def read_event(line: bytes) -> Event:
-    """An ERROR event raises, as the `ApiError` that it describes."""
+def _read_event(api: Api, line: bytes) -> tuple[int, Event | None]:
     event = decode(line)
     with expecting_leases():
         kind, body = event["type"], event["object"]
         if kind == "ERROR":
-            raise refusal(int(body["code"]), body)
-        lease = None if kind == "BOOKMARK" else read_lease(body)
-        return Event(int(body["metadata"]["resourceVersion"]), lease, deleted=kind == "DELETED")
+            raise api.refusal(int(body["code"]), body)
+        version = int(body["metadata"]["resourceVersion"])
+        if kind == "DELETED":
+            return version, Deleted(body["metadata"]["name"], version)
+        return version, None if kind == "BOOKMARK" else read_lease(body)

@@ -1,4 +1,4 @@
-"""A network failure in a few words. aiohttp's own text may quote a proxy's password."""
+"""A network failure in a few words. aiohttp's own text may quote a URL with a secret in it."""
 
 import os
 import socket
@@ -9,23 +9,29 @@ import aiohttp
 from lease_identity.core.text import printable
 
 
-def describe(failure: BaseException) -> str:
+def describe(failure: BaseException, *, kubeconfig: bool = True) -> str:
+    """If the server's settings come from a `kubeconfig`, also say which of them to check."""
     if isinstance(failure, aiohttp.ClientHttpProxyError):
         return f"the proxy answered {failure.status} {printable(failure.message, 60)}"
     if isinstance(failure, aiohttp.ClientProxyConnectionError):
         return f"cannot reach the proxy: {describe(failure.os_error)}"
-    if isinstance(failure, aiohttp.ClientConnectorCertificateError):
-        return describe(failure.certificate_error)
-    if isinstance(failure, aiohttp.ClientConnectorError):
-        return describe(failure.os_error)
-    if isinstance(failure, aiohttp.ClientResponseError):
+    if type(failure).__module__.startswith("aiohttp_socks"):
+        return _describe_socks(failure)
+    if isinstance(failure, aiohttp.ClientResponseError | aiohttp.http.HttpProcessingError):
         return "the reply is not HTTP; check the server's scheme and port"
-    if isinstance(failure, aiohttp.ClientOSError) and isinstance(failure.__cause__, OSError):
-        return describe(failure.__cause__)
+    if isinstance(failure, aiohttp.ClientPayloadError):
+        return "the connection broke during the reply"
+    if isinstance(failure, aiohttp.ClientConnectorCertificateError):
+        failure = failure.certificate_error
+    elif isinstance(failure, aiohttp.ClientConnectorError):
+        failure = failure.os_error
+    elif isinstance(failure, aiohttp.ClientOSError) and isinstance(failure.__cause__, OSError):
+        failure = failure.__cause__
     if isinstance(failure, ssl.SSLCertVerificationError):
         reason = printable(failure.verify_message.rstrip("."), 200)
-        mend = "tls-server-name" if "mismatch" in reason else "certificate-authority"
-        return f"the server's certificate is not trusted ({reason}); check {mend}"
+        key = "tls-server-name" if "mismatch" in reason else "certificate-authority"
+        advice = f"; check {key}" if kubeconfig else ""
+        return f"the server's certificate is not trusted ({reason}){advice}"
     if isinstance(failure, ssl.SSLError):
         return f"TLS failed: {(failure.reason or 'closed early').lower().replace('_', ' ')}"
     if isinstance(failure, socket.gaierror):
@@ -39,3 +45,12 @@ def describe(failure: BaseException) -> str:
     if type(failure) is OSError:  # Each of a host's addresses failed, in its own way.
         return printable(str(failure), 200)
     return f"the request failed ({type(failure).__name__})"
+
+
+def _describe_socks(failure: BaseException) -> str:
+    words = printable(str(failure))
+    while failure.__cause__:
+        failure = failure.__cause__
+    if isinstance(failure, OSError):
+        return f"cannot reach the proxy: {describe(failure)}"
+    return f"the proxy answered: {words}"

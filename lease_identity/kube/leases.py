@@ -1,18 +1,25 @@
 """The Lease calls in one namespace."""
 
 import contextlib
-from collections.abc import AsyncGenerator, AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator
 from http import HTTPStatus
 from typing import Any, NamedTuple
 from urllib.parse import quote, urlencode
 
 from lease_identity.core.lease import Json, Lease, read_lease
 from lease_identity.kube.api import Api, ReplyTooLarge, expecting_leases
+from lease_identity.kube.clock import Clock
+from lease_identity.kube.cluster import Cluster
 from lease_identity.kube.errors import ApiError
-from lease_identity.kube.events import Event, read_events
+from lease_identity.kube.events import Batch, read_batches
 
-WATCH_SECONDS = 300
+_WATCH_SECONDS = 300
 _PAGE_SIZE = 500
+_SHORTEST_DEADLINE = 1.0  # A page of Leases takes time, however short the interval is.
+
+
+def page_deadline(interval: float) -> float:
+    return max(interval, _SHORTEST_DEADLINE)
 
 
 class Page(NamedTuple):
@@ -21,8 +28,12 @@ class Page(NamedTuple):
 
 
 class LeaseClient:
-    def __init__(self, api: Api, namespace: str) -> None:
-        self.api = api
+    """Each client has its own sockets, so that it never waits for another client."""
+
+    def __init__(
+        self, cluster: Cluster, clock: Clock, namespace: str, deadline: float, sockets: int = 1
+    ) -> None:
+        self.api = Api(cluster, clock, deadline, sockets)
         self.namespace = namespace
         self.path = f"/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases"
         self._page_size = _PAGE_SIZE
@@ -46,7 +57,7 @@ class LeaseClient:
     async def delete(self, lease: Lease) -> bool:
         """Delete exactly this version. False where a finalizer keeps the Lease for now."""
         options = {"preconditions": {"uid": lease.uid, "resourceVersion": str(lease.version)}}
-        with self.naming_the_verb("delete"):
+        with self._naming_the_verb("delete"):
             reply = await self.api.call("DELETE", self._path_of(lease.name), options)
         with expecting_leases():
             return reply["kind"] == "Status" or not reply["metadata"].get("finalizers")
@@ -57,7 +68,7 @@ class LeaseClient:
         while True:
             query = {"labelSelector": selector, "limit": self._page_size, "continue": token}
             try:
-                with self.naming_the_verb("list"):
+                with self._naming_the_verb("list"):
                     reply = await self.api.call("GET", self._query(query))
             except ReplyTooLarge:
                 if self._page_size == 1:
@@ -74,27 +85,22 @@ class LeaseClient:
             if not token:
                 return
 
-    async def watch(self, selector: str, version: int) -> AsyncGenerator[Event, None]:
+    @contextlib.asynccontextmanager
+    async def watch(self, selector: str, version: int) -> AsyncIterator[AsyncIterator[Batch]]:
         """Open a watch. It gives the changes after `version`, until the stream ends."""
         query = {
             "watch": "true",
             "labelSelector": selector,
             "resourceVersion": version,
             "allowWatchBookmarks": "true",
-            "timeoutSeconds": WATCH_SECONDS,
+            "timeoutSeconds": _WATCH_SECONDS,
         }
-        with self.naming_the_verb("watch"):
-            return read_events(await self.api.open(self._query(query)))
-
-    def empty_list_path(self, version: int) -> str:
-        """A LIST that matches no Lease, and whose resourceVersion is the given one."""
-        return self._query(
-            {
-                "fieldSelector": "metadata.name=-",  # No valid name; the server reads one key.
-                "resourceVersion": version,
-                "resourceVersionMatch": "Exact",
-            }
-        )
+        with self._naming_the_verb("watch"):
+            async with (
+                self.api.stream(self._query(query)) as body,
+                contextlib.aclosing(read_batches(self.api, body)) as batches,
+            ):
+                yield batches
 
     async def create_namespace(self) -> None:
         body = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": self.namespace}}
@@ -111,8 +117,8 @@ class LeaseClient:
                 raise
 
     @contextlib.contextmanager
-    def naming_the_verb(self, verb: str) -> Iterator[None]:
-        """Turn RBAC's refusal into the mend. Other 403s, like a webhook's, explain themselves."""
+    def _naming_the_verb(self, verb: str) -> Iterator[None]:
+        """Say how to fix a refusal by RBAC. Other 403s, like a webhook's, explain themselves."""
         try:
             yield
         except ApiError as error:
@@ -127,7 +133,7 @@ class LeaseClient:
     async def _call_for_lease(
         self, verb: str, method: str, path: str, body: Json | None = None
     ) -> Json:
-        with self.naming_the_verb(verb):
+        with self._naming_the_verb(verb):
             reply = await self.api.call(method, path, body)
         with expecting_leases():
             read_lease(reply)

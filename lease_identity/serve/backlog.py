@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Sequence
 from typing import Generic, TypeVar
 
-from lease_identity.loops.loop import Signal
+from lease_identity.manager.runnable import Signal
 
 T = TypeVar("T")
 

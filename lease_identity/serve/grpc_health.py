@@ -2,17 +2,18 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 
 import grpc
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
 
+from lease_identity.core import timing
 from lease_identity.core.errors import SettingError
 from lease_identity.core.listen import Address
-from lease_identity.loops.parts import Parts
+from lease_identity.manager.health import why_not_live, why_not_ready
+from lease_identity.manager.runnable import Runnable
 from lease_identity.serve.grpc_server import Context, OpenWatches, grpc_server
-from lease_identity.serve.health import why_not_live, why_not_ready
 from lease_identity.serve.listening import cannot_listen
 
 _SERVICES = {"liveness": why_not_live, "readiness": why_not_ready, "": why_not_ready}
@@ -20,10 +21,10 @@ _LONGEST_POLL = 0.5
 
 
 @contextlib.asynccontextmanager
-async def serve_grpc_health(address: Address, parts: Parts) -> AsyncIterator[str]:
+async def serve_grpc_health(address: Address, runnables: Sequence[Runnable]) -> AsyncIterator[str]:
     """Listen, and give the URL. A port that cannot be had is a `SettingError`."""
     async with grpc_server("grpc.health.v1.Health") as server:
-        health_pb2_grpc.add_HealthServicer_to_server(_Health(parts), server)
+        health_pb2_grpc.add_HealthServicer_to_server(_Health(runnables), server)
         try:
             # grpc gives no cause, and is content with any one of a name's addresses.
             trial = await asyncio.get_running_loop().create_server(
@@ -40,8 +41,8 @@ async def serve_grpc_health(address: Address, parts: Parts) -> AsyncIterator[str
 class _Health(health_pb2_grpc.HealthServicer):
     """Judged at each call, so that a verdict is never an old one."""
 
-    def __init__(self, parts: Parts) -> None:
-        self._parts = parts
+    def __init__(self, runnables: Sequence[Runnable]) -> None:
+        self._runnables = runnables
         self._watches = OpenWatches()
 
     async def Check(self, request: HealthCheckRequest, context: Context) -> HealthCheckResponse:
@@ -59,10 +60,10 @@ class _Health(health_pb2_grpc.HealthServicer):
             while True:  # Polled, since health also changes by time alone.
                 if (verdict := self._verdict(request.service)) != sent:
                     await context.write(sent := verdict)
-                await asyncio.sleep(min(_LONGEST_POLL, self._parts.interval / 4))
+                await asyncio.sleep(min(_LONGEST_POLL, timing.POLL * self._runnables[0].interval))
 
     def _verdict(self, service: str) -> HealthCheckResponse:
         if service not in _SERVICES:
             return HealthCheckResponse(status="SERVICE_UNKNOWN")
-        reasons = _SERVICES[service](self._parts)
+        reasons = _SERVICES[service](self._runnables)
         return HealthCheckResponse(status="NOT_SERVING" if reasons else "SERVING")

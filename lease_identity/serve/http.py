@@ -1,39 +1,44 @@
 """`/metrics`, `/livez` and `/readyz`."""
 
 import contextlib
-from collections.abc import AsyncIterator
+import logging
+from collections.abc import AsyncIterator, Sequence
 
 from aiohttp import web
 
 from lease_identity.core.errors import SettingError
 from lease_identity.core.listen import Address
-from lease_identity.loops.parts import Parts
-from lease_identity.serve.health import why_not_live, why_not_ready
+from lease_identity.manager.health import why_not_live, why_not_ready
+from lease_identity.manager.runnable import Runnable
 from lease_identity.serve.listening import cannot_listen
 from lease_identity.serve.metrics import Metrics
 
 _METRICS_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+# aiohttp would log a traceback for each client that does not speak HTTP, and quote its headers.
+_SILENT = logging.Logger("lease_identity.http", logging.CRITICAL + 1)
 
 
 @contextlib.asynccontextmanager
-async def serve_http(address: Address, parts: Parts, expected: int | None) -> AsyncIterator[str]:
+async def serve_http(
+    address: Address, runnables: Sequence[Runnable], expected: int | None
+) -> AsyncIterator[str]:
     """Listen, and give the URL. A port that cannot be had is a `SettingError`."""
-    metrics = Metrics(parts, expected)
+    metrics = Metrics(runnables, expected)
 
     async def answer_metrics(_: web.Request) -> web.Response:
         return web.Response(body=metrics.render(), headers={"Content-Type": _METRICS_TYPE})
 
     async def answer_livez(_: web.Request) -> web.Response:
-        return _verdict(why_not_live(parts))
+        return _verdict(why_not_live(runnables))
 
     async def answer_readyz(_: web.Request) -> web.Response:
-        return _verdict(why_not_ready(parts))
+        return _verdict(why_not_ready(runnables))
 
     app = web.Application()
     app.router.add_get("/metrics", answer_metrics)
     app.router.add_get("/livez", answer_livez)
     app.router.add_get("/readyz", answer_readyz)
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
+    runner = web.AppRunner(app, access_log=None, logger=_SILENT, shutdown_timeout=0.1)
     await runner.setup()
     try:
         try:

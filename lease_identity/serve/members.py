@@ -38,7 +38,7 @@ class Members:
         mirror, fields = await self._admit(request, context)
         async with self._paging:
             snapshot, after = mirror.read(), request.page_token
-            names = sorted(name for name in snapshot.sightings if name > after)
+            names = sorted(name for name in snapshot.leases if name > after)
             page, size = pb.ListMembersResponse(view=_view(snapshot.standing)), 0
             async for some in slices(names[: request.page_size or None]):
                 for name in some:
@@ -56,8 +56,8 @@ class Members:
     ) -> pb.GetMemberResponse:
         mirror, fields = await self._admit(request, context)
         snapshot = mirror.read()
-        if request.name not in snapshot.sightings:
-            view = "the view" if snapshot.standing.doubt is None else "the last current view"
+        if request.name not in snapshot.leases:
+            view = "the view" if snapshot.standing.reason is None else "the last current view"
             await context.abort(
                 StatusCode.NOT_FOUND, f"{view} has no member {quoted(request.name)}"
             )
@@ -95,7 +95,7 @@ class Members:
             )
         mirror = self._mirrors[group]
         if not mirror.synced:
-            why = mirror.read().standing.doubt or "it is being read"
+            why = mirror.read().standing.reason or "it is being read"
             await context.abort(StatusCode.FAILED_PRECONDITION, f"there is no view yet: {why}")
         return mirror, ["name", *paths] if paths else _FIELDS
 
@@ -110,7 +110,7 @@ def _member(member: Member, fields: Sequence[str]) -> pb.Member:
 def _view(standing: Standing) -> pb.View:
     as_of = Timestamp()
     as_of.FromMilliseconds(round(standing.server_time * 1000))
-    return pb.View(current=standing.doubt is None, as_of=as_of, reason=standing.doubt)
+    return pb.View(current=standing.reason is None, as_of=as_of, reason=standing.reason)
 
 
 def _event(event: Event, mirror: Mirror, fields: Sequence[str]) -> pb.WatchMembersResponse:

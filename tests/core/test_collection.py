@@ -2,17 +2,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lease_identity.core.collection import CollectionRule
-from lease_identity.core.renewals import (
-    Renewals,
-    longest_login_pause,
-    next_beat,
-    request_deadline,
-    retry_delay,
-)
-from lease_identity.core.state import sight
-from lease_identity.core.view import SETTLE_INTERVALS
+from lease_identity.core.collection import AnsweredDeletions, CollectionRule
+from lease_identity.core.renewals import Renewals, next_beat, retry_delay
+from lease_identity.core.state import observe
 from tests.support.values import EPOCH, at, lease, seeded
+from tests.support.views import new_view
 
 EXPIRED = {"renewed": -7200}
 
@@ -21,12 +15,12 @@ def first_due(value, beats=range(0, 5000, 10)):
     """When a Lease first seen at 0 falls due, where our own renewals go through at `beats`."""
     own = Renewals(10.0)
     rule = CollectionRule("me", 600, own)
-    sighting = sight(value, None, at(0), 10.0)
+    observed = observe(value, None, at(0), 10.0)
     beats = set(beats)
     for now in range(5000):
         if now in beats:
             own.succeeded(now, now)
-        if rule.is_due(sighting, now):
+        if rule.is_due(observed, now):
             return now
     return None
 
@@ -62,7 +56,7 @@ def test_a_longer_gap_starts_it_again():
 
 def test_the_forecast_before_our_first_renewal():
     rule = CollectionRule("me", 600, Renewals(10.0))
-    assert rule.expected_at(sight(lease(**EXPIRED), None, at(0), 10.0), now=5) == 65
+    assert rule.expected_at(observe(lease(**EXPIRED), None, at(0), 10.0), now=5) == 65
 
 
 @seeded
@@ -81,12 +75,22 @@ def test_no_retry_waits_longer_than_an_interval(failures, retry_after, chance):
     )
 
 
-@seeded
-@given(st.floats(0.01, 86400), st.integers(1, 100), st.none() | st.floats(0, 1e9))
-def test_a_mended_login_is_tried_before_the_others_count_again(interval, failures, retry_after):
-    wait = longest_login_pause(interval) + retry_delay(failures, interval, retry_after, 1)
-    assert wait < SETTLE_INTERVALS * interval
+@pytest.mark.parametrize("restored_version", [900, 40])
+def test_an_answered_deletion_is_forgotten_when_etcd_is_restored(restored_version):
+    view, feed = new_view()
+    answered = AnsweredDeletions(view)
+    feed.list(0, 900, lease(version=900))
+    answered.add(lease(version=900), now=1)
+    assert lease(version=900) in answered
+    assert lease(version=901) not in answered
+
+    feed.list(2, 900, lease(version=restored_version))
+    assert lease(version=restored_version) not in answered
 
 
-def test_one_lost_request_does_not_make_a_lease_late():
-    assert next_beat(0, 0, 10, 1) + request_deadline(10) + retry_delay(1, 10, None, 1) < 20
+def test_an_answer_outlasts_a_list_that_was_sent_before_it():
+    view, feed = new_view()
+    answered = AnsweredDeletions(view)
+    feed.list(0, 1, lease(), meanwhile=lambda: answered.add(lease(), now=0.5))
+    answered.forget_outdated()
+    assert lease() in answered

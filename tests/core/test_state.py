@@ -4,14 +4,14 @@ from hypothesis import strategies as st
 
 from lease_identity.core.member import describe
 from lease_identity.core.server_time import ServerTime
-from lease_identity.core.state import Instant, State, sight
+from lease_identity.core.state import Instant, State, observe
 from tests.support.values import EPOCH, at, lease, seeded
 
 HOURS_2 = 7200
 
 
 def first_sight(value, now=0.0, **options):
-    return sight(value, None, at(now), 10.0, **options)
+    return observe(value, None, at(now), 10.0, **options)
 
 
 @pytest.mark.parametrize(
@@ -26,8 +26,8 @@ def first_sight(value, now=0.0, **options):
     ],
 )
 def test_states_by_age(age, state, on_time):
-    sighting = first_sight(lease())
-    assert (sighting.state(age), sighting.on_time(age)) == (state, on_time)
+    observed = first_sight(lease())
+    assert (observed.state(age), observed.on_time(age)) == (state, on_time)
 
 
 @pytest.mark.parametrize("skew", [-HOURS_2, 0, HOURS_2])
@@ -72,20 +72,20 @@ def test_no_lease_is_live_past_its_duration():
 def test_an_edit_is_no_renewal():
     before = first_sight(lease())
     edited = lease(version=2, labels=(("a", "b"),), stamp=EPOCH + 100)
-    after = sight(edited, before, at(100), 10.0)
+    after = observe(edited, before, at(100), 10.0)
     assert (after.renewed_at, after.seen_at, after.state(100)) == (0, 0, State.STALE)
 
 
 @pytest.mark.parametrize("field", ["uid", "holder", "renew_time"])
 def test_a_new_uid_holder_or_time_is_one(field):
     changed = lease(version=2, stamp=EPOCH + 100, **{field: "new"})
-    after = sight(changed, first_sight(lease()), at(100), 10.0)
+    after = observe(changed, first_sight(lease()), at(100), 10.0)
     assert (after.seen_at, after.state(100)) == (100, State.LIVE)
 
 
 def test_without_server_time_a_lease_ages_from_first_sight():
-    sighting = sight(lease(renewed=-HOURS_2), None, Instant(0, None), 10.0)
-    assert (sighting.state(0), sighting.state(3601)) == (State.LIVE, State.EXPIRED)
+    observed = observe(lease(renewed=-HOURS_2), None, Instant(0, None), 10.0)
+    assert (observed.state(0), observed.state(3601)) == (State.LIVE, State.EXPIRED)
 
 
 @seeded
@@ -94,8 +94,8 @@ def test_an_age_is_never_too_high_and_at_most_3s_too_low(renewed, age, flight, s
     now = renewed + age
     server = ServerTime()
     server.note((EPOCH + now - flight) // 1, now - flight, now)
-    sighting = sight(lease(renewed=renewed, skew=skew), None, Instant(now, server.at(now)), 10.0)
-    assert age - 3 <= now - sighting.renewed_at <= age + 1e-6
+    observed = observe(lease(renewed=renewed, skew=skew), None, Instant(now, server.at(now)), 10.0)
+    assert age - 3 <= now - observed.renewed_at <= age + 1e-6
 
 
 def test_a_reply_read_after_a_pause_does_not_set_server_time_back():

@@ -50,6 +50,21 @@ def hold_until(delivered: threading.Event) -> Fault:
     return fault
 
 
+async def pass_on(exchange: Exchange):
+    """No fault: this only records the requests."""
+    return await exchange.answer(await exchange.forward())
+
+
+async def maintenance_page(exchange: Exchange):
+    return web.Response(text="<html>maintenance</html>", content_type="text/html")
+
+
+async def quote_the_token(exchange: Exchange):
+    """A gateway that repeats the credential in its refusal."""
+    message = f"cannot verify {exchange.request.headers['Authorization']}"
+    return web.json_response(_status(502) | {"message": message}, status=502)
+
+
 async def lose_reply(exchange: Exchange):
     """The request is carried out, and the connection breaks before its success is told."""
     reply = await exchange.forward()

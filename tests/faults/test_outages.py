@@ -25,7 +25,9 @@ def test_long_outage(fleet, outage):
     fleet.recovers()
     for member in fleet:
         wait_for_story(member, "renew the Lease", outage.cause)
-        member.instance.wait_for_log(r"no counts for group(?s:.*)counting group \S+ again: 3 live")
+        member.instance.wait_for_log(
+            r"group \S+ is not current(?s:.*)counting group \S+ again: 3 live"
+        )
         assert "is stale" not in member.new_log
 
 

@@ -31,8 +31,7 @@ def test_every_watch_ends_in_an_error(fleet, code, fault):
         wait_for_story(member, "watch the Leases", "500 Internal Server Error")
 
 
-def test_a_watch_is_not_mended_until_it_delivers(fleet, start):
-    """`observe` has a watch of its own, without kopf."""
+def test_a_watch_has_not_recovered_until_it_delivers(fleet, start):
     fleet.use_proxy()
     fleet.start()
     kubeconfig = fleet.members[0].write_kubeconfig()

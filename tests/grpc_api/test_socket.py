@@ -50,7 +50,7 @@ def test_a_path_is_not_read_as_a_url(start, socket_path):
 
 def test_a_bug_behind_the_socket_ends_the_process(start, socket_path, tmp_path):
     (tmp_path / "sitecustomize.py").write_text(
-        "from lease_identity.serve.mirror import Mirror; Mirror._tell = None"
+        "from lease_identity.serve.mirror import Mirror; Mirror.read = None"
     )
     observer = start("observe", socket=socket_path, env={"PYTHONPATH": tmp_path})
     assert observer.wait_exit() == 1

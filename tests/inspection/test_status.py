@@ -168,7 +168,7 @@ def test_it_loads_neither_kopf_nor_rich_and_only_lists(api, cli):
 
     loaded = {line.split()[-1].partition(".")[0] for line in result.stderr.splitlines()}
     assert "aiohttp" in loaded
-    assert not loaded & {"kopf", "rich", "grpc"}
+    assert not loaded & {"kopf", "kubernetes", "rich", "grpc"}
     assert [event.verb for event in wait_until(lambda: api.audit(user=account.user))] == ["list"]
 
 

@@ -138,7 +138,7 @@ where = dict(kubeconfig=sys.argv[1], namespace=sys.argv[2])
 with Identity(**where):
     assert len(asyncio.run(list_members(**where))) == 1
     assert surroundings() == before
-assert not {"kopf", "grpc"} & set(sys.modules)
+assert not {"kopf", "kubernetes", "grpc"} & set(sys.modules)
 """
     command = [sys.executable, "-c", program, api.plane.kubeconfig, api.namespace]
     result = subprocess.run(command, capture_output=True, text=True, timeout=60)

@@ -34,7 +34,7 @@ class Client:
 
 
 async def user_info(connection: Connection, path: str = REVIEW_PATH) -> dict:
-    async with await connection.open("POST", path, REVIEW) as reply:
+    async with connection.request("POST", path, REVIEW) as reply:
         body = await reply.json()
         return body["status"]["userInfo"] if reply.ok else {"username": body["code"]}
 

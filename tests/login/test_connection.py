@@ -1,6 +1,7 @@
 """What a Connection does with its sockets. A proxy counts them, and loses a reply."""
 
 import asyncio
+import contextlib
 import json
 import socket
 from importlib.metadata import version
@@ -10,8 +11,11 @@ import pytest
 from lease_identity import Identity
 from lease_identity.kube import cluster as cluster_module
 from lease_identity.kube.errors import ApiError
+from tests.faults.injections import pass_on
+from tests.faults.proxy import Proxy
 from tests.login.asking import user_info
 from tests.login.servers import ConnectProxy, serving
+from tests.support.certificates import Authority
 from tests.support.ports import free_port
 from tests.support.waiting import wait_until
 
@@ -29,7 +33,7 @@ def client(proxy, write, connect):
 
 def status_of(client, method, path) -> int:
     async def ask():
-        async with await client.connection.open(method, path) as reply:
+        async with client.connection.request(method, path) as reply:
             await reply.read()
             return reply.status
 
@@ -57,7 +61,8 @@ def test_requests_share_the_pool(client, proxy):
 
 def test_reset_drops_idle_sockets_and_spares_a_watch(client, proxy, api):
     path = f"{api.leases_path}?watch=1&resourceVersion=0"
-    watch = client.run(client.connection.open("GET", path))
+    stack = contextlib.AsyncExitStack()
+    watch = client.run(stack.enter_async_context(client.connection.request("GET", path)))
     client.user()
     client.run(client.connection.reset())
     client.user()
@@ -65,7 +70,7 @@ def test_reset_drops_idle_sockets_and_spares_a_watch(client, proxy, api):
     api.create_lease("large", holder="x" * 1_000_000)
     event = json.loads(client.run(watch.content.readline()))
     assert event["object"]["metadata"]["name"] == "large"
-    watch.close()
+    client.run(stack.aclose())
 
 
 def test_a_write_whose_reply_is_lost_is_not_repeated(client, proxy, api):
@@ -78,11 +83,14 @@ def test_a_write_whose_reply_is_lost_is_not_repeated(client, proxy, api):
     assert len(proxy.seen) == 1
 
 
-def test_a_401_is_sent_once_where_nothing_has_changed(write, connect):
-    client = connect(write({"token": "revoked"}))
-    sent, send = [], client.connection._transport.send
-    client.connection._transport.send = lambda *request: sent.append(request) or send(*request)
-    assert client.user() == 401
+def test_a_401_is_sent_once_if_nothing_has_changed(write, connect, control_plane, tmp_path):
+    with Proxy(control_plane, Authority("gateway"), tmp_path) as gateway:
+        cluster = {"server": gateway.url, "certificate-authority-data": None}
+        path = write(
+            {"token": "revoked"}, cluster | {"certificate-authority": str(gateway.ca_file)}
+        )
+        with gateway.injecting(pass_on) as sent:
+            assert connect(path).user() == 401
     assert len(sent) == 1
 
 

@@ -179,7 +179,8 @@ from lease_identity.kube.cluster import load_cluster
 from lease_identity.kube.connection import Connection
 assert not {"kubernetes", "aiohttp_socks"} & set(sys.modules), "importing must stay light"
 async def main():
-    request = asyncio.create_task(Connection(load_cluster("config", None)).open("GET", "/api"))
+    request = Connection(load_cluster("config", None)).request("GET", "/api")
+    task = asyncio.create_task(request.__aenter__())
     while not pathlib.Path("child").exists() or not pathlib.Path("child").read_text():
         await asyncio.sleep(0.02)
 asyncio.run(main())

@@ -19,8 +19,9 @@ def test_hold_only_renews_and_loads_no_kopf(api, start):
     assert instance.metric("view_current") is None
     assert instance.terminate() == 0
     wait_for_value(lambda: {each.verb for each in api.audit()}, {"create", "update", "delete"})
-    assert "lease_identity.loops.heartbeat" in instance.log
+    assert "lease_identity.hold.heartbeat" in instance.log
     assert "kopf" not in instance.log
+    assert "kubernetes" not in instance.log
     assert "| grpc" not in instance.log
 
 

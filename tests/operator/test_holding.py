@@ -45,7 +45,7 @@ def test_the_stored_form(api, start):
 def test_a_steady_instance_writes_once_per_interval_and_kopf_leaves_no_trace(api, start):
     other = api.create_lease()
     account = api.create_account(RUN_VERBS)
-    instance = start(kubeconfig=account.kubeconfig).wait_ready()
+    instance = start(kubeconfig=account.kubeconfig, log_format="json").wait_ready()
     wait_until(lambda: len(api.audit(verb="update")) >= 14)
 
     requests = api.audit(user=account.user)
@@ -58,10 +58,7 @@ def test_a_steady_instance_writes_once_per_interval_and_kopf_leaves_no_trace(api
     assert sum(each.verb == "watch" for each in requests) == 1
     assert api.get_lease(other["metadata"]["name"]) == other
     assert api.call("GET", f"/api/v1/namespaces/{api.namespace}/events")["items"] == []
-    assert [line.split()[2] for line in instance.log.splitlines()[:2]] == [
-        "lease-identity",
-        "counting",
-    ]
+    assert instance.events[:2] == ["started", "counting"]
     assert len(instance.log.splitlines()) <= 3, "nothing per heartbeat; one Lease goes stale"
 
 

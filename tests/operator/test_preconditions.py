@@ -2,27 +2,20 @@
 
 import asyncio
 
+import kopf
 import pytest
 
-from lease_identity.app.supervisor import LoopDied, supervised
-from lease_identity.app.wiring import wire_operator
-from lease_identity.core.scope import make_scope
-from lease_identity.core.settings import CollectorSettings, HolderSettings
-from lease_identity.kube.cluster import load_cluster
+from lease_identity.collect.collector import Collector
 from lease_identity.kube.leases import LeaseClient
-from lease_identity.serve.health import why_not_live
+from lease_identity.manager.health import why_not_live
+from lease_identity.manager.manager import LoopDied
+from lease_identity.operator import install
 from tests.support.collection import LONG_AGO, name_of
 
 
-def wire(api):
-    where = {"namespace": api.namespace, "renew_interval": 0.5}
-    return wire_operator(
-        load_cluster(api.plane.kubeconfig, None),
-        HolderSettings(hostname="host", **where),
-        None,
-        make_scope(**where),
-        CollectorSettings(),
-    )
+def new_manager(api):
+    where = {"kubeconfig": api.plane.kubeconfig, "namespace": api.namespace}
+    return install(**where, renew_interval=0.5, registry=kopf.OperatorRegistry()).thread.manager
 
 
 def renew(api, name):
@@ -50,9 +43,9 @@ def test_a_lease_that_changes_after_its_judgement_survives(api, monkeypatch, mea
     monkeypatch.setattr(LeaseClient, "delete", delete_late)
 
     async def collect():
-        parts = wire(api)
-        (collector,) = parts.collectors.values()
-        async with asyncio.timeout(30), supervised(parts.loops):
+        manager = new_manager(api)
+        (collector,) = (each for each in manager.runnables if isinstance(each, Collector))
+        async with asyncio.timeout(30), manager:
             while not any(collector.results.values()):
                 await asyncio.sleep(0.05)
         return {key for key, count in collector.results.items() if count}
@@ -71,18 +64,18 @@ def test_a_loop_that_dies_of_a_bug_ends_the_instance_and_releases_the_lease(api,
     monkeypatch.setattr(LeaseClient, "delete", buggy_delete)
 
     async def run():
-        async with supervised(wire(api).loops) as supervisor:
-            await supervisor.guard(asyncio.sleep(30))
+        async with new_manager(api) as manager:
+            await manager.guard(asyncio.sleep(30))
 
     with pytest.raises(LoopDied, match="collector"):
         asyncio.run(run())
     assert api.lease_names() == {"expired"}
 
 
-def test_a_loop_that_stops_turning_fails_liveness(api):
-    parts = wire(api)
-    parts.heartbeat.turned_at -= 120
-    assert why_not_live(parts) == []
-    parts.heartbeat.turned_at -= 6
-    (reason,) = why_not_live(parts)
-    assert reason.startswith("the heartbeat loop has not turned for 2m")
+def test_a_loop_that_makes_no_progress_fails_liveness(api):
+    heartbeat, *_ = runnables = new_manager(api).runnables
+    heartbeat.alive_at -= 120
+    assert why_not_live(runnables) == []
+    heartbeat.alive_at -= 6
+    (reason,) = why_not_live(runnables)
+    assert reason.startswith("the heartbeat loop has made no progress for 2m")

@@ -12,7 +12,7 @@ from grpc_health.v1.health_pb2 import HealthCheckResponse
 
 from lease_identity.core.errors import SettingError
 from lease_identity.core.probe_settings import probe_settings
-from lease_identity.probes.check import make_check
+from lease_identity.hold.probes.check import make_check
 from tests.probes.servers import Pki, Tls, answering, grpc_server, hang, raw_server
 from tests.support.ports import free_port
 
@@ -185,6 +185,13 @@ def test_a_client_certificate_is_sent_and_replaced_files_are_read(scheme, pki, s
         assert "cannot read" in check()
 
 
+def test_a_ca_in_the_trusted_form_of_openssl_is_read(pki, tmp_path):
+    ca = tmp_path / "trusted.pem"
+    ca.write_text(pki.ca.read_text().replace(" CERTIFICATE-", " TRUSTED CERTIFICATE-"))
+    with healthy_server("https", Tls(*pki.issue("localhost"))) as port:
+        assert probe(f"https://localhost:{port}", ca=ca) is None
+
+
 def test_a_wrong_file_is_refused_at_once(pki, tmp_path):
     cert, key = pki.issue("client")
     locked_cert, locked_key = pki.issue("locked", password=b"password")
@@ -210,7 +217,7 @@ def test_a_url_that_could_never_work_is_refused_at_once(url):
 
 
 def test_without_the_extra_a_grpc_probe_says_what_to_install(monkeypatch):
-    monkeypatch.delitem(sys.modules, "lease_identity.probes.grpc_health", raising=False)
+    monkeypatch.delitem(sys.modules, "lease_identity.hold.probes.grpc_health", raising=False)
     monkeypatch.setitem(sys.modules, "h2.connection", None)
     with pytest.raises(SettingError, match=r"pip install '\.\[grpc\]'"):
         checker("grpc://127.0.0.1:1")
@@ -220,7 +227,7 @@ def test_a_grpc_probe_leaves_the_host_program_alone():
     program = """if True:
         import asyncio, sys
         from lease_identity.core.probe_settings import probe_settings
-        from lease_identity.probes.check import make_check
+        from lease_identity.hold.probes.check import make_check
         assert not {"h2", "google.protobuf"} & sys.modules.keys()
         assert asyncio.run(make_check(probe_settings(sys.argv[1], renew_interval=10))()) is None
         assert "grpc" not in sys.modules

@@ -84,22 +84,22 @@ def test_counts_are_true_or_absent(plan):
     collectors = [replace(c, holder=replace(c.holder, starts_at=0)) for c in plan.collectors]
     world = World(replace(plan, collectors=tuple(collectors))).run(FAULTS_END + 100)
     assert world.miscounted == []
-    assert all(each.view.doubt(world.now) is None for each in world.collectors)
+    assert all(each.view.not_current_reason(world.now) is None for each in world.collectors)
 
 
 class WithoutExpiry(CollectionRule):
-    def is_due(self, sighting, now):
-        return sighting.lease.name != self.own_name and self.witnessed(sighting)
+    def is_due(self, observed, now):
+        return observed.lease.name != self.own_name and self.witnessed(observed)
 
 
 class WithoutWitness(CollectionRule):
-    def witnessed(self, sighting):
+    def witnessed(self, observed):
         return True
 
 
 class WitnessByTheClockAlone(CollectionRule):
-    def witnessed(self, sighting):
-        return self.own.latest - sighting.seen_at >= 6 * max(sighting.interval, self.own.interval)
+    def witnessed(self, observed):
+        return self.own.latest - observed.seen_at >= 6 * max(observed.interval, self.own.interval)
 
 
 @pytest.mark.parametrize(

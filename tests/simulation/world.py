@@ -4,15 +4,15 @@ import heapq
 import itertools
 import math
 import random
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from lease_identity.core.collection import CollectionRule
+from lease_identity.core.group_views import Deleted, GroupViews
 from lease_identity.core.lease import Lease
 from lease_identity.core.renewals import Renewals, next_beat, retry_delay
-from lease_identity.core.roster import Roster
+from lease_identity.core.scope import make_scope
 from lease_identity.core.server_time import ServerTime
 from lease_identity.core.state import Instant, State
-from lease_identity.core.view import View
 from tests.support.values import EPOCH, lease
 
 Span = tuple[float, float]
@@ -101,7 +101,7 @@ class World:
             duration=holder.plan.duration,
             interval=holder.plan.interval,
         )
-        self._announce(written, deleted=False)
+        self._announce(written)
         return written
 
     def delete(self, judged):
@@ -118,11 +118,11 @@ class World:
         )
         del self.leases[judged.name]
         self.version += 1
-        self._announce(replace(stored, version=self.version), deleted=True)
+        self._announce(Deleted(judged.name, self.version))
 
-    def _announce(self, changed, deleted):
+    def _announce(self, event):
         for collector in self.collectors:
-            collector.send_event(changed, deleted)
+            collector.send_event(event)
 
 
 class Holder:
@@ -165,7 +165,9 @@ class Collector(Holder):
     def __init__(self, world, name, plan):
         super().__init__(world, name, plan.holder, plan.pauses)
         interval = self.plan.interval
-        self.view = View(Roster(interval, f"holder-{name}"), interval, self.renewals)
+        scope = make_scope(group="g", renew_interval=interval)
+        self.views = GroupViews(scope, self.renewals, f"holder-{name}")
+        self.view = self.views.by_group["g"]
         self.rule = world.rule_type(name, self.plan.duration, self.renewals)
         self._watch = plan
         self._server = ServerTime()
@@ -179,19 +181,15 @@ class Collector(Holder):
         return Instant(now, self._server.at(now))
 
     def wrote(self, written):
-        self.view.roster.put(written, self.instant(reply=True))
+        self.views.apply(written, self.instant(reply=True), watched=False)
 
-    def send_event(self, changed, deleted):
+    def send_event(self, event):
         world = self.world
         if world.now < self.plan.starts_at or world.random.random() < self._watch.event_loss:
             return
 
         def receive():
-            if deleted:
-                self.view.roster.remove(changed.name, changed.version, world.now)
-            else:
-                self.view.roster.put(changed, self.instant())
-            self.view.event(changed, self.instant())
+            self.views.apply(event, self.instant())
             self._check_counts()
 
         delay = world.random.random() * self._watch.event_delay
@@ -200,37 +198,36 @@ class Collector(Holder):
 
     def look(self):
         world, view = self.world, self.view
-        if world.now >= view.next_list_at():
+        if world.now >= self.views.next_list_at():
             self._list()
         if self.rule.active(view, world.now):
-            for sighting in view.roster.sightings.values():
-                if self.rule.is_due(sighting, world.now):
+            for observed in view.store.leases.values():
+                if self.rule.is_due(observed, world.now):
                     # The request takes a while, and a pause may hold it up for long.
                     flight = world.random.random()
-                    self.act(world.now + flight, lambda each=sighting.lease: world.delete(each))
+                    self.act(world.now + flight, lambda each=observed.lease: world.delete(each))
         self._check_counts()
         self.act(world.now + self.plan.interval / 4, self.look)
 
     def _list(self):
-        world, view = self.world, self.view
+        world, views = self.world, self.views
         if not world.up:
-            view.list_failed(world.now)
+            views.list_failed(world.now)
             return
         at = self.instant(reply=True)
-        view.roster.begin_list(at.now)
-        for each in world.leases.values():
-            view.roster.put_listed(each, at)
-        view.listed(at.now, world.version, at)
+        views.begin_list(at.now)
+        views.add_listed(world.leases.values(), at)
+        views.end_list(world.version, at)
 
     def _check_counts(self):
         now, view = self.world.now, self.view
-        if view.doubt(now) is not None:
+        if view.not_current_reason(now) is not None:
             return
-        for name, sighting in view.roster.sightings.items():
+        for name, observed in view.store.leases.items():
             holder = self.world.holders[name]
             # A clock that is behind is believed until the holder's first renewal.
-            excused = holder.pauses or (holder.plan.skew < 0 and sighting.lease.never_renewed)
-            if sighting.state(view.as_of) is State.LIVE:
+            excused = holder.pauses or (holder.plan.skew < 0 and observed.lease.never_renewed)
+            if observed.state(view.as_of) is State.LIVE:
                 wrong = now - holder.plan.dies_at > 7 * holder.plan.interval + 2
             else:
                 wrong = now < holder.plan.dies_at and not excused

@@ -1,6 +1,7 @@
 """The command line and the environment of a `lease-identity` process."""
 
 import os
+import shlex
 import subprocess
 import sys
 import tempfile
@@ -32,6 +33,11 @@ def command_line(
         elif value is not None:
             words.append(f"--{flag}={value}")
     return [str(word) for word in words]
+
+
+def prefix_for(*program: object) -> list[object]:
+    """A prefix that runs this program, outside the checkout, in place of our own package."""
+    return ["sh", "-c", f'cd / && shift 3 && exec {shlex.join(map(str, program))} "$@"', "sh"]
 
 
 def environment(home: Path, overrides: Environment | None = None) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 import contextlib
 import http.client
+import json
 import re
 import signal
 import subprocess
@@ -43,6 +44,11 @@ class Instance:
     def log(self) -> str:
         """Its stderr so far."""
         return self._stderr.read_text(errors="replace")
+
+    @property
+    def events(self) -> list[str | None]:
+        """The `event` of each line so far. It needs `--log-format json`."""
+        return [json.loads(line).get("event") for line in self.log.splitlines()]
 
     @property
     def output(self) -> str:

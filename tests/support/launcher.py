@@ -37,14 +37,14 @@ class Launcher:
         flags = self._with_defaults(command, flags, env)
         listen = str(flags.get("listen") or env.get("LEASE_IDENTITY_LISTEN"))
         port = listen.rpartition(":")[2]
+        words = command_line([command, *arguments], flags, prefix)
+        return self.spawn(words, env, port=int(port) if port.isdecimal() else None)
+
+    def spawn(self, words: Sequence[object], env: Environment, port: int | None = None) -> Instance:
+        """Start any program. `port` is where it serves /metrics."""
         home = self._folder / f"instance-{len(self.instances) + 1}"
         home.mkdir()
-        instance = Instance(
-            command_line([command, *arguments], flags, prefix),
-            environment(home, env),
-            home,
-            port=int(port) if port.isdecimal() else None,
-        )
+        instance = Instance([*map(str, words)], environment(home, env), home, port)
         self.instances.append(instance)
         return instance
 

@@ -4,6 +4,7 @@ import base64
 import ssl
 import threading
 import time
+from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,6 +16,8 @@ from lease_identity.kube.login.kubeconfig import decode
 from lease_identity.kube.login.tls import make_context
 
 REREAD_INTERVAL = 1.0
+_REMEMBERED = 4  # A reply may quote a token that has just been replaced.
+_SHORTEST_SECRET = 6  # Hiding a shorter text would damage ordinary words.
 
 Source = Path | bytes | None
 
@@ -57,6 +60,7 @@ class Login:
             if not (authorization := sources.authorization):
                 raise
         self._credentials = Credentials(authorization, self._make_context())
+        self._used = deque([authorization], maxlen=_REMEMBERED)
         self._read_at = time.monotonic()
         self._reread_interval = REREAD_INTERVAL
 
@@ -69,6 +73,13 @@ class Login:
         self._reread_interval = min(self._reread_interval, seconds)
         if self._grants:
             self._grants.longest_pause = min(self._grants.longest_pause, seconds)
+
+    def redact(self, text: str) -> str:
+        """Hide our token or password in text from outside, such as a gateway's error message."""
+        for authorization in self._used.copy():
+            if len(secret := authorization.partition(" ")[2]) >= _SHORTEST_SECRET:
+                text = text.replace(secret, "***")
+        return text
 
     async def current(self) -> Credentials:
         grant = await self._grants.current() if self._grants else None
@@ -98,6 +109,8 @@ class Login:
                 self._authority, self._pair = authority, pair
                 with suppress(ApiError):
                     tls = self._make_context()
+            if authorization not in self._used:
+                self._used.append(authorization)
             self._credentials = Credentials(authorization, tls, grant)
             return self._credentials
 

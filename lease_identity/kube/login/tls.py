@@ -14,7 +14,7 @@ from lease_identity.kube.errors import ApiError
 
 OPEN_FILES = Path("/proc/self/fd")
 
-_CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[\w+/=\s]+-----END CERTIFICATE-----")
+_CERTIFICATE = re.compile(rb"-----BEGIN ([A-Z0-9 ]*CERTIFICATE)-----[\w+/=\s]+-----END \1-----")
 
 
 class _Context(ssl.SSLContext):
@@ -56,9 +56,9 @@ def make_context(
 
 def _trust(context: ssl.SSLContext, authority: bytes) -> None:
     # One by one, as Go skips the comments and damaged entries of a bundle.
-    for certificate in _CERTIFICATE.findall(authority):
-        with suppress(ssl.SSLError):
-            context.load_verify_locations(cadata=certificate.decode() + "\n")
+    for certificate in _CERTIFICATE.finditer(authority):
+        with suppress(OSError), _as_file(certificate[0] + b"\n") as file:
+            context.load_verify_locations(file)
     if not context.cert_store_stats()["x509"]:
         raise ApiError("the certificate authority holds no PEM certificate; copy it again, whole")
 

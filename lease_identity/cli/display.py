@@ -1,0 +1,34 @@
+"""How the demo looks: on a terminal one live table, and in a pipe a table after each outcome."""
+
+import click
+
+from lease_identity.cli.screen import Screen
+from lease_identity.cli.tables import Table, by_hostname, summary
+from lease_identity.cli.terminal import wants_colour, write
+from lease_identity.core.member import Member
+from lease_identity.demo.replicas import EXPECTED
+from lease_identity.watch.readings import Reading
+
+
+class DemoDisplay:
+    def __init__(self, screen: Screen | None) -> None:
+        self.live = screen is not None
+        self._screen = screen
+
+    def heading(self, title: str, *notes: str) -> None:
+        title = click.style(title, bold=True) if wants_colour() else title
+        self._say("", title, *(f"   {note}" for note in notes))
+
+    def outcome(self, line: str, members: list[Member]) -> None:
+        self._say(f"   {line}")
+        if not self._screen:
+            table = Table()
+            lines = table.lines([table.header, *map(table.row, by_hostname(members))])
+            write(*(f"     {line}" for line in [*lines, summary(members, EXPECTED)]))
+
+    def show(self, reading: Reading) -> None:
+        if self._screen:
+            self._screen.show(reading)
+
+    def _say(self, *lines: str) -> None:
+        (self._screen.say if self._screen else write)("\n".join(lines))

@@ -1,0 +1,120 @@
+"""The Leases of one group, merged from LISTs, watch events and the replies to our own writes.
+
+These can arrive in any order, so the later resourceVersion wins, also for deletions. There is one
+exception: a consistent LIST wins over everything that arrived before it was sent, because versions
+go backwards when etcd is restored from a backup.
+"""
+
+import math
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from lease_identity.core.lease import Lease
+from lease_identity.core.state import Instant, ObservedLease, observe
+
+MOST_LEASES = 50_000
+
+
+class _Deletion(NamedTuple):
+    version: int
+    heard_at: float
+
+
+@dataclass
+class _Listing:
+    sent_at: float
+    names: set[str] = field(default_factory=set)
+    overflowed: bool = False
+
+
+class LeaseStore:
+    def __init__(self, interval: float, own_holder: str | None = None) -> None:
+        self.leases: dict[str, ObservedLease] = {}
+        self.limit = MOST_LEASES
+        self.overflowed = False  # Some Leases were left out.
+        self.listed_version = 0  # The last LIST covered every change up to this one.
+        self.listed_as_of = -math.inf  # When that LIST was sent.
+        # Changes whenever the members may have changed. A renewal alone does not change it, so
+        # following a large group does not need a scan for each event.
+        self.revision = 0
+        self._interval = interval
+        self._own_holder = own_holder
+        self._deletions: dict[str, _Deletion] = {}
+        self._listing = _Listing(-math.inf)
+        self._judged_at = -math.inf
+        self._states_last_until = math.inf
+
+    def put(self, lease: Lease, at: Instant) -> None:
+        if lease.version > max(self.listed_version, self._known_version(lease.name)):
+            self._store(lease, at)
+
+    def remove(self, name: str, version: int, now: float) -> None:
+        """Note that the Lease is gone: this version of it, and all earlier versions."""
+        if version < self._known_version(name):
+            return
+        if self.leases.pop(name, None):
+            self.revision += 1
+        self._deletions.pop(name, None)
+        self._deletions[name] = _Deletion(version, now)
+        if len(self._deletions) > self.limit:  # Only a LIST clears them, and LISTs may be failing.
+            del self._deletions[next(iter(self._deletions))]
+
+    def begin_list(self, now: float) -> None:
+        self._listing = _Listing(now)
+
+    def put_listed(self, lease: Lease, at: Instant) -> None:
+        name = lease.name
+        known = self.leases.get(name)
+        if lease.version > self._known_version(name, since=self._listing.sent_at) and (
+            known is None or (known.lease.version, known.lease.uid) != (lease.version, lease.uid)
+        ):
+            self._deletions.pop(name, None)
+            self._store(lease, at)
+        if name in self.leases:
+            self._listing.names.add(name)
+
+    def end_list(self, version: int) -> None:
+        listing = self._listing
+        for name in self.leases.keys() - listing.names:
+            if self._known_version(name, since=listing.sent_at) <= version:
+                del self.leases[name]
+                self.revision += 1
+        self._deletions = {
+            name: deletion
+            for name, deletion in self._deletions.items()
+            if deletion.version > version and deletion.heard_at >= listing.sent_at
+        }
+        self.listed_version, self.listed_as_of = version, listing.sent_at
+        self.overflowed = listing.overflowed
+        listing.names.clear()
+
+    def judge_at(self, at: float) -> None:
+        """Move the time at which states are judged forward."""
+        self._judged_at = at
+        if at > self._states_last_until:
+            self.revision += 1
+            self._states_last_until = min(
+                (observed.state_until(at) for observed in self.leases.values()), default=math.inf
+            )
+
+    def _known_version(self, name: str, since: float = -math.inf) -> int:
+        if (observed := self.leases.get(name)) is not None:
+            return observed.lease.version if observed.heard_at >= since else 0
+        deletion = self._deletions.get(name)
+        return deletion.version if deletion and deletion.heard_at >= since else 0
+
+    def _store(self, lease: Lease, at: Instant) -> None:
+        before = self.leases.get(lease.name)
+        ours = lease.holder == self._own_holder
+        if before is None and len(self.leases) >= self.limit:
+            self.overflowed = self._listing.overflowed = True
+            if not ours:
+                return
+        after = self.leases[lease.name] = observe(lease, before, at, self._interval, ours=ours)
+        self._states_last_until = min(self._states_last_until, after.state_until(self._judged_at))
+        if before is None or self._shown(before) != self._shown(after):
+            self.revision += 1
+
+    def _shown(self, observed: ObservedLease) -> tuple[object, ...]:
+        lease = observed.lease
+        return lease.hostname, lease.holder, lease.labels, observed.state(self._judged_at)

@@ -1,0 +1,1 @@
+"""The story of `lease-identity demo`, and its processes."""

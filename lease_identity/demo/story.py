@@ -1,0 +1,157 @@
+"""The demo's story. Each outcome is told only once it has been seen in the API."""
+
+import contextlib
+import math
+import shlex
+import shutil
+import sys
+from collections.abc import AsyncIterator, Callable
+from pathlib import Path
+from typing import Protocol
+
+from lease_identity.core import timing
+from lease_identity.core.member import Member, count_states, summarize
+from lease_identity.core.scope import make_scope
+from lease_identity.core.settings import DEFAULT_NAMESPACE
+from lease_identity.core.state import State
+from lease_identity.demo.replicas import LEASE_SECONDS, RENEW_SECONDS, Replica, Replicas
+from lease_identity.kube.clock import monotonic
+from lease_identity.kube.cluster import load_cluster
+from lease_identity.local import ControlPlane
+from lease_identity.watch.readings import Reading, follow
+
+_TICK_SECONDS = 0.2
+_STEP_SECONDS = 90
+_READING_SECONDS = 2
+_LOG_LINES_SHOWN = 8
+
+
+class StepNotSeen(Exception):
+    pass
+
+
+class Display(Protocol):
+    live: bool  # Whether a person watches it change, and needs time to read.
+
+    def heading(self, title: str, *notes: str) -> None: ...
+
+    def outcome(self, line: str, members: list[Member]) -> None: ...
+
+    def show(self, reading: Reading) -> None: ...
+
+
+async def play(plane: ControlPlane, replicas: Replicas, display: Display, *, stay: bool) -> None:
+    cluster = load_cluster(plane.kubeconfig, None)
+    readings = follow(cluster, make_scope(renew_interval=RENEW_SECONDS), _TICK_SECONDS)
+    async with contextlib.aclosing(readings):
+        stage = _Stage(readings, display)
+        await _tell(stage, replicas)
+        if stay:
+            title = "It stays up until Ctrl-C. Try these in another terminal:"
+            display.heading(title, *_things_to_try(plane, stage.running[0]))
+            await stage.linger(math.inf)
+
+
+async def _tell(stage: "_Stage", replicas: Replicas) -> None:
+    await stage.step(
+        "1. Start three replicas of `lease-identity run`.",
+        f"Each renews a Lease every {RENEW_SECONDS}s, which lasts {LEASE_SECONDS}s "
+        "(by default 10s and 1h).",
+    )
+    first, crashed, stopped = stage.running = [replicas.start(f"node-{n}") for n in (1, 2, 3)]
+    await stage.see("all three are live", stage.only_the_running_are_listed)
+
+    await stage.step("2. Crash node-2 with kill -9. Its Lease stays behind.")
+    lease = next(each.name for each in stage.members if each.hostname == crashed.hostname)
+    stage.running.remove(crashed)
+    crashed.process.kill()
+    await stage.see(
+        f"node-2 is stale: its last renewal is over {timing.LIVE} intervals old",
+        lambda: stage.state_of(crashed) is State.STALE,
+    )
+    await stage.see(
+        "its Lease has expired, and one of the others has collected it",
+        lambda: (
+            stage.only_the_running_are_listed()
+            and any(each.has_logged(f"deleted Lease {lease}") for each in stage.running)
+        ),
+    )
+
+    await stage.step("3. Start a replacement, node-4.")
+    stage.running.append(replicas.start("node-4"))
+    await stage.see("node-4 is live, with a new Lease", stage.only_the_running_are_listed)
+
+    await stage.step("4. Stop node-3 cleanly, with SIGTERM.")
+    stage.running.remove(stopped)
+    stopped.process.terminate()
+    await stage.see(
+        "it has released its Lease, and node-1's /metrics says 2 live",
+        lambda: (
+            stopped.process.poll() == 0
+            and stopped.has_logged("released")
+            and stage.only_the_running_are_listed()
+            and first.live_count() == len(stage.running)
+        ),
+    )
+
+
+def _things_to_try(plane: ControlPlane, replica: Replica) -> list[str]:
+    kubectl = "kubectl" if shutil.which("kubectl") else shlex.quote(str(plane.kubectl))
+    script = Path(sys.executable).with_name("lease-identity")
+    program = [str(script)] if script.exists() else [sys.executable, "-m", "lease_identity"]
+    return [
+        f"export KUBECONFIG={shlex.quote(str(plane.kubeconfig))}",
+        f"{kubectl} get leases -n {DEFAULT_NAMESPACE}",
+        f"{shlex.join(program)} status -o wide",
+        f"curl -s {replica.metrics_url} | grep ^lease_identity_leases",
+        f"kill -9 {replica.process.pid}  # crashes {replica.hostname}",
+    ]
+
+
+class _Stage:
+    def __init__(self, readings: AsyncIterator[Reading], display: Display) -> None:
+        self.running: list[Replica] = []
+        self.members: list[Member] = []
+        self._readings = readings
+        self._display = display
+        self._began_at = monotonic()
+
+    async def step(self, title: str, *notes: str) -> None:
+        if self._display.live and self.members:
+            await self.linger(_READING_SECONDS)
+        self._display.heading(title, *notes)
+        self._began_at = monotonic()
+
+    async def see(self, outcome: str, seen: Callable[[], bool]) -> None:
+        deadline = monotonic() + _STEP_SECONDS
+        while (not_current := await self._look()) or not seen():
+            for replica in self.running:
+                if (status := replica.process.poll()) is not None:
+                    log = replica.log.read_text(errors="replace").splitlines()[-_LOG_LINES_SHOWN:]
+                    ending = f"{replica.hostname} exited with status {status}. Its log:"
+                    raise StepNotSeen("\n  ".join([ending, *log]))
+            if monotonic() > deadline:
+                instead = not_current or summarize(count_states(m.state for m in self.members))
+                raise StepNotSeen(f"did not see within {_STEP_SECONDS}s that {outcome} ({instead})")
+        self._display.outcome(f"After {monotonic() - self._began_at:.1f}s {outcome}.", self.members)
+
+    async def linger(self, seconds: float) -> None:
+        until = monotonic() + seconds
+        while monotonic() < until:
+            await self._look()
+
+    def state_of(self, replica: Replica) -> State | None:
+        return {each.hostname: each.state for each in self.members}.get(replica.hostname)
+
+    def only_the_running_are_listed(self) -> bool:
+        states = [self.state_of(replica) for replica in self.running]
+        return states == [State.LIVE] * len(self.members)
+
+    async def _look(self) -> str | None:
+        """Take the next reading. If it is not current, return why."""
+        reading = await anext(self._readings)
+        if not reading.not_current:
+            self.members = reading.members
+        # The namespace is missing until the first replica makes it, which needs no advice.
+        self._display.show(Reading(reading.members, reading.not_current))
+        return reading.not_current

@@ -1,0 +1,231 @@
+"""Holds one Lease: a write per interval, and its release at the end.
+
+It is no lock and gives no fencing: a Lease says only that its holder's writes reach the API.
+"""
+
+import asyncio
+import contextlib
+import random
+import uuid
+from collections.abc import Callable
+from datetime import UTC, datetime
+from http import HTTPStatus
+
+from lease_identity.core import timing
+from lease_identity.core.claim import Claim, make_claim
+from lease_identity.core.durations import format_duration
+from lease_identity.core.lease import Json, Lease, read_lease
+from lease_identity.core.probe_settings import ProbeSettings
+from lease_identity.core.renewals import HolderState, Renewals, next_beat
+from lease_identity.core.settings import HolderSettings
+from lease_identity.core.state import ObservedLease, State, observe
+from lease_identity.core.text import printable
+from lease_identity.hold.attempts import Attempts
+from lease_identity.hold.prober import Prober
+from lease_identity.hold.release import release
+from lease_identity.kube.clock import Clock, monotonic
+from lease_identity.kube.cluster import Cluster
+from lease_identity.kube.errors import ApiError
+from lease_identity.kube.leases import LeaseClient
+from lease_identity.manager.retries import RetryTracker
+from lease_identity.manager.runnable import Runnable, Signal, log, sleep_until
+
+_OUTDATED = (HTTPStatus.CONFLICT, HTTPStatus.NOT_FOUND)
+
+
+def new_claim(settings: HolderSettings) -> Claim:
+    return make_claim(settings, uuid.uuid4())
+
+
+class Heartbeat(Runnable):
+    name = "heartbeat"
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        clock: Clock,
+        claim: Claim,
+        probe: ProbeSettings | None,
+        renewals: Renewals | None = None,
+        on_write: Callable[[Lease], None] = lambda lease: None,
+    ) -> None:
+        """An instance that also has a view shares the `renewals` and each write with it."""
+        super().__init__(claim.settings.renew_interval)
+        self.clock = clock
+        self.claim = claim
+        self.lease_name = claim.name
+        self.prober = None if probe is None else Prober(probe, self.interval)
+        self.renewals = renewals or Renewals(self.interval)
+        self.retries = RetryTracker("renew the Lease", self.interval)
+        self.attempts = Attempts()
+        self.recreations = 0
+        self.beat = Signal()
+        self._on_write = on_write
+        # A holder that is back much later than the others is miscounted, and may be collected.
+        cluster.limit_pauses(timing.LOGIN_PAUSE * self.interval)
+        deadline = timing.REQUEST_DEADLINE * self.interval
+        self._leases = LeaseClient(cluster, clock, claim.settings.namespace, deadline)
+        self._stored: Json | None = None  # The Lease as the server last showed it to be ours.
+        self._has_held = False
+        self._creation: asyncio.Task[Json] | None = None
+        self._stray = False  # A creation got no answer, and may yet land.
+        self._rival: ObservedLease | None = None
+
+    @property
+    def runnables(self) -> list[Runnable]:
+        """This loop, and the probe that it follows."""
+        return [self.prober, self] if self.prober else [self]
+
+    def describe(self) -> list[str]:
+        return [
+            f"namespace {self.claim.settings.namespace}",
+            f"Lease {self.claim.name}",
+            f"renew interval {format_duration(self.interval)}",
+            f"lease duration {format_duration(self.claim.settings.lease_duration)}",
+        ]
+
+    def why_not_ready(self) -> list[str]:
+        if self.renewals.on_time(monotonic()):
+            return []
+        state, cause = self.renewals.state, "a renewal is late"
+        if state is HolderState.DISPLACED:
+            cause = "displaced by another process with the same stable id"
+        elif state is HolderState.PAUSED and self.prober and self.prober.problem:
+            cause = f"paused while the probe fails ({self.prober.problem})"
+        elif (error := self.retries.error) is not None:
+            cause = f"renewals are failing ({error})"
+        elif state is HolderState.STARTING:
+            cause = "it has not been written yet"
+        return [f"our Lease is not on time: {cause}"]
+
+    async def run(self) -> None:
+        origin = monotonic()
+        while True:
+            began_at = self.mark_alive()
+            if self.prober is not None and not self.prober.healthy:
+                if self.prober.healthy is False:
+                    self.renewals.paused()
+                await self.prober.answered.wait()
+                origin = monotonic()
+                continue
+            try:
+                await self._beat()
+            except ApiError as error:
+                next_at = self._note_failure(error, began_at)
+            else:
+                # A displaced process has only read, which shows nothing about renewals.
+                self.retries.succeeded(quietly=self.renewals.state is HolderState.DISPLACED)
+                next_at = next_beat(origin, began_at, self.interval, random.random())
+            self.beat.notify()
+            await sleep_until(next_at)
+
+    async def close(self) -> None:
+        try:
+            if self.claim.settings.releases and (self._has_held or self._creation):
+                await release(
+                    self.claim, self._leases, self._stored, self._creation, lambda: self._stray
+                )
+        finally:
+            await self._leases.api.close()
+
+    async def _beat(self) -> None:
+        began_at = monotonic()
+        if self._stored is not None:
+            if await self._try_write(self._stored, began_at):
+                return
+            self._stored = None  # Edited, deleted, or written by a request whose reply we lost.
+        elif self._creation is None and self.claim.settings.stable_id is None:
+            await self._write(None, began_at)  # The name is new, so there is nothing to look for.
+            return
+
+        found = await self._leases.get(self.claim.name)
+        if found is not None and self._yields_to(found):
+            self._step_back(read_lease(found))
+        else:
+            await self._write(found, began_at)
+
+    async def _try_write(self, stored: Json, began_at: float) -> bool:
+        try:
+            await self._write(stored, began_at)
+        except ApiError as error:
+            if error.status not in _OUTDATED:
+                raise
+            return False
+        return True
+
+    async def _write(self, stored: Json | None, began_at: float) -> None:
+        body = self.claim.renewal(stored, datetime.now(UTC))
+        sent_at = monotonic()
+        self._stored = await (self._leases.update(body) if stored else self._create(body))
+        if stored:
+            self._stray = False
+
+        extra = {"lease": self.claim.name}
+        if self._rival is not None:
+            log.info("took the Lease back", extra={"event": "taken_back", **extra})
+        elif stored is None and self._has_held:
+            self.recreations += 1
+            log.warning("our Lease was gone; made it again", extra={"event": "recreated", **extra})
+        self._has_held, self._rival = True, None
+        now = monotonic()
+        self.renewals.succeeded(sent_at, now)
+        self.attempts.add("success", now - began_at)
+        self._on_write(read_lease(self._stored))
+
+    async def _create(self, body: Json) -> Json:
+        # Shielded, for the release to wait on: a creation that lands after it would undo it.
+        self._creation = asyncio.create_task(self._create_with_namespace(body))
+        self._creation.add_done_callback(_retrieve_error)
+        return await asyncio.shield(self._creation)
+
+    async def _create_with_namespace(self, body: Json) -> Json:
+        try:
+            return await self._post(body)
+        except ApiError as error:
+            if error.status != HTTPStatus.NOT_FOUND:
+                raise
+        await self._leases.create_namespace()
+        log.info("created the namespace %s", self._leases.namespace, extra={"event": "namespace"})
+        return await self._post(body)
+
+    async def _post(self, body: Json) -> Json:
+        try:
+            return await self._leases.create(body)
+        except ApiError as error:
+            self._stray |= error.status in (None, HTTPStatus.GATEWAY_TIMEOUT)
+            raise
+
+    def _yields_to(self, found: Json) -> bool:
+        """Whether another process with our stable id holds the Lease, and may keep it."""
+        if self.claim.settings.stable_id is None or self.claim.is_holder_of(found):
+            return False
+        if not self._has_held:
+            return False  # The newest process wins: the last one may be our crashed predecessor.
+        at = self.clock.instant()
+        self._rival = observe(read_lease(found), self._rival, at, self.interval)
+        # The fault that we have just met may be all that kept the holder from renewing.
+        settling = at.now - self.retries.failed_at < timing.SETTLE * self.interval
+        return settling or self._rival.state(at.now) is State.LIVE
+
+    def _step_back(self, lease: Lease) -> None:
+        if self.renewals.state is not HolderState.DISPLACED:
+            log.warning(
+                "displaced: %s has the same stable id and now holds the Lease; "
+                "writing nothing until that holder is no longer live",
+                printable(lease.holder) or "another process",
+                extra={"event": "displaced", "lease": lease.name},
+            )
+        self.renewals.displaced()
+
+    def _note_failure(self, error: ApiError, began_at: float) -> float:
+        now = monotonic()
+        if self.renewals.state is not HolderState.DISPLACED:
+            self.renewals.failed()
+            self.attempts.add("failure", now - began_at)
+        return now + self.retries.failed(error)
+
+
+def _retrieve_error(task: asyncio.Task[Json]) -> None:
+    """Keep asyncio from logging the error of a creation that nobody waits for any more."""
+    with contextlib.suppress(asyncio.CancelledError):
+        task.exception()

@@ -1,0 +1,34 @@
+"""A holder's checked settings, from the flags of `hold` or from keywords with the same names."""
+
+import os
+import socket
+from collections.abc import Mapping
+from typing import Any
+
+from lease_identity.core.probe_settings import ProbeSettings, probe_settings
+from lease_identity.core.settings import HolderSettings, to_seconds
+
+
+def read_holder(keywords: Mapping[str, Any]) -> tuple[HolderSettings, ProbeSettings | None]:
+    def path(key: str) -> str | None:
+        return os.fspath(keywords[key]) if keywords[key] else None
+
+    settings = HolderSettings(
+        namespace=keywords["namespace"],
+        group=keywords["group"],
+        hostname=socket.gethostname() if keywords["hostname"] is None else keywords["hostname"],
+        renew_interval=to_seconds("renew_interval", keywords["renew_interval"]),
+        lease_duration=to_seconds("lease_duration", keywords["lease_duration"]),
+        labels={} if keywords["labels"] is None else keywords["labels"],
+        stable_id=keywords["stable_id"],
+        release=keywords["release"],
+    )
+    return settings, probe_settings(
+        keywords["probe"],
+        renew_interval=settings.renew_interval,
+        timeout=keywords["probe_timeout"],
+        ca=path("probe_ca"),
+        cert=path("probe_cert"),
+        key=path("probe_key"),
+        insecure=keywords["probe_insecure"],
+    )

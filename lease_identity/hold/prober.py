@@ -1,0 +1,51 @@
+"""Asks the server beside us whether it is healthy, on a schedule of its own."""
+
+import asyncio
+
+from lease_identity.core.durations import format_duration
+from lease_identity.core.probe_settings import ProbeSettings
+from lease_identity.core.text import printable
+from lease_identity.hold.probes.check import make_check
+from lease_identity.manager.runnable import Runnable, Signal, log, sleep_until
+
+_RECHECK = 1.0  # A server that is starting should not wait a whole interval for its Lease.
+
+
+class Prober(Runnable):
+    name = "probe"
+
+    def __init__(self, settings: ProbeSettings, interval: float) -> None:
+        super().__init__(interval)
+        self.healthy: bool | None = None  # None before the first answer.
+        self.problem: str | None = None
+        self.results = {"success": 0, "failure": 0}
+        self.answered = Signal()
+        self._settings = settings
+        self._check = make_check(settings)
+
+    async def run(self) -> None:
+        while True:
+            began_at = self.mark_alive()
+            try:
+                async with asyncio.timeout(self._settings.timeout):
+                    problem = await self._check()
+            except TimeoutError:
+                problem = f"no answer within {format_duration(self._settings.timeout)}"
+            self._note(problem)
+            period = self.interval if self.healthy else min(self.interval, _RECHECK)
+            await sleep_until(began_at + period)
+
+    def _note(self, problem: str | None) -> None:
+        was_healthy, self.healthy = self.healthy, problem is None
+        self.problem = problem and printable(problem, 300)
+        self.results["success" if self.healthy else "failure"] += 1
+        if self.healthy and was_healthy is False:
+            log.info("%s is healthy: renewals go on", self._settings, extra={"event": "resumed"})
+        elif not self.healthy and was_healthy is not False:
+            log.warning(
+                "%s is not healthy (%s): renewals are paused",
+                self._settings,
+                self.problem,
+                extra={"event": "paused"},
+            )
+        self.answered.notify()

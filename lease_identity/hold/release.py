@@ -1,0 +1,73 @@
+"""Deletes our own Lease once its heartbeat has stopped, or else leaves it to the collectors."""
+
+import asyncio
+from collections.abc import Callable
+from http import HTTPStatus
+
+from lease_identity.core.claim import Claim
+from lease_identity.core.lease import Json, read_lease
+from lease_identity.kube.errors import ApiError
+from lease_identity.kube.leases import LeaseClient
+from lease_identity.manager.runnable import log
+
+RELEASE_SECONDS = 2.5
+_RETRY_SECONDS = 0.25
+_RELEASED = "released Lease %s"
+
+
+async def release(
+    claim: Claim,
+    leases: LeaseClient,
+    stored: Json | None,
+    creation: asyncio.Task[Json] | None,
+    has_stray: Callable[[], bool],
+) -> None:
+    """`stored` is the Lease as last seen; `creation` is our last POST, which may be in flight.
+
+    A stray is a POST that got no answer. It may still land, so we look out for it while we can.
+    """
+    outcome, cause, conflicts = None, "no answer in time", 0
+    try:
+        async with asyncio.timeout(RELEASE_SECONDS):
+            if creation is not None:
+                await asyncio.wait([creation])
+            await leases.api.drop_idle_sockets()
+            while True:
+                try:
+                    latest = await _delete_if_ours(claim, leases, stored)
+                    outcome = _RELEASED if outcome == _RELEASED else latest
+                    if not has_stray():
+                        break
+                    await asyncio.sleep(_RETRY_SECONDS)
+                except ApiError as error:
+                    conflicts += error.status == HTTPStatus.CONFLICT
+                    if error.status != HTTPStatus.CONFLICT or conflicts > 1:  # One is routine.
+                        cause = str(error)
+                        await asyncio.sleep(error.retry_after or _RETRY_SECONDS)
+                stored = None
+    except TimeoutError:
+        if creation is not None:
+            creation.cancel()
+    if outcome is not None:
+        log.info(outcome, claim.name, extra={"event": "released", "lease": claim.name})
+    else:
+        log.warning(
+            "cannot release Lease %s: %s; it is left to the collectors",
+            claim.name,
+            cause,
+            extra={"event": "not_released", "lease": claim.name},
+        )
+
+
+async def _delete_if_ours(claim: Claim, leases: LeaseClient, stored: Json | None) -> str:
+    stored = stored or await leases.get(claim.name)
+    if stored is not None and not claim.is_holder_of(stored):
+        return "left Lease %s to its new holder"
+    try:
+        if stored is not None:
+            await leases.delete(read_lease(stored))
+            return _RELEASED
+    except ApiError as error:
+        if error.status != HTTPStatus.NOT_FOUND:
+            raise
+    return "found no Lease %s to release"

@@ -1,0 +1,1 @@
+"""What programs import: `Identity`, `list_members` and `watch_members`."""

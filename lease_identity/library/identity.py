@@ -1,0 +1,121 @@
+"""`Identity`: the heartbeat of `hold`, inside a program."""
+
+import asyncio
+import os
+from collections.abc import Mapping
+from concurrent.futures import Future
+from typing import Self
+
+from lease_identity.core.durations import format_duration
+from lease_identity.core.renewals import HolderState
+from lease_identity.core.settings import (
+    DEFAULT_GROUP,
+    DEFAULT_LEASE_DURATION,
+    DEFAULT_NAMESPACE,
+    DEFAULT_RENEW_INTERVAL,
+    Duration,
+    to_timeout,
+)
+from lease_identity.hold.heartbeat import Heartbeat, new_claim
+from lease_identity.hold.keywords import read_holder
+from lease_identity.kube.clock import Clock
+from lease_identity.kube.cluster import load_cluster
+from lease_identity.library.holder import Holder
+from lease_identity.manager.manager import Manager
+from lease_identity.manager.thread import ManagerThread
+
+StrPath = str | os.PathLike[str]
+
+
+class Identity(Holder):
+    """Holds a Lease for the length of a `with` or `async with` block.
+
+    The keywords mirror the flags of `hold`, and a wrong one raises `SettingError` here. Entering
+    returns once the Lease exists, or raises `TimeoutError` after `timeout` (None waits for ever).
+    Inside the block no API fault raises. The heartbeat runs in a thread of its own, so it keeps
+    its schedule while the program or its event loop blocks.
+    """
+
+    def __init__(
+        self,
+        *,
+        group: str = DEFAULT_GROUP,
+        namespace: str = DEFAULT_NAMESPACE,
+        labels: Mapping[str, str] | None = None,
+        hostname: str | None = None,
+        renew_interval: Duration = DEFAULT_RENEW_INTERVAL,
+        lease_duration: Duration = DEFAULT_LEASE_DURATION,
+        stable_id: str | None = None,
+        release: bool | None = None,
+        probe: str | None = None,
+        probe_ca: StrPath | None = None,
+        probe_cert: StrPath | None = None,
+        probe_key: StrPath | None = None,
+        probe_insecure: bool = False,
+        probe_timeout: Duration | None = None,
+        kubeconfig: StrPath | None = None,
+        context: str | None = None,
+        timeout: Duration | None = 30.0,
+    ) -> None:
+        self._settings, self._probe = read_holder(locals())
+        self._timeout = None if timeout is None else to_timeout("timeout", timeout)
+        self._cluster = load_cluster(kubeconfig, context)
+        self._thread: ManagerThread | None = None
+        super().__init__(self._new_heartbeat())
+
+    def __enter__(self) -> Self:
+        started = self._start()
+        try:
+            started.result()
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stop().result()
+
+    async def __aenter__(self) -> Self:
+        started = self._start()
+        try:
+            await asyncio.wrap_future(started)
+        except BaseException:
+            await self.__aexit__()
+            raise
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        ended = self._stop()
+        try:
+            await asyncio.wrap_future(ended)
+        except asyncio.CancelledError:
+            await asyncio.wrap_future(ended)  # The release has a time limit, so wait for it.
+            raise
+
+    def _new_heartbeat(self) -> Heartbeat:
+        return Heartbeat(self._cluster, Clock(), new_claim(self._settings), self._probe)
+
+    def _start(self) -> Future[None]:
+        if self._thread is not None:
+            if not self._thread.ended.done():
+                raise RuntimeError("this Identity is already entered; make another")
+            self._heartbeat = self._new_heartbeat()
+        self._thread = ManagerThread(Manager(self._heartbeat.runnables), self._wait_for_the_lease)
+        return self._thread.start()
+
+    def _stop(self) -> Future[None]:
+        assert self._thread is not None
+        return self._thread.stop()
+
+    async def _wait_for_the_lease(self) -> None:
+        heartbeat, prober = self._heartbeat, self._heartbeat.prober
+        try:
+            async with asyncio.timeout(self._timeout):
+                while heartbeat.renewals.state is not HolderState.HOLDING:
+                    await heartbeat.beat.wait()
+        except TimeoutError:
+            cause = str(heartbeat.retries.error or "the API has not answered")
+            if prober is not None and not prober.healthy:
+                cause = f"the probe fails: {prober.problem or 'it has not answered'}"
+            waited = format_duration(self._timeout or 0)
+            raise TimeoutError(f"no Lease after {waited}: {cause}") from None

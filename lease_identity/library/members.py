@@ -1,0 +1,81 @@
+"""`list_members` and `watch_members`."""
+
+import os
+from collections.abc import AsyncGenerator
+
+from lease_identity.core.group_views import GroupViews
+from lease_identity.core.member import Member
+from lease_identity.core.scope import Scope, make_scope
+from lease_identity.core.settings import DEFAULT_RENEW_INTERVAL, Duration, to_seconds, to_timeout
+from lease_identity.kube.clock import Clock, monotonic
+from lease_identity.kube.cluster import Cluster, load_cluster
+from lease_identity.manager.manager import Manager
+from lease_identity.watch.readings import list_once
+from lease_identity.watch.reflector import Reflector
+
+
+async def list_members(
+    *,
+    group: str | None = None,
+    namespace: str | None = None,
+    selector: str | None = None,
+    apiservers: bool = False,
+    renew_interval: Duration = DEFAULT_RENEW_INTERVAL,
+    kubeconfig: str | os.PathLike[str] | None = None,
+    context: str | None = None,
+    timeout: Duration = 10.0,
+) -> list[Member]:
+    """The members of a group, in every state, sorted by name.
+
+    Raises `ApiError` where the API cannot be read; `timeout` bounds each page of the answer.
+    """
+    scope = _scope(group, namespace, selector, apiservers, renew_interval)
+    view = await list_once(load_cluster(kubeconfig, context), scope, to_timeout("timeout", timeout))
+    return view.members()
+
+
+def watch_members(
+    *,
+    group: str | None = None,
+    namespace: str | None = None,
+    selector: str | None = None,
+    apiservers: bool = False,
+    renew_interval: Duration = DEFAULT_RENEW_INTERVAL,
+    kubeconfig: str | os.PathLike[str] | None = None,
+    context: str | None = None,
+) -> AsyncGenerator[list[Member], None]:
+    """Yield the members at first, and then on each change; a renewal alone is none.
+
+    During an outage it yields nothing and raises nothing, and afterwards it goes on. A slow reader
+    gets the latest members, not a backlog.
+    """
+    scope = _scope(group, namespace, selector, apiservers, renew_interval)
+    return _watch(load_cluster(kubeconfig, context), scope)
+
+
+async def _watch(cluster: Cluster, scope: Scope) -> AsyncGenerator[list[Member], None]:
+    reflector = Reflector(cluster, Clock(), GroupViews(scope))
+    view, last = reflector.main_view, None
+    changes = reflector.changes(view)
+    async with Manager([reflector]) as manager:
+        while True:
+            await manager.guard(anext(changes))
+            if view.not_current_reason(monotonic()) is None and (members := view.members()) != last:
+                last = members
+                yield list(members)
+
+
+def _scope(
+    group: str | None,
+    namespace: str | None,
+    selector: str | None,
+    apiservers: bool,
+    renew_interval: Duration,
+) -> Scope:
+    return make_scope(
+        namespace=namespace,
+        group=group,
+        selector=selector,
+        apiservers=apiservers,
+        renew_interval=to_seconds("renew_interval", renew_interval),
+    )

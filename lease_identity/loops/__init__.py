@@ -1,1 +1,0 @@
-"""The short async loops around the rules."""

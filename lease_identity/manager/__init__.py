@@ -1,0 +1,1 @@
+"""Starting, checking and stopping the loops of an instance."""

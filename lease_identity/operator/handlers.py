@@ -1,0 +1,85 @@
+"""The kopf handlers. They start, stop and report the manager, which has a thread of its own."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import kopf
+
+from lease_identity.core.errors import SettingError
+from lease_identity.core.settings import (
+    DEFAULT_GC_CONCURRENCY,
+    DEFAULT_GROUP,
+    DEFAULT_LEASE_DURATION,
+    DEFAULT_NAMESPACE,
+    DEFAULT_RENEW_INTERVAL,
+    Duration,
+)
+from lease_identity.library.identity import StrPath
+from lease_identity.operator.membership import Membership
+
+
+def register(
+    membership: Membership,
+    registry: kopf.OperatorRegistry | None,
+    is_stopping: Callable[[], bool] = lambda: True,
+) -> None:
+    """`is_stopping` tells a real stop from an exit of kopf that a restart will follow."""
+    name = f"lease-identity/{membership.settings.group}"
+
+    @kopf.on.startup(id=name, registry=registry, errors=kopf.ErrorsMode.PERMANENT)
+    async def start(**_: Any) -> None:
+        try:
+            await membership.start()
+        except SettingError as error:  # A port or a socket is taken.
+            raise kopf.PermanentError(str(error)) from None
+
+    @kopf.on.cleanup(id=name, registry=registry, errors=kopf.ErrorsMode.PERMANENT)
+    async def stop(**_: Any) -> None:
+        if is_stopping():
+            await membership.stop()
+
+    @kopf.on.probe(id=name, registry=registry)
+    async def report(**_: Any) -> dict[str, Any]:
+        # kopf's probe is for liveness, so a fault of the API is reported but does not fail it.
+        if problems := membership.why_not_live():
+            raise kopf.PermanentError("; ".join(problems))
+        me, problems = membership.identity, membership.why_not_ready()
+        return {"lease": me.name, "state": me.state, "ready": not problems, "problems": problems}
+
+
+def install(
+    *,
+    group: str = DEFAULT_GROUP,
+    namespace: str = DEFAULT_NAMESPACE,
+    labels: Mapping[str, str] | None = None,
+    hostname: str | None = None,
+    renew_interval: Duration = DEFAULT_RENEW_INTERVAL,
+    lease_duration: Duration = DEFAULT_LEASE_DURATION,
+    stable_id: str | None = None,
+    release: bool | None = None,
+    probe: str | None = None,
+    probe_ca: StrPath | None = None,
+    probe_cert: StrPath | None = None,
+    probe_key: StrPath | None = None,
+    probe_insecure: bool = False,
+    probe_timeout: Duration | None = None,
+    gc: str | bool = "on",
+    gc_concurrency: int = DEFAULT_GC_CONCURRENCY,
+    watch_group: str | None = None,
+    expected: int | None = None,
+    listen: str | None = None,
+    grpc_listen: str | None = None,
+    socket: StrPath | None = None,
+    kubeconfig: StrPath | None = None,
+    context: str | None = None,
+    registry: kopf.OperatorRegistry | None = None,
+) -> Membership:
+    """Make a kopf operator hold a Lease, and collect the expired Leases of its group.
+
+    The keywords are the flags of `lease-identity run`, and a wrong one raises `SettingError`.
+    Metrics are served only if `listen` is given. The operator's settings, login and logging stay
+    as they are.
+    """
+    membership = Membership(locals())
+    register(membership, registry)
+    return membership

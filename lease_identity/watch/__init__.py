@@ -1,0 +1,1 @@
+"""Following the Leases of a group."""

@@ -1,0 +1,149 @@
+"""Logs what happens to the members of one group, and when its view is not current."""
+
+import asyncio
+import logging
+from collections import defaultdict
+from collections.abc import Callable
+
+from lease_identity.core import timing
+from lease_identity.core.durations import format_age
+from lease_identity.core.lease import Lease
+from lease_identity.core.member import summarize
+from lease_identity.core.state import ObservedLease, State
+from lease_identity.core.text import printable
+from lease_identity.core.view import NotCurrentReason
+from lease_identity.kube.clock import monotonic
+from lease_identity.manager.runnable import Runnable, log
+from lease_identity.watch.reflector import Reflector
+
+MOST_LINES = 10  # If more events of one kind come at once, they get one line together.
+_GATHER_SECONDS = 1.0
+
+NO_APISERVER_LEASES = (
+    "this cluster has no apiserver identity Leases in kube-system; they need the feature gate "
+    "APIServerIdentity, which is on by default from Kubernetes 1.26"
+)
+
+# For each event: its level, the line for one Lease, and the line for many.
+_EVENTS = {
+    "joined": (logging.INFO, "member {} joined", "{} members joined"),
+    "back": (logging.INFO, "member {} is back", "{} members are back"),
+    "left": (logging.INFO, "member {} left", "{} members left"),
+    "stale": (logging.WARNING, "member {} is stale", "{} members are stale"),
+    "expired": (logging.INFO, "Lease {} is expired", "{} Leases are expired"),
+    "invalid": (logging.WARNING, "Lease {} is invalid", "{} Leases are invalid"),
+}
+
+# When a Lease will be deleted, or None if this instance will not delete it.
+Forecast = Callable[[ObservedLease, float], float | None]
+
+
+def name_and_host(lease: Lease) -> str:
+    return f"{lease.name} ({printable(lease.hostname, 80)})" if lease.hostname else lease.name
+
+
+class MembershipLog(Runnable):
+    name = "log"
+
+    def __init__(self, reflector: Reflector, group: str, forecast: Forecast | None = None) -> None:
+        super().__init__(reflector.interval)
+        self._reflector = reflector
+        self._group = group
+        self._view = reflector.views[group]
+        self._forecast = forecast
+        self._states: dict[str, State] | None = None
+        self._members: dict[str, str] = {}  # Those that were live or stale: log when they leave.
+        self._reason: NotCurrentReason | None = NotCurrentReason.UNLISTED
+
+    async def run(self) -> None:
+        revision = None
+        while True:
+            reason = self._view.not_current_reason(self.mark_alive())
+            if reason is not self._reason:
+                self._log_reason(reason)
+            if reason is None and revision != (revision := self._view.revision):
+                self._log_changes()
+            await asyncio.sleep(min(_GATHER_SECONDS, timing.POLL * self.interval))
+
+    def _log_reason(self, reason: NotCurrentReason | None) -> None:
+        before, self._reason = self._reason, reason
+        if reason is NotCurrentReason.PARTIAL:
+            log.warning(
+                "the view of group %s is not current: it has more Leases than the limit of %s",
+                self._group,
+                f"{self._view.store.limit:,}",
+                extra={"event": "over_limit"},
+            )
+        elif reason is None:
+            log.info(
+                "counting group %s%s: %s",
+                self._group,
+                "" if self._states is None else " again",
+                summarize(self._view.counts().leases),
+                extra={"event": "counting"},
+            )
+        elif before is None:
+            log.warning(
+                "the view of group %s is not current: %s",
+                self._group,
+                reason,
+                extra={"event": "blind"},
+            )
+
+    def _log_changes(self) -> None:
+        leases = self._view.store.leases
+        states = {name: each.state(self._view.as_of) for name, each in leases.items()}
+        first, before, self._states = self._states is None, self._states or {}, states
+        if self._reflector.scope.apiservers and not states and (first or before):
+            log.warning(NO_APISERVER_LEASES, extra={"event": "no_apiserver_leases"})
+
+        events: dict[str, list[str]] = defaultdict(list)
+        for name, state in states.items():
+            if state is before.get(name):
+                continue
+            if state is not State.LIVE:
+                events[state].append(name)
+            elif not first:
+                events["back" if name in before else "joined"].append(name)
+            if state in (State.LIVE, State.STALE):
+                self._members[name] = name_and_host(leases[name].lease)
+        if left := self._members.keys() - states.keys():
+            events["left"] = sorted(left)
+
+        for event, names in events.items():
+            self._log(str(event), names)
+        for name in left:
+            del self._members[name]
+
+    def _log(self, event: str, names: list[str]) -> None:
+        level, of_one, of_many = _EVENTS[event]
+        leases = self._view.store.leases
+        if len(names) > MOST_LINES:
+            line = of_many.format(f"{len(names):,}")
+            if event in ("expired", "invalid"):
+                line += self._outlook("they", [leases[name] for name in names])
+            log.log(level, "%s", line, extra={"event": event})
+            return
+        for name in names:
+            observed = leases.get(name)
+            line = of_one.format(name_and_host(observed.lease) if observed else self._members[name])
+            if observed is not None and event in ("stale", "expired", "invalid"):
+                line += f": {self._problem(observed)}{self._outlook('it', [observed])}"
+            log.log(level, "%s", line, extra={"event": event, "lease": name})
+
+    def _problem(self, observed: ObservedLease) -> str:
+        if not observed.valid:
+            return "it has no readable renewTime or duration"
+        return f"last renewed {format_age(self._view.as_of - observed.renewed_at)} ago"
+
+    def _outlook(self, pronoun: str, leases: list[ObservedLease]) -> str:
+        if all(observed.lease.deleting for observed in leases):
+            return f"; {pronoun} will be removed when no finalizer is left"
+        now = monotonic()
+        times = [self._forecast(each, now) for each in leases] if self._forecast else []
+        last = max((time for time in times if time is not None), default=None)
+        if last is None:
+            return f"; {pronoun} will not be deleted by this instance"
+        return (
+            f"; unless renewed, {pronoun} will be deleted in about {format_age(last - now + 0.999)}"
+        )

@@ -1,0 +1,147 @@
+"""What `status` shows: a group read once or followed, and an explanation if it is empty."""
+
+from collections.abc import AsyncGenerator
+from dataclasses import dataclass, field, replace
+from http import HTTPStatus
+
+from lease_identity.core import timing
+from lease_identity.core.durations import format_duration
+from lease_identity.core.group_views import GroupViews
+from lease_identity.core.member import Member
+from lease_identity.core.scope import Scope
+from lease_identity.core.settings import DEFAULT_GROUP, DEFAULT_NAMESPACE
+from lease_identity.core.text import printable
+from lease_identity.core.view import NotCurrentReason, View
+from lease_identity.kube.clock import Clock, monotonic
+from lease_identity.kube.cluster import Cluster
+from lease_identity.kube.errors import ApiError
+from lease_identity.kube.leases import LeaseClient
+from lease_identity.manager.manager import Manager
+from lease_identity.manager.runnable import sleep_until
+from lease_identity.watch.membership_log import NO_APISERVER_LEASES
+from lease_identity.watch.reflector import Reflector
+
+_DEADLINE = 5.0  # With the start-up, a silent API is reported within 10 s.
+_HINT_DEADLINE = 1.0
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The members, or the reason why they are not known."""
+
+    members: list[Member]
+    not_current: str | None = None
+    why_empty: str | None = None
+    why_late: str | None = field(default=None, compare=False)  # This is not a change of members.
+
+
+async def list_once(cluster: Cluster, scope: Scope, deadline: float) -> View:
+    """A whole view from one LIST, or an `ApiError`."""
+    reflector = Reflector(cluster, Clock(), GroupViews(scope), deadline)
+    try:
+        await reflector.list_once()
+    finally:
+        await reflector.close()
+    store = reflector.main_view.store
+    if store.overflowed:
+        raise ApiError(f"{NotCurrentReason.PARTIAL}, which is {store.limit:,}")
+    return reflector.main_view
+
+
+async def read_once(cluster: Cluster, scope: Scope) -> Reading:
+    """Raises `ApiError` if the Leases cannot be listed."""
+    members = (await list_once(cluster, scope, _DEADLINE)).members()
+    return Reading(members, why_empty=None if members else await _why_empty(cluster, scope))
+
+
+async def follow(
+    cluster: Cluster, scope: Scope, tick: float | None = None
+) -> AsyncGenerator[Reading, None]:
+    """Yield a reading at first, then whenever it may have changed, or else at every `tick`.
+
+    Only the first can raise `ApiError`: a later outage is a reading that is not current.
+    """
+    first = await read_once(cluster, scope)
+    yield first
+    why_empty = first.why_empty
+    reflector = Reflector(cluster, Clock(), GroupViews(scope))
+    view = reflector.main_view
+    changes = reflector.changes(view, also=lambda: _why_late(reflector))
+    async with Manager([reflector]) as manager:
+        await manager.guard(reflector.listed.wait(monotonic() + _DEADLINE))
+        while True:
+            await manager.guard(sleep_until(monotonic() + tick) if tick else anext(changes))
+            if (reason := view.not_current_reason(monotonic())) is not None:
+                error = reflector.cause_of(reason)
+                yield Reading(
+                    [], not_current=f"cannot list the Leases: {error}" if error else reason
+                )
+            elif view.store.leases:
+                why_empty = None
+                yield Reading(_members_now(view), why_late=_why_late(reflector))
+            else:
+                why_empty = why_empty or await _why_empty(cluster, scope)
+                yield Reading([], why_empty=why_empty, why_late=_why_late(reflector))
+
+
+def _why_late(reflector: Reflector) -> str | None:
+    """If only the watch is forbidden, LISTs keep the view current, but with a delay."""
+    error = reflector.watch_retries.error
+    if error is None or error.status != HTTPStatus.FORBIDDEN or reflector.list_retries.error:
+        return None
+    lag = format_duration(timing.SILENCE * reflector.scope.renew_interval)
+    return f"changes show up to {lag} late, because the Leases cannot be watched: {error}"
+
+
+def _members_now(view: View) -> list[Member]:
+    """States are as of the last update. Ages keep growing, or a lone member's would stay at 0."""
+    since = monotonic() - view.as_of
+    return [
+        member
+        if member.age_seconds is None or member.expires_in_seconds is None
+        else replace(
+            member,
+            age_seconds=member.age_seconds + since,
+            expires_in_seconds=member.expires_in_seconds - since,
+        )
+        for member in view.members()
+    ]
+
+
+async def _why_empty(cluster: Cluster, scope: Scope) -> str:
+    if scope.apiservers:
+        return NO_APISERVER_LEASES
+    leases = LeaseClient(cluster, Clock(), scope.namespace, _HINT_DEADLINE)
+    try:
+        reason = await _other_leases(leases, scope) or await _empty_namespace(leases)
+    except ApiError:
+        reason = f"no Lease in the namespace {scope.namespace} matches {scope.selector}"
+    finally:
+        await leases.api.close()
+    if scope.namespace in (DEFAULT_NAMESPACE, "kube-system") and scope.groups == (DEFAULT_GROUP,):
+        reason += "; for the cluster's own apiservers, use --apiservers"
+    return reason
+
+
+async def _other_leases(leases: LeaseClient, scope: Scope) -> str | None:
+    others = (await anext(leases.pages(""))).leases
+    if not others:
+        return None
+    groups = printable(", ".join(sorted({lease.group for lease in others if lease.group})))
+    advice = f"choose a --group ({groups}), or see" if groups else "see"
+    return (
+        f"the namespace {scope.namespace} has Leases, but none labelled {scope.selector}; "
+        f"{advice} them all with --selector ''"
+    )
+
+
+async def _empty_namespace(leases: LeaseClient) -> str:
+    """A LIST in a missing namespace succeeds, and is empty."""
+    namespace = leases.namespace
+    try:
+        await leases.api.call("GET", f"/api/v1/namespaces/{namespace}")
+    except ApiError as error:
+        if error.status == HTTPStatus.NOT_FOUND:
+            return f"there is no namespace {namespace}; choose one with --namespace"
+        return f"the namespace {namespace} has no Leases, or does not exist"
+    return f"the namespace {namespace} has no Leases"

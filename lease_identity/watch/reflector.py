@@ -1,0 +1,215 @@
+"""Keeps the views of a scope up to date: one watch, and LISTs that start it and correct it."""
+
+import asyncio
+import math
+from collections.abc import AsyncIterator, Callable
+from http import HTTPStatus
+
+from lease_identity.core import timing
+from lease_identity.core.durations import format_duration
+from lease_identity.core.group_views import Deleted, Event, GroupViews
+from lease_identity.core.view import NotCurrentReason, View
+from lease_identity.kube.clock import Clock, monotonic
+from lease_identity.kube.cluster import Cluster
+from lease_identity.kube.errors import ApiError
+from lease_identity.kube.events import Batch
+from lease_identity.kube.leases import LeaseClient, page_deadline
+from lease_identity.manager.retries import RetryTracker
+from lease_identity.manager.runnable import Runnable, Signal, log, sleep_until
+
+_LONGEST_BATCH_SECONDS = 0.1
+_REST_SECONDS_PER_LEASE = 25e-6
+
+
+async def rest_after_scan(view: View, began_at: float) -> None:
+    """However often a large view changes, scanning it takes only a limited share of the time."""
+    await sleep_until(began_at + _REST_SECONDS_PER_LEASE * len(view.store.leases))
+
+
+class Reflector(Runnable):
+    name = "view"
+
+    def __init__(
+        self, cluster: Cluster, clock: Clock, views: GroupViews, deadline: float | None = None
+    ) -> None:
+        super().__init__(views.scope.renew_interval)
+        self.scope = views.scope
+        self.clock = clock
+        self.views = views.by_group
+        self.main_view = self.views[self.scope.main_group]
+        self.list_retries = RetryTracker("list the Leases", self.interval)
+        self.watch_retries = RetryTracker("watch the Leases", self.interval)
+        self.listed = Signal()
+        self._groups = views
+        deadline = deadline or page_deadline(self.interval)
+        self._leases = LeaseClient(cluster, clock, self.scope.namespace, deadline, sockets=2)
+        self._changed = Signal()
+        self._wake_lister = Signal()
+        self._list_wanted = False
+        self._listed_version = 0
+        self._newest_listed = 0  # The highest resourceVersion of any Lease in the last LIST.
+        self._unwatched_list_at = -math.inf  # When a LIST came that no watch has started from.
+        self._watched_version = 0  # The watch has sent everything up to this one.
+        self._watch_opened_at = -math.inf
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._keep_listing())
+            tasks.create_task(self._keep_watching())
+
+    async def close(self) -> None:
+        await self._leases.api.close()
+
+    def describe(self) -> list[str]:
+        return [
+            f"namespace {self.scope.namespace}",
+            f"renew interval {format_duration(self.interval)}",
+            f"watching {self.scope.description or 'every Lease'}",
+        ]
+
+    def why_not_ready(self) -> list[str]:
+        problems = []
+        for group, view in self.views.items():
+            if (reason := view.not_current_reason(monotonic())) is not None:
+                cause = f" ({error})" if (error := self.cause_of(reason)) else ""
+                problems.append(f"the view of group {group} is not current: {reason}{cause}")
+        return problems
+
+    def cause_of(self, reason: NotCurrentReason) -> ApiError | None:
+        """The error of the last LIST, if that is why the view is not current."""
+        unread = reason in (NotCurrentReason.UNLISTED, NotCurrentReason.SILENT)
+        return self.list_retries.error if unread else None
+
+    def apply_own(self, event: Event) -> None:
+        """Show a write or deletion of this instance at once, before the watch sends it."""
+        self._groups.apply(event, self.clock.instant(), watched=False)
+        self._changed.notify()
+
+    async def changes(
+        self, view: View, also: Callable[[], object] = lambda: None
+    ) -> AsyncIterator[None]:
+        """Yield at once, and then whenever the view or `also()` may have changed."""
+        seen = None
+        while True:
+            now = monotonic()
+            if (latest := (view.revision, view.not_current_reason(now), also())) == seen:
+                await self._changed.wait(now + timing.POLL * self.interval)
+                continue
+            seen = latest
+            yield
+            await rest_after_scan(view, now)
+
+    # LIST
+
+    async def list_once(self) -> None:
+        self._groups.begin_list(monotonic())
+        version = newest = 0
+        async for leases, version in self._leases.pages(self.scope.selector):  # noqa: B007
+            self.mark_alive()
+            self._groups.add_listed(leases, self.clock.instant())
+            newest = max([newest, *(lease.version for lease in leases)])
+        self._groups.end_list(version, self.clock.instant())
+        self._listed_version, self._newest_listed = version, newest
+        self._unwatched_list_at = monotonic()
+        self._list_wanted = False
+        self.listed.notify()
+        self._changed.notify()
+
+    async def _keep_listing(self) -> None:
+        while True:
+            self.mark_alive()
+            try:
+                await self.list_once()
+            except ApiError as error:
+                self._groups.list_failed(monotonic())
+                await asyncio.sleep(self.list_retries.failed(error))
+                continue
+            self.list_retries.succeeded()
+            await asyncio.sleep(timing.LIST_PAUSE * self.interval)
+            while not self._list_wanted and (due := self._groups.next_list_at()) > monotonic():
+                await self._wake_lister.wait(min(due, monotonic() + self.interval))
+
+    async def _fresh_list_version(self) -> int:
+        """A watch that starts from this version leaves no hole in the view."""
+        while monotonic() - self._unwatched_list_at > timing.CURRENT * self.interval:
+            self._list_wanted = True
+            self._wake_lister.notify()
+            await self.listed.wait()
+        self._unwatched_list_at = -math.inf
+        return self._listed_version
+
+    # Watch
+
+    async def _keep_watching(self) -> None:
+        """Start again from a LIST whenever the watch cannot go on from where it is."""
+        while True:
+            self._watched_version = await self._fresh_list_version()
+            began_at, self._watch_opened_at = monotonic(), -math.inf
+            async with asyncio.TaskGroup() as group:
+                ends = self._watch_until_gone(), self._until_stalled(), self._until_restored()
+                tasks = [group.create_task(end) for end in ends]
+                await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+                for task in tasks:
+                    task.cancel()
+            await sleep_until(began_at + timing.WATCH_PAUSE * self.interval)
+
+    async def _watch_until_gone(self) -> None:
+        """Watch, and resume after each break. Return when the server has dropped our version."""
+        while True:
+            next_at = monotonic() + timing.WATCH_PAUSE * self.interval
+            try:
+                async with self._leases.watch(self.scope.selector, self._watched_version) as stream:
+                    # This is not yet a recovery: the first event may be an error, or never come.
+                    self._watch_opened_at = monotonic()
+                    async for batch in stream:
+                        await self._apply(batch)
+            except ApiError as error:
+                if error.status == HTTPStatus.GONE:
+                    return
+                next_at = max(next_at, monotonic() + self.watch_retries.failed(error))
+            await sleep_until(next_at)
+
+    async def _apply(self, batch: Batch) -> None:
+        self._watched_version = batch.version
+        if not batch.events:
+            return
+        self.watch_retries.succeeded()
+        at = self.clock.instant()
+        for event in batch.events:
+            self._groups.apply(event, at)
+        self._changed.notify()
+        # Renewals cost much less in batches. Deletions cannot wait, or collectors repeat them.
+        if not any(isinstance(event, Deleted) for event in batch.events):
+            await asyncio.sleep(min(_LONGEST_BATCH_SECONDS, timing.EVENT_BATCH * self.interval))
+
+    async def _until_stalled(self) -> None:
+        """Return if a LIST shows a change and the watch sends nothing, as on a half-open socket."""
+        patience = timing.WATCH_STALLED * self.interval
+        while True:
+            await self.listed.wait(monotonic() + patience)
+            if self.list_retries.error is not None:
+                continue
+            if self._newest_listed > (version := self._watched_version):
+                await asyncio.sleep(patience)
+                if self._watched_version == version:
+                    log.debug("the watch has stalled; starting a new one")
+                    if self._watch_seems_open():
+                        self.watch_retries.failed(ApiError("the watch delivers no events"))
+                    return
+            elif self._watch_seems_open(timing.WATCH_PROVEN * self.interval):
+                self.watch_retries.succeeded()
+
+    async def _until_restored(self) -> None:
+        """Return if a LIST is older than what we knew before it was sent.
+
+        Then etcd was restored from a backup, and the watch is waiting for versions in the future.
+        """
+        known = self._watched_version
+        while True:
+            await self.listed.wait()
+            if self._listed_version < known:
+                return
+            known = max(self._watched_version, self._listed_version)
+
+    def _watch_seems_open(self, seconds: float = 0) -> bool:
+        return self.watch_retries.failed_at < self._watch_opened_at < monotonic() - seconds

@@ -1,0 +1,70 @@
+"""How the constants of core/timing.py depend on each other. All are in intervals."""
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from lease_identity.core import timing as t
+from lease_identity.core.renewals import next_beat, retry_delay
+from tests.support.values import seeded
+
+
+def test_one_lost_request_does_not_make_a_lease_late():
+    assert next_beat(0, 0, 1, 1) + t.REQUEST_DEADLINE + retry_delay(1, 1, None, 1) < t.ON_TIME
+
+
+def test_a_late_holder_can_retry_once_more_before_it_is_stale():
+    assert t.ON_TIME + t.LONGEST_RETRY + t.REQUEST_DEADLINE < t.LIVE
+
+
+@seeded
+@given(st.floats(0.01, 86400), st.integers(1, 100), st.none() | st.floats(0, 1e9))
+def test_a_fixed_login_is_tried_before_the_others_count_again(interval, failures, retry_after):
+    wait = t.LOGIN_PAUSE * interval + retry_delay(failures, interval, retry_after, 1)
+    assert wait < t.SETTLE * interval
+
+
+def test_after_an_outage_a_holder_renews_before_it_is_counted_as_stale():
+    assert t.REQUEST_DEADLINE + t.LONGEST_RETRY < t.SETTLE
+
+
+def test_a_stale_member_is_seen_before_its_lease_can_be_collected():
+    assert t.LIVE + t.SILENCE < t.WITNESS
+
+
+def test_nothing_is_collected_while_holders_may_still_be_coming_back():
+    assert t.SETTLE_RESTARTS + t.SETTLE <= t.WITNESS
+
+
+def test_a_collector_sees_a_renewal_before_it_deletes():
+    # Its view may be this old, and a holder that is on time may have been silent for this long.
+    assert t.CURRENT + t.ON_TIME < t.WITNESS
+
+
+def test_one_renewing_member_keeps_a_view_from_needing_lists():
+    assert 1 + t.JITTER + t.EVENT_BATCH < t.SILENCE < t.LIST_PERIOD
+
+
+def test_lists_alone_keep_a_view_current():
+    deadline_of_a_page = 1
+    assert t.LIST_PAUSE < t.SILENCE
+    assert t.SILENCE + deadline_of_a_page < t.CURRENT
+
+
+def test_a_view_stops_being_current_before_silence_could_make_a_member_stale():
+    assert t.CURRENT + t.POLL < t.LIVE
+
+
+def test_a_watch_is_reopened_before_it_counts_as_stalled():
+    assert max(t.WATCH_PAUSE, t.LONGEST_RETRY) + t.EVENT_BATCH < t.WATCH_STALLED
+
+
+def test_a_quiet_watch_recovers_only_after_a_list_could_have_shown_it_stalled():
+    assert t.SILENCE + t.WATCH_STALLED <= t.WATCH_PROVEN
+
+
+def test_no_planned_wait_fails_liveness():
+    assert max(t.LIST_PERIOD, t.LONGEST_RETRY_AFTER) + t.LONGEST_RETRY < t.STUCK
+
+
+def test_a_failure_that_makes_the_lease_late_is_always_logged():
+    assert t.LASTING <= t.ON_TIME < t.FLAPPING

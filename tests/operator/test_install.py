@@ -1,0 +1,184 @@
+"""`install()` in an operator of the user's, under stock `kopf run`."""
+
+import inspect
+import json
+import re
+import socket
+import sys
+import textwrap
+import urllib.error
+import urllib.request
+from itertools import pairwise
+from pathlib import Path
+
+import kopf
+import kopf.testing
+import pytest
+
+from lease_identity import SettingError
+from lease_identity.cli.run import run
+from lease_identity.operator import install
+from tests.support.api import AdminApi
+from tests.support.collection import outlast_a_collection
+from tests.support.ports import free_port
+from tests.support.waiting import wait_for_value, wait_until
+
+INTERVAL = 1.0
+EXAMPLE = Path(__file__).parents[2] / "examples/kopf_operator.py"
+
+
+@pytest.fixture
+def kopf_run(api, launcher):
+    def kopf_run(file, *flags, port=None):
+        words = [sys.executable, "-m", "kopf", "run", file, "--standalone", "-n", api.namespace]
+        return launcher.spawn([*words, *flags], {"KUBECONFIG": api.plane.kubeconfig}, port)
+
+    return kopf_run
+
+
+@pytest.fixture
+def operator_file(api, tmp_path):
+    def operator_file(rest="", **keywords):
+        keywords = {"namespace": api.namespace, "renew_interval": INTERVAL} | keywords
+        file = tmp_path / "my_operator.py"
+        file.write_text(
+            "import kopf, lease_identity.operator\n"
+            f"membership = lease_identity.operator.install(**{keywords!r})\n"
+            + textwrap.dedent(rest)
+        )
+        return file
+
+    return operator_file
+
+
+def liveness(port):
+    try:
+        with urllib.request.urlopen(f"http://127.0.0.1:{port}/healthz", timeout=10) as reply:
+            return json.load(reply)
+    except urllib.error.HTTPError as error:
+        return error.code
+    except OSError:
+        return None
+
+
+def test_a_handler_that_blocks_delays_no_renewal_and_sigterm_releases(api, kopf_run, operator_file):
+    blocking = f"""
+        import time
+
+        @kopf.on.event("configmaps", labels={{"block": "yes"}})
+        async def block(**_):
+            print(time.time(), flush=True)
+            time.sleep({7 * INTERVAL})
+            print(time.time(), flush=True)
+    """
+    port = free_port()
+    operator = kopf_run(operator_file(blocking, listen=f"127.0.0.1:{port}"), port=port).wait_ready()
+    assert api.lease_names() == {operator.lease_name}
+    config_map = {"metadata": {"name": "a", "labels": {"block": "yes"}}}
+    api.call("POST", f"/api/v1/namespaces/{api.namespace}/configmaps", config_map)
+
+    wait_until(lambda: operator.output)
+    assert operator.metric("leases", state="live") == 1
+    outlast_a_collection(api)
+    wait_until(lambda: len(operator.output.split()) == 2)
+    began, ended = map(float, operator.output.split())
+    renewals = [each.received.timestamp() for each in api.audit(verb="update", resource="leases")]
+    times = [began, *(each for each in renewals if began < each < ended), ended]
+    assert ended - began >= 7 * INTERVAL
+    assert max(later - earlier for earlier, later in pairwise(times)) < 2 * INTERVAL
+    assert len(times) - 2 >= 6
+
+    assert operator.terminate() == 0
+    assert api.lease_names() == set()
+
+
+def test_the_example(api, kopf_run):
+    default = AdminApi(api.plane, "kube-apiserver-lease")
+    api.call("POST", f"/api/v1/namespaces/{api.namespace}/configmaps", {"metadata": {"name": "a"}})
+    port = free_port()
+    operator = kopf_run(EXAMPLE, f"--liveness=http://127.0.0.1:{port}/healthz")
+    operator.wait_for_log(f"{operator.lease_name} says hello to a")
+    wait_for_value(lambda: default.lease_names("greeter"), {operator.lease_name})
+    report = wait_until(lambda: liveness(port))["lease-identity/greeter"]
+    assert report.keys() == {"lease", "state", "ready", "problems"}
+    assert report["lease"] == operator.lease_name
+    assert "serving" not in operator.log
+    assert operator.terminate() == 0
+    assert default.lease_names("greeter") == set()
+
+
+def test_the_operators_settings_login_and_logging_stay_as_they_are(kopf_run, operator_file):
+    report = """
+        import logging, re
+
+        @kopf.on.cleanup()
+        def report(settings, **_):
+            loggers = map(logging.getLogger, ("", "kopf", "asyncio", "aiohttp", "lease_identity"))
+            logs = [(each.level, each.propagate, len(each.handlers)) for each in loggers]
+            print(re.sub("0x[0-9a-f]+", "", repr([settings, logs])))
+    """
+    file = operator_file(report)
+    plain = file.with_name("plain.py")
+    plain.write_text(re.sub("membership = .*", "", file.read_text()))
+    operators = kopf_run(file), kopf_run(plain)
+    logins = [each.wait_for_log(r"Activity '(login\w+)' succeeded")[1] for each in operators]
+    assert [each.terminate() for each in operators] == [0, 0]
+    assert logins[0] == logins[1]
+    assert operators[0].output == operators[1].output != ""
+
+
+def test_a_busy_port_stops_the_operator_before_it_writes(api, kopf_run, operator_file):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        operator = kopf_run(operator_file(listen=f"127.0.0.1:{taken.getsockname()[1]}"))
+        assert operator.wait_exit() != 0
+    assert "is already in use" in operator.log
+    assert api.audit(verb="create", resource="leases") == []
+
+
+def test_a_bug_of_ours_releases_the_lease_and_fails_liveness(api, kopf_run, operator_file):
+    bug = "from lease_identity.core.view import View; View.counts = None"
+    port = free_port()
+    operator = kopf_run(operator_file(bug), f"--liveness=http://127.0.0.1:{port}/healthz")
+    operator.wait_for_log("released Lease")
+    wait_for_value(lambda: liveness(port), 500)
+    assert api.lease_names() == set()
+
+
+def test_kopf_can_run_twice_in_one_program(api, monkeypatch):
+    monkeypatch.setenv("KUBECONFIG", str(api.plane.kubeconfig))
+    registry = kopf.OperatorRegistry()
+    kopf.on.login(registry=registry)(kopf.login_with_kubeconfig)
+    membership = install(namespace=api.namespace, registry=registry)
+    names = set()
+    for _ in range(2):
+        with kopf.testing.KopfRunner(["run", "--standalone", "-A"], registry=registry):
+            wait_until(api.lease_names)
+            assert api.lease_names() == {membership.identity.name}
+            names |= api.lease_names()
+        assert api.lease_names() == set()
+    assert len(names) == 2
+
+
+def test_it_takes_the_flags_of_run_except_for_logging():
+    flags = {parameter.name for parameter in run.params} - {"log_format", "log_level"}
+    assert set(inspect.signature(install).parameters) == flags | {"registry"}
+
+
+@pytest.mark.parametrize(
+    ("keyword", "value"),
+    [
+        ("group", "Not A Group"),
+        ("renew_interval", "soon"),
+        ("gc", "maybe"),
+        ("gc_concurrency", 0),
+        ("gc_concurrency", "16"),
+        ("expected", -1),
+        ("listen", 8080),
+        ("watch_group", ["a"]),
+        ("kubeconfig", "/no/such/file"),
+    ],
+)
+def test_a_wrong_keyword_is_refused_at_once(keyword, value):
+    with pytest.raises(SettingError) as raised:
+        install(**{keyword: value}, registry=kopf.OperatorRegistry())
+    assert raised.value.setting == keyword

@@ -1,0 +1,36 @@
+"""Past the limit of Leases in a group. `make bench ARGS=limit` has it at its real size."""
+
+import sys
+
+from tests.support.collection import LONG_AGO
+from tests.support.waiting import wait_for_value
+
+LIMIT = 20
+# Takes the place of `python -m lease_identity`, whose words are the first three arguments.
+WITH_A_SMALL_LIMIT = f"""
+import sys
+from lease_identity.core import store
+from lease_identity.cli.main import main
+store.MOST_LEASES = {LIMIT}
+del sys.argv[1:4]
+main()
+"""
+PREFIX = [sys.executable, "-c", WITH_A_SMALL_LIMIT]
+
+
+def test_it_says_so_counts_nothing_and_collects_its_way_out(api, start, cli):
+    api.create_leases(2 * LIMIT + 10, age=LONG_AGO)
+    status = cli("status", prefix=PREFIX)
+    assert (status.returncode, status.stdout) == (3, "")
+    assert "more Leases than" in status.stderr
+
+    instance = start(prefix=PREFIX)
+    instance.wait_for_log(f"more Leases than the limit of {LIMIT}")
+    names = {each.name.removeprefix("lease_identity_") for each in instance.metrics()}
+    assert not names & {"leases", "on_time_leases", "max_overdue_seconds"}
+    assert (instance.metric("view_current"), instance.metric("gc_active")) == (0, 1)
+    assert instance.metric("holder_state", state="holding") == 1
+    assert "more Leases than" in instance.get("/readyz")[1]
+
+    wait_for_value(api.lease_names, {instance.lease_name})
+    wait_for_value(lambda: instance.metric("leases", state="live"), 1)

@@ -1,0 +1,27 @@
+"""A view of the group "g", and short ways to update it as the Reflector does."""
+
+from lease_identity.core.group_views import Deleted, GroupViews
+from lease_identity.core.scope import make_scope
+from tests.support.values import at
+
+
+class Feed:
+    def __init__(self, views: GroupViews) -> None:
+        self.views = views
+
+    def list(self, now, version, *leases, meanwhile=lambda: None):
+        self.views.begin_list(now)
+        meanwhile()
+        self.views.add_listed(leases, at(now))
+        self.views.end_list(version, at(now))
+
+    def event(self, now, lease):
+        self.views.apply(lease, at(now))
+
+    def deletion(self, now, name, version):
+        self.views.apply(Deleted(name, version), at(now))
+
+
+def new_view(own=None, own_holder=None):
+    views = GroupViews(make_scope(group="g"), own, own_holder)
+    return views.by_group["g"], Feed(views)
