@@ -25,6 +25,7 @@ jobs:
     - uses: actions/checkout@v4
       with:
         persist-credentials: false
+        fetch-depth: 0  # A test installs earlier releases from the history.
     - name: Install system packages
       run: |
         sudo apt-get update -qq

@@ -1,0 +1,32 @@
+"""Earlier releases, installed from this repository's history with their own locked dependencies."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from tests.support.command import prefix_for
+
+# The commit that first wrote each format of the Lease. Add one with each new format.
+FORMATS = {1: "1e0580d"}
+
+_ROOT = Path(__file__).parents[2]
+_UV = Path(sys.executable).with_name("uv")
+
+
+def install_release(commit: str, folder: Path) -> list[object]:
+    """Returns the `prefix` under which a `Launcher` runs that release."""
+    archive = subprocess.run(["git", "archive", commit], cwd=_ROOT, capture_output=True)
+    assert archive.returncode == 0, (
+        f"cannot read commit {commit}; in a shallow clone, run `git fetch --unshallow`: "
+        f"{archive.stderr.decode()}"
+    )
+    subprocess.run(["tar", "-x"], cwd=folder, input=archive.stdout, check=True)
+    flags = ["--quiet", "--frozen", "--no-dev", "--no-editable"]
+    subprocess.run(
+        [_UV, "sync", *flags, "--extra", "grpc", "--python", sys.executable],
+        cwd=folder,
+        env=os.environ | {"UV_PROJECT_ENVIRONMENT": str(folder / ".venv")},
+        check=True,
+    )
+    return prefix_for(folder / ".venv/bin/lease-identity")
