@@ -53,7 +53,7 @@ def test_a_server_that_is_scaled_away_releases_its_lease() -> None:
     await_servers(live=1, stale=0)
 
 
-def test_the_kubelet_tells_liveness_from_readiness_over_grpc(node_name: str) -> None:
+def test_the_kubelet_checks_liveness_and_readiness_separately_over_grpc(node_name: str) -> None:
     pod = min(names(collectors.pods()))
 
     def liveness_probes(result: str) -> float:

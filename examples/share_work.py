@@ -2,7 +2,7 @@
 
     python examples/share_work.py [NAMESPACE]
 
-Membership is no lock: while a change spreads, two copies may both believe that they own a shard.
+Membership is not a lock: just after a change, two copies may both think that they own a shard.
 """
 
 import argparse
@@ -17,7 +17,7 @@ SHARDS = range(12)
 
 
 def owner(shard: int, names: list[str]) -> str | None:
-    """Rendezvous hashing: when a member comes or goes, only its own shards move."""
+    """Rendezvous hashing: when a member joins or leaves, only its own shards move."""
     return max(
         names, key=lambda name: hashlib.sha256(f"{name}/{shard}".encode()).digest(), default=None
     )
@@ -34,7 +34,7 @@ async def work(namespace: str) -> None:
 
 
 async def main(namespace: str) -> None:
-    # Cancelling leaves the block, which releases the Lease: the others take over at once.
+    # Cancelling exits the block and releases the Lease, so the others take over immediately.
     working = asyncio.create_task(work(namespace))
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, working.cancel)

@@ -1,4 +1,4 @@
-"""Identity Leases for any server: hold one, and see who else does."""
+"""Identity Leases for any server: hold a Lease, and see the other members."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -22,7 +22,7 @@ __all__ = [
     "watch_members",
 ]
 
-# Loaded at first use, so that a command pays only for the modules that it needs.
+# Imported at first use, so that a command loads only the modules that it needs.
 _HOMES = {
     "ApiError": "kube.errors",
     "Identity": "library.identity",
@@ -32,7 +32,7 @@ _HOMES = {
     "watch_members": "library.members",
 }
 
-if not TYPE_CHECKING:  # A type checker would take any misspelt name for one of these.
+if not TYPE_CHECKING:  # Otherwise a type checker would accept any misspelled name.
 
     def __getattr__(name: str) -> Any:
         if name not in _HOMES:

@@ -1,7 +1,7 @@
 """Fixtures for tests on a real control plane. A test that asks for none of them starts nothing.
 
 A test that breaks the control plane needs its own: override `control_plane` in its module with a
-fixture that yields from `audited_plane(...)`, and the other fixtures follow.
+fixture that yields from `audited_plane(...)`, and the other fixtures will use it.
 """
 
 import shlex
@@ -51,7 +51,7 @@ def start(launcher):
 
 @pytest.fixture
 def cli(launcher):
-    """`cli("status", output="json")` runs a command in the test's namespace, to its end."""
+    """`cli("status", output="json")` runs a command in the test's namespace, and waits."""
     return launcher.run
 
 

@@ -1,4 +1,4 @@
-"""What the commands that run until a signal share: their servers, their logs and their start."""
+"""Shared by the commands that run until they get a signal: servers, logging and startup."""
 
 import os
 import sys
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 socket_option = option(
     "--socket",
     type=click.Path(readable=False),
-    help="Serve the members to local programs, over gRPC on this Unix socket.",
+    help="Serve the list of members to local programs, over gRPC on this Unix socket.",
 )
 
 
@@ -26,34 +26,34 @@ def daemon_options(listen: str) -> Callable[[Any], Any]:
             "--listen",
             default=listen,
             metavar="HOST:PORT|off",
-            help="Serve /metrics, /livez and /readyz here; :8080 is every interface.",
+            help="The address for /metrics, /livez and /readyz. :8080 listens on every interface.",
         ),
-        option("--grpc-listen", metavar="HOST:PORT", help="Serve grpc.health.v1 here."),
+        option("--grpc-listen", metavar="HOST:PORT", help="The address for grpc.health.v1."),
         option(
             "--log-format",
             type=click.Choice(["text", "json"], case_sensitive=False),
             default="text",
-            help="The form of the log on stderr.",
+            help="The format of the log, which goes to stderr.",
         ),
         option(
             "--log-level",
             type=click.Choice(["debug", "info", "warning", "error"], case_sensitive=False),
             default="info",
-            help="The least that is logged.",
+            help="Log messages of this level and above.",
         ),
     )
 
 
 def prepare_grpc(flags: Flags) -> None:
-    # The C core of grpc reads these as it loads. Otherwise it writes to stderr past our log, and
-    # tries to pause its threads whenever a kubeconfig's exec plugin is started.
+    # The C core of grpc reads these when it loads. Without them, it writes directly to stderr, and
+    # tries to pause its threads each time a kubeconfig's exec plugin is started.
     if flags["grpc_listen"] or flags.get("socket"):
         os.environ.setdefault("GRPC_VERBOSITY", "NONE")
         os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
 
 
 def run_daemon(flags: Flags, assemble: Callable[["Cluster"], Sequence["Runnable"]]) -> NoReturn:
-    # Imported here, as in each command, so that --help and completion answer at once.
+    # Imported here, as in each command, so that --help and completion are fast.
     from lease_identity.kube.cluster import load_cluster
     from lease_identity.manager.logs import set_up_logs
     from lease_identity.manager.process import run_process

@@ -8,18 +8,20 @@ from lease_identity.cli import options
 from lease_identity.cli.terminal import is_terminal, warn, write
 
 
-@click.command(short_help="Show `run` at work on a control plane of its own.")
+@click.command(short_help="Show how `run` works, on a temporary local control plane.")
 @options.option(
-    "--once", is_flag=True, help="Exit after the story, with 0 only if each step was seen."
+    "--once",
+    is_flag=True,
+    help="Run the demo once and exit, with status 0 only if every step was seen.",
 )
 def demo(once: bool) -> int:
-    """Start a real etcd and kube-apiserver on loopback, and show `run` at work on them.
+    """Start a real etcd and kube-apiserver on loopback, and show how `run` works.
 
-    Three replicas start; one crashes, is collected and is replaced; one stops cleanly. Your own
-    cluster and settings are not used. The first run downloads the control plane, which needs the
-    extra 'local'.
+    The demo starts three replicas. One crashes, its Lease is collected, and it is replaced. Another
+    stops cleanly. Your own cluster and settings are not used. The first run downloads the control
+    plane, which needs the 'local' extra.
     """
-    # Only an interrupted --once has failed.
+    # An interrupt is a failure only with --once.
     quiet = [] if once else [KeyboardInterrupt]
     with contextlib.suppress(*quiet):
         return _demo(once)
@@ -37,7 +39,7 @@ def _demo(once: bool) -> int:
     from lease_identity.local import ControlPlane, ControlPlaneError
     from lease_identity.manager.signals import run_interruptibly
 
-    logging.disable()  # A log line would tear the table.
+    logging.disable()  # A log line would break the table.
     write("Starting a real etcd and kube-apiserver on loopback. Your cluster is not used.")
     try:
         with (
@@ -47,6 +49,6 @@ def _demo(once: bool) -> int:
         ):
             run_interruptibly(lambda: play(plane, replicas, DemoDisplay(screen), stay=not once))
     except (ControlPlaneError, StepNotSeen, ApiError) as error:
-        warn(f"error: {error}")  # Not through main(), which would fold a quoted log into one line.
+        warn(f"error: {error}")  # main() would join a quoted log into one line.
         return 1
     return 0

@@ -1,4 +1,4 @@
-"""How the demo looks: on a terminal one live table, and in a pipe a table after each outcome."""
+"""The demo's output: one live table in a terminal, or a table after each result in a pipe."""
 
 import click
 

@@ -8,14 +8,14 @@ from lease_identity.cli import options
 from lease_identity.cli.daemon import daemon_options, run_daemon
 
 
-@click.command(short_help="Hold a Lease and nothing else: the sidecar.")
+@click.command(short_help="Only hold a Lease. This is the sidecar.")
 @options.cluster_options
 @options.holder_options
 @daemon_options(listen="off")
 def hold(**flags: Any) -> None:
-    """Hold a Lease and nothing else: the sidecar, and the member of a large group.
+    """Only hold a Lease. Use this as a sidecar, or for the members of a large group.
 
-    `run --watch-group` counts and collects such members.
+    Use `run --watch-group` to count these members and collect their Leases.
     """
     from lease_identity.hold.heartbeat import Heartbeat, new_claim
     from lease_identity.hold.keywords import read_holder

@@ -1,4 +1,4 @@
-"""The entry points. Every wrong flag or setting ends here, as one line and status 2."""
+"""The entry points. Every invalid flag or setting is reported here, as one line and status 2."""
 
 import os
 import signal
@@ -28,7 +28,7 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except KeyboardInterrupt:
-            # A signal is how a daemon ends. Any other command has not given its answer.
+            # A signal is the normal way to stop a daemon. Any other command has not finished.
             return (
                 0 if self.commands.get(ctx.invoked_subcommand or "") in _DAEMONS else _INTERRUPTED
             )
@@ -38,7 +38,8 @@ class _Commands(click.Group):
     cls=_Commands,
     commands=[*_DAEMONS, status, demo],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-    epilog="Each flag is also a variable: --renew-interval is LEASE_IDENTITY_RENEW_INTERVAL.",
+    epilog="You can also set each flag with an environment variable. For example, "
+    "--renew-interval is LEASE_IDENTITY_RENEW_INTERVAL.",
 )
 @click.version_option(VERSION, message="lease-identity %(version)s")
 def cli() -> None:
@@ -46,7 +47,7 @@ def cli() -> None:
 
 
 def main(program: str = "lease-identity", words: list[str] | None = None) -> NoReturn:
-    # Until a command takes over. As PID 1 of a container, we would not even die of SIGTERM.
+    # Used until a command sets its own handlers. By default, PID 1 in a container ignores SIGTERM.
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, signal.default_int_handler)
     try:
@@ -80,17 +81,17 @@ def kubectl_complete() -> None:
 
 
 def _name(flag: str) -> str:
-    """The flag, and its variable where that is set, since nobody sees it on the command line."""
+    """The flag, and its variable if that is set, because the command line does not show it."""
     variable = variable_of(flag)
     return f"{flag} ({variable})" if os.environ.get(variable) else flag
 
 
 def _problem(error: click.BadParameter) -> str:
-    """click's own words, but for its "is not in the range x>=0"."""
+    """The message from click, except for its unclear "is not in the range x>=0"."""
     kind = error.param and error.param.type
     if isinstance(kind, click.IntRange):
         most = "or more" if kind.max is None else f"to {kind.max}"
-        return f"give a whole number, {kind.min} {most}"
+        return f"use a whole number, {kind.min} {most}"
     return error.message
 
 

@@ -8,14 +8,14 @@ from lease_identity.cli import options
 from lease_identity.cli.daemon import daemon_options, run_daemon, socket_option
 
 
-@click.command(short_help="Count a group, and never write.")
+@click.command(short_help="Count a group without writing anything.")
 @options.cluster_options
 @options.reader_options
 @options.expected_option
 @socket_option
 @daemon_options(listen="127.0.0.1:8080")
 def observe(**flags: Any) -> None:
-    """Count a group and export the counts, with the rights to list and watch alone."""
+    """Count a group and export the counts. This needs only permission to list and watch Leases."""
     from lease_identity.core.group_views import GroupViews
     from lease_identity.kube.clock import Clock
     from lease_identity.kube.cluster import Cluster

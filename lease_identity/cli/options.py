@@ -1,4 +1,4 @@
-"""The flags that commands share, and the checked settings that they become."""
+"""The flags that commands share, and their conversion to validated settings."""
 
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
@@ -23,7 +23,7 @@ def variable_of(flag: str) -> str:
 
 
 def option(*names: str, **attributes: Any) -> Callable[[F], F]:
-    """A flag that is also an environment variable. To click, an empty variable is an unset one."""
+    """A flag that is also an environment variable. click treats an empty variable as not set."""
     flag = next(name for name in names if name.startswith("--")).partition("/")[0]
     attributes.setdefault("show_default", "default" in attributes)
     return click.option(*names, envvar=variable_of(flag), **attributes)
@@ -46,25 +46,26 @@ cluster_options = together(
     option(
         "--kubeconfig",
         type=click.Path(readable=False),
-        help="The kubeconfig file.  [default: as kubectl, then in-cluster]",
+        help="The kubeconfig file.  [default: the same as kubectl, then in-cluster]",
     ),
     option("--context", metavar="NAME", help="The kubeconfig context."),
     option(
         "-n",
         "--namespace",
         metavar="NAME",
-        help=f"The Leases' namespace.  [default: {DEFAULT_NAMESPACE}]",
+        help=f"The namespace of the Leases.  [default: {DEFAULT_NAMESPACE}]",
     ),
     option(
         "--group",
         metavar="NAME",
-        help=f"The Leases' name prefix and k8s.io/component label.  [default: {DEFAULT_GROUP}]",
+        help="The name prefix of the Leases, and their k8s.io/component label.  "
+        f"[default: {DEFAULT_GROUP}]",
     ),
     option(
         "--renew-interval",
         default="10s",
         metavar="DURATION",
-        help="The heartbeat; also assumed for Leases that state none.",
+        help="The time between renewals. Also assumed for Leases that do not state their interval.",
     ),
 )
 
@@ -73,38 +74,46 @@ holder_options = together(
         "--lease-duration",
         default="1h",
         metavar="DURATION",
-        help="How long the Lease outlasts its last renewal: whole seconds, at least 4 intervals.",
+        help="How long the Lease lasts after its last renewal. "
+        "It must be whole seconds, and at least 4 intervals.",
     ),
-    option("--hostname", help="The Lease's hostname: any text.  [default: the machine's]"),
+    option(
+        "--hostname",
+        help="The hostname to write in the Lease: any text.  [default: this machine's hostname]",
+    ),
     option(
         "--label",
         "labels",
         type=_Label(),
         multiple=True,
         metavar="KEY=VALUE",
-        help="A further label on the Lease. Repeatable; comma-separated in the variable.",
+        help="An extra label for the Lease. You can repeat this flag. "
+        "In the environment variable, separate labels with commas.",
     ),
-    option("--stable-id", help="Keep one Lease, named after this text, across restarts."),
+    option(
+        "--stable-id", help="Keep the same Lease across restarts. Its name is based on this text."
+    ),
     option(
         "--release/--no-release",
         default=None,
         show_default=False,
-        help="Delete the Lease on a clean exit.  [default: release, unless --stable-id]",
+        help="Delete the Lease on a clean exit.  [default: release, unless --stable-id is set]",
     ),
     option(
         "--probe",
         metavar="URL",
-        help="Renew only while this is healthy: http, https, tcp, grpc or grpcs "
-        "://HOST:PORT[/PATH or /SERVICE].",
+        help="Renew only while this server is healthy. The format is "
+        "SCHEME://HOST:PORT[/PATH or /SERVICE]. SCHEME is http, https, tcp, grpc or grpcs.",
     ),
     option("--probe-ca", type=click.Path(readable=False), help="The CA of the probed server."),
     option("--probe-cert", type=click.Path(readable=False), help="The probe's client certificate."),
-    option("--probe-key", type=click.Path(readable=False), help="The key of that certificate."),
+    option("--probe-key", type=click.Path(readable=False), help="The key for --probe-cert."),
     option("--probe-insecure", is_flag=True, help="Do not verify the probed server's certificate."),
     option(
         "--probe-timeout",
         metavar="DURATION",
-        help="When an unanswered probe has failed.  [default: 1s, or the interval if shorter]",
+        help="How long to wait for an answer before the probe fails.  "
+        "[default: 1s, or the interval if that is shorter]",
     ),
 )
 
@@ -119,12 +128,12 @@ reader_options = together(
 )
 
 expected_option = option(
-    "--expected", type=click.IntRange(min=0), metavar="N", help="How many members there should be."
+    "--expected", type=click.IntRange(min=0), metavar="N", help="How many members should be live."
 )
 
 
 def holder_keywords(flags: Flags) -> Flags:
-    """The flags of a holder, in the form that the library's keywords have."""
+    """The flags of a holder, converted to the library's keywords."""
     defaults = {"namespace": DEFAULT_NAMESPACE, "group": DEFAULT_GROUP}
     unset = {key: default for key, default in defaults.items() if flags[key] is None}
     return {**flags, **unset, "labels": _read_labels(flags["labels"])}
@@ -145,7 +154,7 @@ def _read_labels(pairs: tuple[str, ...]) -> dict[str, str]:
     for pair in filter(None, map(str.strip, pairs)):
         key, equals, value = pair.partition("=")
         if not equals:
-            raise SettingError("labels", f"{quoted(pair)} has no '='; write KEY=VALUE")
+            raise SettingError("labels", f"{quoted(pair)} has no '='; use KEY=VALUE")
         if labels.setdefault(key, value) != value:
-            raise SettingError("labels", f"{quoted(key)} has two values; give one")
+            raise SettingError("labels", f"{quoted(key)} has two values; use only one")
     return labels

@@ -1,4 +1,4 @@
-"""`kubectl lease-identity`: the same commands, with `status` where none is named."""
+"""`kubectl lease-identity`: the same commands, with `status` as the default."""
 
 import click
 from click.shell_completion import ShellComplete
@@ -16,7 +16,7 @@ def with_default_command(words: list[str]) -> list[str]:
 
 
 def completions(cli: click.Command, words: list[str]) -> list[str]:
-    """The lines that kubectl expects. The last of the words is the one being typed."""
+    """The lines that kubectl expects. The last word is the one being typed."""
     *before, typed = with_default_command(words or [""])
     items = ShellComplete(cli, {}, PROGRAM, "").get_completions(before, typed)
     if any(item.type == "file" for item in items):

@@ -1,4 +1,4 @@
-"""Prints readings one after another: the first in full, and of each later one what changed."""
+"""Prints a series of readings: the first in full, and then only the changes."""
 
 import json
 import shutil

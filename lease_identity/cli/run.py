@@ -17,19 +17,19 @@ from lease_identity.core.settings import DEFAULT_GC_CONCURRENCY, MOST_GC_CONCURR
     "--gc",
     type=click.Choice([mode.value for mode in GcMode]),
     default=GcMode.ON.value,
-    help="Delete expired Leases; dry-run logs and counts each one instead.",
+    help="Whether to delete expired Leases. dry-run only logs and counts them.",
 )
 @options.option(
     "--gc-concurrency",
     type=click.IntRange(1, MOST_GC_CONCURRENCY),
     default=DEFAULT_GC_CONCURRENCY,
     metavar="N",
-    help="The most deletions in flight.",
+    help="The maximum number of deletions at the same time.",
 )
 @options.option(
     "--watch-group",
     metavar="NAME",
-    help="Count and collect this group as well; --expected is then about this one.",
+    help="Also count and collect this group. --expected then applies to this group.",
 )
 @options.expected_option
 @socket_option
@@ -37,7 +37,7 @@ from lease_identity.core.settings import DEFAULT_GC_CONCURRENCY, MOST_GC_CONCURR
 def run(**flags: Any) -> int:
     """The operator: hold a Lease, count the group, and collect expired Leases.
 
-    Every instance collects, with no leader.
+    There is no leader: every instance collects.
     """
     from lease_identity.manager.logs import set_up_logs
     from lease_identity.manager.process import run_process

@@ -1,4 +1,4 @@
-"""A table that redraws itself on a terminal, and always fits it."""
+"""A table that is redrawn in a terminal, and always fits in it."""
 
 from typing import Self
 
@@ -16,7 +16,7 @@ TICK_SECONDS = 0.5
 
 
 class Screen:
-    """With a `title` it takes the whole terminal; with none it stays below what is said."""
+    """With a `title`, it fills the terminal. Without one, it stays below the printed lines."""
 
     def __init__(self, expected: int | None, *, wide: bool = False, title: str = "") -> None:
         self._expected = expected
@@ -46,7 +46,7 @@ class Screen:
             body = Text(f"{reading.why_empty}\n{summary([], self._expected)}")
         else:
             body = _unwrapped("\n".join(self._lines(reading, above=len(head))))
-        self._live.start()  # Not before there is something to show: a login may be prompting.
+        self._live.start()  # Not started earlier, because a login may be prompting the user.
         self._live.update(Group(*head, body), refresh=True)
 
     def _lines(self, reading: Reading, above: int) -> list[str]:

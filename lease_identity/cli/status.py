@@ -18,7 +18,7 @@ _COUNT_DIFFERS = 1
 _UNREADABLE = 3
 
 
-@click.command(short_help="Print a group's members, once or live.")
+@click.command(short_help="Print a group's members, once or continuously.")
 @options.cluster_options
 @options.reader_options
 @options.expected_option
@@ -27,14 +27,14 @@ _UNREADABLE = 3
     "--output",
     type=click.Choice(["table", "wide", "json", "name"]),
     default="table",
-    help="wide adds the duration, the holder's clock offset, the holder and the labels.",
+    help="The output format. wide adds the duration, the holder's clock offset, the holder "
+    "and the labels.",
 )
-@options.option("-w", "--watch", is_flag=True, help="Keep showing the group as it changes.")
+@options.option("-w", "--watch", is_flag=True, help="Keep running, and show changes.")
 def status(**flags: Any) -> int:
-    """Print the members of a group, and which of them are alive.
+    """Print the members of a group and their states.
 
-    The exit status is 1 where the live count differs from --expected, and 3 where the API cannot
-    be read.
+    The exit status is 1 if the live count differs from --expected, and 3 if the API cannot be read.
     """
     scope = options.scope_from(flags)
     quiet = [KeyboardInterrupt] if flags["watch"] else []
@@ -58,7 +58,7 @@ async def _show(cluster: "Cluster", scope: Scope, flags: options.Flags) -> int:
     show = _watch if flags["watch"] else _print_once
     try:
         if os.isatty(0):
-            await cluster.login.current()  # With no deadline: it may wait for a person.
+            await cluster.login.current()  # No deadline, because a person may be logging in.
         return await show(cluster, scope, flags["output"], flags["expected"])
     except ApiError as error:
         waiting = f", waiting for {cluster.waiting_for}" if cluster.waiting_for else ""
@@ -83,7 +83,7 @@ async def _watch(cluster: "Cluster", scope: Scope, output: str, expected: int | 
     from lease_identity.cli.printer import Printer
     from lease_identity.watch.readings import follow
 
-    logging.disable()  # A reading says what is wrong, and a log line would tear the table.
+    logging.disable()  # Readings report problems, and a log line would break the table.
     with contextlib.ExitStack() as stack:
         show, tick = Printer(scope, output, expected, watch=True).show, None
         if output in ("table", "wide") and is_terminal():

@@ -1,4 +1,4 @@
-"""Members in kubectl's plain columns. rich's Table takes many seconds for 10,000 rows."""
+"""Members in plain columns, like kubectl. rich's Table takes many seconds for 10,000 rows."""
 
 import unicodedata
 from collections.abc import Iterable, Sequence
@@ -23,7 +23,7 @@ _COLOURS = {"live": "green", "stale": "yellow", "expired": "red", "invalid": "ma
 
 
 class Table:
-    """Columns only ever grow, so that later rows line up with those printed before."""
+    """Columns never shrink, so that new rows line up with the rows already printed."""
 
     def __init__(self, *, wide: bool = False, colour: bool = False) -> None:
         self.header = _WIDE_HEADER if wide else _HEADER
@@ -53,7 +53,7 @@ class Table:
         return cells
 
     def lines(self, rows: Sequence[Row], room: int | None = None) -> list[str]:
-        """Names and then hostnames give way, to keep the first five columns within `room`."""
+        """Shorten names, and then hostnames, so that the first five columns fit in `room`."""
         for column, cells in enumerate(zip(*rows, strict=True)):
             self._widths[column] = max(self._widths[column], *map(_width, cells))
         widths = list(self._widths)
@@ -70,7 +70,7 @@ class Table:
 
 
 def by_hostname(members: Iterable[Member]) -> list[Member]:
-    """Names are random, and a host's old Lease belongs beside its new one."""
+    """Names are random, so sort by hostname to show a host's old Lease next to its new one."""
     return sorted(members, key=lambda member: (member.hostname, member.name))
 
 
@@ -86,7 +86,7 @@ def _offset(seconds: float | None) -> str:
 
 
 def _cell(text: str, limit: int) -> str:
-    """One word that the output can encode, so that no Lease can forge a column or shift one."""
+    """One word that the output can encode, so that a Lease cannot add or move a column."""
     return printable(encodable(text.replace(" ", r"\x20")), limit) or _NONE
 
 
@@ -98,7 +98,7 @@ def _width(text: str) -> int:
 
 
 def _fit(text: str, width: int) -> str:
-    # Cut in the middle: names differ at their end, and hostnames at either.
+    # Cut in the middle: names differ at their end, and hostnames at either end.
     kept = width - 3
     cut = text
     while _width(cut) > width:

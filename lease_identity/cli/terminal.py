@@ -1,4 +1,4 @@
-"""Standard output: what it can show, and how a command ends when nobody reads it."""
+"""Standard output: what it can show, and how a command exits if the pipe is closed."""
 
 import os
 import signal
@@ -25,7 +25,7 @@ def warn(line: str) -> None:
 
 
 def encodable(text: str) -> str:
-    """Spell out what the locale has no character for."""
+    """Escape the characters that the locale cannot show."""
     return text.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding)
 
 
@@ -36,6 +36,6 @@ def _send(stream: TextIO, text: str) -> None:
     except OSError as error:
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())  # Python flushes at exit.
         if isinstance(error, BrokenPipeError):
-            # Not click's own 1, which would mean that the count is wrong.
+            # click would exit with 1, which here means that the count is wrong.
             raise click.exceptions.Exit(128 + signal.SIGPIPE) from None
         raise click.ClickException(f"cannot write the output: {error.strerror}") from None

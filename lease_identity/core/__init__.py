@@ -1,1 +1,1 @@
-"""Values and pure rules: no I/O, and no clock but the one passed in."""
+"""Values and pure rules. There is no I/O, and the time is always passed in."""

@@ -1,4 +1,4 @@
-"""Writing a Lease: the stored form, which all releases share a namespace with."""
+"""Writing a Lease. Different releases share a namespace, so they must all agree on this format."""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -15,7 +15,7 @@ _MOST_TRANSITIONS = 2**31 - 1
 
 @dataclass(frozen=True)
 class Claim:
-    """One process's identity: the Lease that it writes, and the holder that it writes there."""
+    """The identity of one process: the name of its Lease, and its `holderIdentity`."""
 
     settings: HolderSettings
     name: str
@@ -25,10 +25,10 @@ class Claim:
         return bool((stored.get("spec") or {}).get("holderIdentity") == self.holder)
 
     def renewal(self, stored: Json | None, wall_time: datetime) -> Json:
-        """The Lease to write: ours over the stored one, keeping what others have added."""
+        """The Lease to write: the stored Lease with our fields set. Fields added by others stay."""
         settings = self.settings
         metadata = dict(stored["metadata"]) if stored else {}
-        metadata.pop("managedFields", None)  # Left out, they are the server's to update.
+        metadata.pop("managedFields", None)  # If they are left out, the server updates them.
         metadata["name"] = self.name
         metadata["namespace"] = settings.namespace
         metadata["labels"] = {

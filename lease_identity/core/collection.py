@@ -1,4 +1,4 @@
-"""When a Lease may be deleted. Both conditions must hold, and each guards against its own fault."""
+"""When a Lease may be deleted. Both conditions must be true; each guards against another fault."""
 
 import math
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ class CollectionRule:
     own: Renewals
 
     def active(self, view: View, now: float) -> bool:
-        # A partial view is true about what it holds, and only collecting makes it whole again.
+        # A partial view is correct for the Leases in it, and only collecting can make it complete.
         return self.own.on_time(now) and view.not_current_reason(now) in (
             None,
             NotCurrentReason.PARTIAL,
@@ -27,7 +27,7 @@ class CollectionRule:
         return now > self.lapses_at(observed) and self.witnessed(observed)
 
     def lapses_at(self, observed: ObservedLease) -> float:
-        """The first condition: the Lease has had the time that it asked for."""
+        """The first condition: when the Lease has lasted for its full duration."""
         if observed.lease.name == self.own_name or observed.lease.deleting:
             return math.inf
         if not observed.valid:
@@ -35,14 +35,15 @@ class CollectionRule:
         return max(observed.live_until, observed.expires_at)
 
     def witnessed(self, observed: ObservedLease) -> bool:
-        """The second: it stayed unchanged while our own writes proved that its holder's could land.
+        """The second condition: the Lease did not change while our own renewals succeeded.
 
-        A full etcd or a broken webhook refuses everyone's renewals and still accepts DELETE.
+        Our renewals show that its holder could have renewed too. This matters because a full etcd
+        or a broken webhook refuses all renewals but still accepts DELETE.
         """
         return self.own.latest >= self._witnessed_at(observed)
 
     def expected_at(self, observed: ObservedLease, now: float) -> float:
-        """When the Lease will go, if nothing changes."""
+        """When the Lease will be deleted, if nothing changes."""
         witnessed_at = min(self._witnessed_at(observed), now + self._witness_time(observed))
         return max(now, self.lapses_at(observed), witnessed_at)
 

@@ -25,7 +25,7 @@ _AGE_UNITS = (
 
 
 def parse_duration(text: str) -> float | None:
-    """Read `500ms`, `1h30m` or bare seconds; None where the text is none of these."""
+    """Parse `500ms`, `1h30m` or a number of seconds. Return None for any other text."""
     text = text.strip()
     if len(text) > _LONGEST_TEXT:
         return None
@@ -37,7 +37,7 @@ def parse_duration(text: str) -> float | None:
 
 
 def format_duration(seconds: float) -> str:
-    """Write a duration, to the microsecond, so that `parse_duration` and Go read it back."""
+    """Format a duration, to the microsecond, so that `parse_duration` and Go can parse it."""
     micros = round(seconds * 1e6)
     if 0 < micros < 1_000_000:
         return f"{micros / 1000:g}ms"
@@ -49,7 +49,7 @@ def format_duration(seconds: float) -> str:
 
 
 def format_age(seconds: float) -> str:
-    """Write an age as kubectl does: `45s`, `3m12s`, `5h`."""
+    """Format an age as kubectl does: `45s`, `3m12s`, `5h`."""
     left = max(0, int(seconds))
     text = ""
     for size, unit in next(units for bound, units in _AGE_UNITS if left < bound):

@@ -1,10 +1,10 @@
-"""The error for a wrong flag, variable or keyword, and a way to keep secrets out of errors."""
+"""The error for an invalid setting, and a way to keep secrets out of errors."""
 
 from contextlib import ContextDecorator
 
 
 class SettingError(ValueError):
-    """A setting is wrong. `setting` is its keyword (`renew_interval`); `problem` says what to do."""
+    """An invalid setting. `setting` is its keyword (`renew_interval`); `problem` is the message."""
 
     def __init__(self, setting: str, problem: str) -> None:
         super().__init__(setting, problem)
@@ -16,9 +16,9 @@ class SettingError(ValueError):
 
 
 class hiding_causes(ContextDecorator):
-    """Cut an error off from the errors behind it, which may quote a credential.
+    """Remove the causes of an error, because they may contain a credential.
 
-    `raise ... from None` is not enough: it keeps them in `__context__`, for any logger to find.
+    `raise ... from None` is not enough: it keeps them in `__context__`, where a logger sees them.
     """
 
     def __enter__(self) -> None:

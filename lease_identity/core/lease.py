@@ -1,4 +1,4 @@
-"""Reading a Lease: any that the server accepts becomes a small value, and none raises."""
+"""Reading a Lease. Any Lease that the server accepts becomes a small value, without an error."""
 
 import functools
 import sys
@@ -14,14 +14,14 @@ from lease_identity.core.durations import parse_duration
 
 Json = dict[str, Any]
 
-# One Lease may weigh a megabyte, and a view holds thousands.
+# One Lease can be as large as a megabyte, and a view holds thousands.
 LONGEST_TEXT = 253
 MOST_LABELS = 64
 
 
 @dataclass(slots=True, kw_only=True)
 class Lease:
-    """What the rules need of a Lease. Times are seconds since the epoch."""
+    """The fields of a Lease that the rules need. Times are seconds since the epoch."""
 
     name: str
     uid: str
@@ -29,8 +29,8 @@ class Lease:
     group: str | None
     hostname: str
     holder: str
-    labels: tuple[tuple[str, str], ...]  # All but the group's and the hostname's.
-    renew_time: str | None  # As stored, readable or not.
+    labels: tuple[tuple[str, str], ...]  # Without the group and hostname labels.
+    renew_time: str | None  # As stored, even if it cannot be parsed.
     renewed: float | None  # renewTime, by the holder's clock.
     stamp: float | None  # The same renewal, by the server's clock.
     created: float | None
@@ -90,6 +90,6 @@ def _read_time(text: str | None) -> float | None:
         return None
 
 
-# Leases have these values in common, and parsing is most of the cost of reading one.
+# Many Leases have the same values, and parsing is the slowest part of reading a Lease.
 _read_whole_second = functools.lru_cache(maxsize=1024)(_read_time)
 _read_interval = functools.lru_cache(maxsize=64)(parse_duration)

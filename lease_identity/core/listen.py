@@ -24,6 +24,6 @@ def parse_address(setting: str, text: str | None) -> Address | None:
     if match is None or int(match["port"]) > 65535:
         raise SettingError(
             setting,
-            f"{quoted(text)} is no address; write HOST:PORT, :PORT for every interface, or off",
+            f"{quoted(text)} is not a valid address; use HOST:PORT, :PORT (every interface) or off",
         )
     return Address(match["ipv6"] or match["host"], int(match["port"]))

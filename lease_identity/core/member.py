@@ -8,18 +8,18 @@ from lease_identity.core.state import ObservedLease, State
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Member:
-    """One Lease of a group. Two members are equal where they differ by renewals alone."""
+    """One Lease of a group. Two members are equal if they differ only by renewals."""
 
     name: str
     hostname: str
     state: State
     labels: Mapping[str, str] = field(hash=False)
-    """The Lease's labels, without the group's and the hostname's."""
+    """The Lease's labels, without the group label and the hostname label."""
     holder: str
     age_seconds: float | None = field(compare=False)
     """The time since the last renewal; None for an invalid Lease."""
     expires_in_seconds: float | None = field(compare=False)
-    """The time left without a renewal: negative once expired, None for an invalid Lease."""
+    """The time until the Lease expires: negative after it has expired, None if it is invalid."""
     renew_time: str | None = field(compare=False)
     """The Lease's `renewTime` as stored, by the holder's clock."""
     lease_duration_seconds: int | None = field(compare=False)
@@ -31,8 +31,8 @@ def describe(observed: ObservedLease, at: float) -> Member:
     lease = observed.lease
     offset = None
     if lease.renewed is not None and lease.stamp is not None and not lease.never_renewed:
-        # The stamp is cut to the second and follows the request's flight, so a true clock is
-        # between -1 and 1.
+        # The server's time is rounded down to the second, and is taken after the request was sent.
+        # So a correct clock gives a value between -1 and 1.
         offset = float(int(lease.renewed - lease.stamp))
     return Member(
         name=lease.name,
@@ -49,7 +49,7 @@ def describe(observed: ObservedLease, at: float) -> Member:
 
 
 def _expires_at(observed: ObservedLease, at: float) -> float:
-    # A holder whose clock is behind lasts as long as it is live, whatever its renewTime says.
+    # A live Lease has not expired, even if the holder's clock is behind and its renewTime is old.
     if observed.state(at) is State.LIVE:
         return max(observed.live_until, observed.expires_at)
     return observed.expires_at
@@ -63,7 +63,7 @@ def count_states(states: Iterable[State]) -> dict[State, int]:
 
 
 def summarize(counts: Mapping[State, int]) -> str:
-    """`2 live, 1 stale`: the live count, and the others where there are any."""
+    """`2 live, 1 stale`: the live count, and each other count that is not 0."""
     return ", ".join(
         f"{count} {state}" for state, count in counts.items() if count or state is State.LIVE
     )

@@ -44,8 +44,8 @@ def is_selector(text: str) -> bool:
 
 
 def hostname_label(hostname: str) -> str:
-    """The hostname itself where it is a label value, or else its readable part and a digest."""
-    # A hostname that looks made gets a digest too, or it could equal another one's label.
+    """The hostname if it is a valid label value. Otherwise, its readable part and a digest."""
+    # A hostname that looks like a generated label also gets a digest, to avoid collisions.
     if hostname and is_label_value(hostname) and not _MADE_LABEL.fullmatch(hostname):
         return hostname
     readable = re.sub(r"[^-A-Za-z0-9_.]+", "-", hostname).strip("-_.")
@@ -54,7 +54,7 @@ def hostname_label(hostname: str) -> str:
 
 
 def stable_suffix(stable_id: str, group: str) -> str:
-    """The hash that kube-apiserver makes of its hostname and its component."""
+    """The hash that kube-apiserver computes from its hostname and its component."""
     parts = (to_bytes(stable_id), to_bytes(group))
     return _digest(b"".join(len(part).to_bytes(2, "big") + part for part in parts))
 

@@ -1,4 +1,4 @@
-"""Where a holder finds the server that its Lease follows."""
+"""The settings of the probe: which server to check, and how."""
 
 import re
 from dataclasses import dataclass
@@ -32,7 +32,7 @@ class ProbeSettings:
         return str(Address(self.host, self.port))
 
     def __str__(self) -> str:
-        """The URL without its query, which may hold a secret."""
+        """The URL without its query, which may contain a secret."""
         return f"{self.scheme}://{self.address}{self.path.partition('?')[0]}"
 
 
@@ -46,29 +46,38 @@ def probe_settings(
     key: str | None = None,
     insecure: bool = False,
 ) -> ProbeSettings | None:
-    """Check the probe's settings against each other; None where there is no probe."""
+    """Validate the probe's settings. Return None if there is no probe."""
     seconds = None if timeout is None else to_seconds("probe_timeout", timeout)
     tls = {"probe_ca": ca, "probe_cert": cert, "probe_key": key, "probe_insecure": insecure}
     tls_given = [setting for setting, value in tls.items() if value]
     if url is None:
         if tls_given or timeout is not None:
             setting = tls_given[0] if tls_given else "probe_timeout"
-            raise SettingError(setting, "there is no probe; give its URL, or omit this")
+            raise SettingError(
+                setting, "there is no probe; set the probe's URL, or remove this setting"
+            )
         return None
 
     parts, host, port = _split(url)
     if tls_given and parts.scheme not in ("https", "grpcs"):
-        raise SettingError(tls_given[0], f"{parts.scheme}:// has no TLS; use https:// or grpcs://")
+        raise SettingError(
+            tls_given[0], f"{parts.scheme}:// does not use TLS; use https:// or grpcs://"
+        )
     if key and not cert:
-        raise SettingError("probe_key", "there is no certificate for this key; give that too")
+        raise SettingError(
+            "probe_key", "there is no certificate for this key; set the probe's certificate too"
+        )
     if ca and insecure:
-        raise SettingError("probe_insecure", "the CA would be ignored; give one or the other")
+        raise SettingError(
+            "probe_insecure", "the probe's CA would be ignored; remove the CA or this setting"
+        )
     if seconds is None:
         seconds = min(_KUBELET_TIMEOUT, renew_interval)
     if not 0 < seconds <= renew_interval:
         raise SettingError(
             "probe_timeout",
-            f"use more than 0 and at most the renew interval, {format_duration(renew_interval)}",
+            "it must be more than 0, and at most the renew interval "
+            f"({format_duration(renew_interval)})",
         )
     return ProbeSettings(
         scheme=parts.scheme,
@@ -85,27 +94,29 @@ def probe_settings(
 
 @hiding_causes()
 def _split(url: str) -> tuple[SplitResult, str, int]:
-    # The URL is not quoted back, as it may hold a password.
-    form = f"write SCHEME://HOST:PORT[/PATH], where SCHEME is one of {', '.join(_SCHEMES)}"
+    # Errors do not include the URL, because it may contain a password.
+    form = f"use SCHEME://HOST:PORT[/PATH], where SCHEME is one of {', '.join(_SCHEMES)}"
     try:
         parts = urlsplit(str(url))
         port = _DEFAULT_PORTS.get(parts.scheme) if parts.port is None else parts.port
-        (parts.hostname or "").encode("idna")  # As the resolver will.
+        (parts.hostname or "").encode("idna")  # The resolver will do the same.
     except ValueError:
-        raise SettingError("probe", f"the host or port is unreadable; {form}") from None
+        raise SettingError("probe", f"the host or port is not valid; {form}") from None
     for part, fine in (
         ("scheme", parts.scheme in _SCHEMES),
         ("host", _HOST.fullmatch(parts.hostname or "")),
         ("port", port),
     ):
         if not fine:
-            raise SettingError("probe", f"the {part} is missing or wrong; {form}")
+            raise SettingError("probe", f"the {part} is missing or not valid; {form}")
     if parts.username is not None:
-        raise SettingError("probe", f"a probe sends no user or password; {form}")
+        raise SettingError("probe", f"a probe cannot send a user or password; {form}")
     if parts.scheme == "tcp" and (parts.path.strip("/") or parts.query):
-        raise SettingError("probe", "a TCP probe has no path; write tcp://HOST:PORT")
+        raise SettingError("probe", "a TCP probe cannot have a path; use tcp://HOST:PORT")
     if parts.scheme.startswith("grpc") and parts.query:
-        raise SettingError("probe", "a gRPC probe has no query; write grpc://HOST:PORT[/SERVICE]")
+        raise SettingError(
+            "probe", "a gRPC probe cannot have a query; use grpc://HOST:PORT[/SERVICE]"
+        )
     assert parts.hostname
     assert port
     return parts, parts.hostname, port

@@ -1,4 +1,4 @@
-"""Our own renewals: when to try the next, and what those that went through prove."""
+"""Our own renewals: when to try the next one, and what the successful ones prove."""
 
 import enum
 import math
@@ -17,14 +17,14 @@ class HolderState(enum.StrEnum):
 
 @dataclass
 class Renewals:
-    """The record of one holder. Its unbroken run is our only proof that writes are accepted."""
+    """The renewals of one holder. A run of on-time renewals is our only proof that writes work."""
 
     interval: float
     state: HolderState = HolderState.STARTING
     latest: float = -math.inf  # When the last successful write was sent.
-    run_start: float = math.inf  # When the first success of the unbroken run was answered.
-    last_failed: bool = False  # Outlasts a pause, in which nothing shows that writes work again.
-    retried_at: float = -math.inf  # When the write that ended any failure was sent.
+    run_start: float = math.inf  # When the first renewal of the present run was answered.
+    last_failed: bool = False  # Kept during a pause, which does not show that writes work again.
+    retried_at: float = -math.inf  # When the first successful write after a failure was sent.
     recovered_at: float = -math.inf  # The same, for a failure that had made the Lease late.
 
     def succeeded(self, sent: float, now: float) -> None:
@@ -51,12 +51,12 @@ class Renewals:
         return now - self.latest <= timing.ON_TIME * self.interval
 
     def refused(self, now: float) -> bool:
-        """Whether we want to write and have not got through, so that others may not either."""
+        """Whether our writes are not succeeding, so that other holders' writes may fail too."""
         return (self.last_failed or self.state is HolderState.STARTING) and not self.on_time(now)
 
 
 def next_beat(origin: float, sent: float, interval: float, chance: float) -> float:
-    """The first beat after `sent` on the fixed schedule. `chance` is random, from 0 to 1."""
+    """The first renewal after `sent` on the fixed schedule. `chance` is random, from 0 to 1."""
     return origin + ((sent - origin) // interval + 1 + timing.JITTER * chance) * interval
 
 

@@ -1,4 +1,4 @@
-"""Which Leases an instance reads, and the group that each counts under."""
+"""Which Leases an instance reads, and which group each Lease is counted in."""
 
 from dataclasses import dataclass
 
@@ -29,7 +29,7 @@ class Scope:
 
     @property
     def main_group(self) -> str:
-        """The only group, or the watched one: the one that `--expected` is about."""
+        """The only group, or the watched group. `--expected` applies to it."""
         return self.groups[-1]
 
     @property
@@ -39,7 +39,7 @@ class Scope:
         return self.selector
 
     def group_of(self, lease: Lease) -> str | None:
-        """The group of a Lease that the selector matched, or None where it is not ours to count."""
+        """The group of a Lease that the selector matched, or None if we do not count it."""
         if self.apiservers:
             # The label changed in Kubernetes 1.27, and a selector cannot say "either".
             label = dict(lease.labels).get(naming.APISERVER_LABEL)
@@ -56,7 +56,7 @@ def make_scope(
     selector: str | None = None,
     apiservers: bool = False,
 ) -> Scope:
-    """Check what to read."""
+    """Validate the settings that select the Leases."""
     check_interval(renew_interval)
     if apiservers:
         return _apiserver_scope(namespace, group, selector, renew_interval)
@@ -77,7 +77,7 @@ def make_scope(
     elif not isinstance(selector, str) or (selector and not naming.is_selector(selector)):
         raise SettingError(
             "selector",
-            f"{quoted(selector)} is no label selector; write one like 'app=web,zone in (a,b)'",
+            f"{quoted(selector)} is not a valid label selector; example: 'app=web,zone in (a,b)'",
         )
     return Scope(
         namespace=namespace, groups=groups, renew_interval=renew_interval, selector=selector
@@ -88,11 +88,17 @@ def _apiserver_scope(
     namespace: str | None, group: str | None, selector: str | None, renew_interval: float
 ) -> Scope:
     if namespace not in (None, _APISERVER_NAMESPACE):
-        raise SettingError("namespace", "the apiservers' Leases are in kube-system; omit this")
+        raise SettingError(
+            "namespace", "the apiservers' Leases are in kube-system; remove this setting"
+        )
     if group not in (None, _APISERVER):
-        raise SettingError("group", f"the apiservers are the group {_APISERVER}; omit this")
+        raise SettingError(
+            "group", f"the apiservers are the group {_APISERVER}; remove this setting"
+        )
     if selector is not None:
-        raise SettingError("selector", "the apiservers' Leases have their own labels; omit this")
+        raise SettingError(
+            "selector", "the apiservers' Leases have their own labels; remove this setting"
+        )
     return Scope(
         namespace=_APISERVER_NAMESPACE,
         groups=(_APISERVER,),

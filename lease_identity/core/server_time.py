@@ -1,4 +1,4 @@
-"""The server's clock, as the `Date` headers of its replies tell it."""
+"""The server's clock, estimated from the `Date` headers of its replies."""
 
 from dataclasses import dataclass
 
@@ -7,13 +7,13 @@ _PROMPT_REPLY = 1.0
 
 @dataclass
 class ServerTime:
-    """`Date` is cut to the second and arrives late, so this is a little behind and never ahead."""
+    """`Date` is rounded down and arrives late, so this is a little behind and never ahead."""
 
     _lead: float | None = None  # The server's clock minus our monotonic one.
 
     def note(self, date: float, sent_at: float, answered_at: float) -> None:
         earliest, latest = date - answered_at, date + 1 - sent_at
-        # A reply that was held up, or read after a pause, says less than what we know already.
+        # A reply that was delayed, or read after a pause, is less exact than our present estimate.
         slow = answered_at - sent_at > _PROMPT_REPLY
         if not (slow and self._lead is not None and earliest <= self._lead <= latest):
             self._lead = earliest

@@ -1,4 +1,4 @@
-"""Settings as checked values. A wrong one raises `SettingError` when it is made."""
+"""Validated settings. Creating one with an invalid value raises `SettingError`."""
 
 import enum
 from collections.abc import Mapping
@@ -21,13 +21,13 @@ Duration = str | float | timedelta
 
 _SHORTEST_INTERVAL = 0.01
 _LONGEST_DURATION = 2**31 - 1  # leaseDurationSeconds is an int32.
-_LONGEST_STABLE_ID = 2**16 - 1  # The hash gives its length two bytes.
-# Kubernetes itself acts on the Leases there.
+_LONGEST_STABLE_ID = 2**16 - 1  # The hash stores the length in two bytes.
+# Kubernetes itself acts on the Leases in these namespaces.
 _SYSTEM_NAMESPACES = ("kube-system", "kube-node-lease")
 _RESERVED_LABELS = {
     naming.GROUP_LABEL: "set the group instead",
     naming.HOSTNAME_LABEL: "set the hostname instead",
-    naming.APISERVER_LABEL: "Kubernetes would take the Lease for a real apiserver's",
+    naming.APISERVER_LABEL: "Kubernetes would treat the Lease as a real apiserver's Lease",
 }
 
 
@@ -55,21 +55,23 @@ class HolderSettings:
         if self.namespace in _SYSTEM_NAMESPACES:
             raise SettingError(
                 "namespace",
-                f"Kubernetes acts on the Leases in {self.namespace}, so none is written there; "
-                f"use another, such as {DEFAULT_NAMESPACE}",
+                f"cannot hold a Lease in {self.namespace}, because Kubernetes acts on the Leases "
+                f"there; use another namespace, such as {DEFAULT_NAMESPACE}",
             )
         check_group("group", self.group)
         check_interval(self.renew_interval)
         _check_lease_duration(self.lease_duration, self.renew_interval)
         _check_text("hostname", self.hostname)
         _check_labels(self.labels)
-        object.__setattr__(self, "labels", dict(self.labels))  # The caller's may change.
+        object.__setattr__(self, "labels", dict(self.labels))  # The caller may change them later.
         if not isinstance(self.release, bool | None):
-            raise SettingError("release", f"{quoted(self.release)} is neither True nor False")
+            raise SettingError("release", f"{quoted(self.release)} is not valid; use True or False")
         if self.stable_id is not None:
             _check_text("stable_id", self.stable_id)
             if len(naming.to_bytes(self.stable_id)) > _LONGEST_STABLE_ID:
-                raise SettingError("stable_id", f"give at most {_LONGEST_STABLE_ID:,} bytes")
+                raise SettingError(
+                    "stable_id", f"it is too long; use at most {_LONGEST_STABLE_ID:,} bytes"
+                )
 
     @property
     def releases(self) -> bool:
@@ -96,7 +98,7 @@ def to_gc_mode(value: str | bool) -> GcMode:
 def check_whole_number(setting: str, value: int, least: int, most: int | None = None) -> None:
     if type(value) is not int or value < least or (most is not None and value > most):
         upper = "or more" if most is None else f"to {most}"
-        raise SettingError(setting, f"give a whole number, {least} {upper}")
+        raise SettingError(setting, f"use a whole number, {least} {upper}")
 
 
 def to_seconds(setting: str, value: Duration) -> float:
@@ -107,7 +109,7 @@ def to_seconds(setting: str, value: Duration) -> float:
     seconds = parse_duration(value) if isinstance(value, str) else None
     if seconds is None:
         raise SettingError(
-            setting, f"{quoted(value)} is no duration; write one like 500ms, 10s or 1h30m"
+            setting, f"{quoted(value)} is not a valid duration; examples: 500ms, 10s, 1h30m"
         )
     return seconds
 
@@ -115,7 +117,11 @@ def to_seconds(setting: str, value: Duration) -> float:
 def to_timeout(setting: str, value: Duration) -> float:
     seconds = to_seconds(setting, value)
     if not 0 < seconds <= _LONGEST_DURATION:
-        raise SettingError(setting, f"{quoted(value)} is no time to wait; use more than 0")
+        raise SettingError(
+            setting,
+            f"{quoted(value)} is not a valid timeout; "
+            f"use more than 0 and at most {_LONGEST_DURATION}s",
+        )
     return seconds
 
 
@@ -127,8 +133,8 @@ def check_namespace(namespace: str) -> None:
     if not (isinstance(namespace, str) and naming.is_namespace(namespace)):
         raise SettingError(
             "namespace",
-            f"{quoted(namespace)} is no namespace name; use up to 63 lower-case letters, digits "
-            "and '-', with a letter or digit at both ends",
+            f"{quoted(namespace)} is not a valid namespace name; use up to 63 lower-case letters, "
+            "digits and '-', with a letter or digit at both ends",
         )
 
 
@@ -136,8 +142,8 @@ def check_group(setting: str, group: str) -> None:
     if not (isinstance(group, str) and naming.is_group(group)):
         raise SettingError(
             setting,
-            f"{quoted(group)} cannot start a Lease's name; use up to 63 lower-case letters, "
-            "digits, '-' and '.', with a letter or digit at both ends and beside each '.'",
+            f"{quoted(group)} is not a valid group name; use up to 63 lower-case letters, digits, "
+            "'-' and '.', with a letter or digit at both ends and on both sides of each '.'",
         )
 
 
@@ -153,12 +159,13 @@ def _check_lease_duration(duration: float, interval: float) -> None:
     if not 1 <= duration <= _LONGEST_DURATION or duration != int(duration):
         raise SettingError(
             "lease_duration",
-            f"{duration:g}s does not fit a Lease; use whole seconds, 1 to {_LONGEST_DURATION}",
+            f"{duration:g}s is not a valid lease duration; "
+            f"use whole seconds, from 1 to {_LONGEST_DURATION}",
         )
     if duration < timing.LIVE * interval:
         raise SettingError(
             "lease_duration",
-            f"{format_duration(duration)} is under {timing.LIVE} renew intervals of "
+            f"{format_duration(duration)} is less than {timing.LIVE} renew intervals of "
             f"{format_duration(interval)}; raise it to at least "
             f"{format_duration(-(-timing.LIVE * interval // 1))}, or shorten the interval",
         )
@@ -166,20 +173,26 @@ def _check_lease_duration(duration: float, interval: float) -> None:
 
 def _check_text(setting: str, text: str) -> None:
     if not (isinstance(text, str) and text):
-        raise SettingError(setting, f"{quoted(text)} names nothing; give some text, or omit it")
+        raise SettingError(
+            setting,
+            f"{quoted(text)} is not valid; use text that is not empty, or remove this setting",
+        )
 
 
 def _check_labels(labels: Mapping[str, str]) -> None:
     rule = "up to 63 letters, digits, '-', '_' and '.', with a letter or digit at both ends"
     if not isinstance(labels, Mapping):
-        raise SettingError("labels", f"{quoted(labels)} is no mapping of keys to values")
+        raise SettingError("labels", f"{quoted(labels)} is not a mapping of keys to values")
     for key, value in labels.items():
         if not (isinstance(key, str) and naming.is_label_key(key)):
             raise SettingError(
                 "labels",
-                f"{quoted(key)} is no label key; after an optional DNS prefix and '/', use {rule}",
+                f"{quoted(key)} is not a valid label key; "
+                f"after an optional DNS prefix and '/', use {rule}",
             )
         if key in _RESERVED_LABELS:
             raise SettingError("labels", f"{key} is reserved; {_RESERVED_LABELS[key]}")
         if not (isinstance(value, str) and naming.is_label_value(value)):
-            raise SettingError("labels", f"{quoted(value)} is no value for {key}; use {rule}")
+            raise SettingError(
+                "labels", f"{quoted(value)} is not a valid value for {key}; use {rule}"
+            )

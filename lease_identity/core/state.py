@@ -1,8 +1,8 @@
-"""How old a Lease is, and what state that puts it in.
+"""The age of a Lease, and the state that follows from it.
 
-Neither the holder's clock nor our wall clock is trusted. A renewal is dated once, when it is first
-seen, from the server's own record of it. From then on it ages on our monotonic clock, in which
-every `..._at` and `..._until` here is written.
+We trust neither the holder's clock nor our wall clock. The time of a renewal is computed once, when
+we first see it, from the server's own record of it. After that, its age is measured on our
+monotonic clock. Every `..._at` and `..._until` value here is a time on that clock.
 """
 
 import enum
@@ -22,13 +22,13 @@ class State(enum.StrEnum):
 
 
 class Instant(NamedTuple):
-    """One moment on our monotonic clock and, where a reply has told it, on the server's."""
+    """One moment on our monotonic clock, and on the server's clock if that is known."""
 
     now: float
     server: float | None
 
     def local(self, server_time: float | None) -> float | None:
-        """Our clock's reading at a server time: never too early, as `server` is never ahead."""
+        """Convert a server time to our clock. Never too early, because `server` is never ahead."""
         if server_time is None or self.server is None:
             return None
         return self.now - (self.server - server_time)
@@ -36,12 +36,12 @@ class Instant(NamedTuple):
 
 @dataclass(slots=True, kw_only=True)
 class ObservedLease:
-    """A Lease, and what this process has worked out about it."""
+    """A Lease, and what this process has computed about it."""
 
     lease: Lease
-    interval: float  # The holder's, or ours in its stead.
-    heard_at: float  # When this resourceVersion came.
-    seen_at: float  # When this renewal first came.
+    interval: float  # The holder's interval, or ours if the Lease has no usable one.
+    heard_at: float  # When this resourceVersion arrived.
+    seen_at: float  # When this renewal first arrived.
     renewed_at: float
     created_at: float
     live_until: float
@@ -59,7 +59,7 @@ class ObservedLease:
         return State.STALE if self.valid else State.INVALID
 
     def state_until(self, at: float) -> float:
-        """For how long the state at `at` lasts without a renewal."""
+        """Until when the state at `at` lasts, if there is no renewal."""
         if at <= self.live_until:
             return self.live_until
         return self.expires_at if at <= self.expires_at else math.inf
@@ -76,7 +76,7 @@ def observe(
     *,
     ours: bool = False,
 ) -> ObservedLease:
-    """Date a Lease that has just been read. `before` is the last Lease that was observed under its name."""
+    """Compute the times of a Lease that was just read. `before` is its previous version, if any."""
     if before is not None and _renewal(before.lease) == _renewal(lease):
         seen_at, renewed_at = before.seen_at, before.renewed_at
     else:
@@ -107,7 +107,7 @@ def observe(
 
 
 def date_whole_second(server_time: float | None, at: Instant) -> float | None:
-    """The latest moment that a past server time, cut to the second, can stand for."""
+    """The latest moment that a past server time, rounded down to the second, can mean."""
     local = at.local(server_time)
     return None if local is None else min(at.now, local + 1)
 
@@ -119,7 +119,7 @@ def _renewal(lease: Lease) -> tuple[str, str, str | None]:
 def _renewed_at(lease: Lease, at: Instant, ours: bool) -> float:
     stamped_at = date_whole_second(lease.stamp, at)
     renewed_at = at.now if stamped_at is None else stamped_at
-    # A Lease made by hand or restored from a backup has a fresh stamp and no holder behind it.
+    # A Lease that was created by hand or restored has a recent server time, but no running holder.
     claimed_at = at.local(lease.renewed)
     if lease.never_renewed and not ours and claimed_at is not None:
         return min(renewed_at, claimed_at)

@@ -1,8 +1,8 @@
-"""Foreign text made fit for one line of a log or one cell of a table."""
+"""Makes untrusted text safe for one log line or one table cell."""
 
 
 def printable(text: str, limit: int = 120) -> str:
-    """Spell out control characters, so that none reaches a terminal, and cut what is too long."""
+    """Escape control characters, so that they do not reach a terminal, and truncate long text."""
     shown = text[: limit + 1]
     if not shown.isprintable():
         shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in shown)

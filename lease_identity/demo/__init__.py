@@ -1,1 +1,1 @@
-"""The story of `lease-identity demo`, and its processes."""
+"""The steps of `lease-identity demo`, and its processes."""

@@ -1,4 +1,4 @@
-"""The demo's `run` processes. They live in a workspace, so that none outlives the demo."""
+"""The demo's `run` processes. They run in a workspace, so that they all end with the demo."""
 
 import contextlib
 import http.client
@@ -31,7 +31,7 @@ class Replica:
         return text.encode() in self.log.read_bytes()
 
     def live_count(self) -> float | None:
-        """As its /metrics has it, where that answers and has one."""
+        """The live count from its /metrics, or None if there is no answer or no count."""
         connection = http.client.HTTPConnection(LOOPBACK, self.port, timeout=1)
         with (
             contextlib.closing(connection),

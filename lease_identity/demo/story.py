@@ -1,4 +1,4 @@
-"""The demo's story. Each outcome is told only once it has been seen in the API."""
+"""The steps of the demo. A result is printed only after it has been seen in the API."""
 
 import contextlib
 import math
@@ -31,7 +31,7 @@ class StepNotSeen(Exception):
 
 
 class Display(Protocol):
-    live: bool  # Whether a person watches it change, and needs time to read.
+    live: bool  # Whether a person is watching, and needs time to read.
 
     def heading(self, title: str, *notes: str) -> None: ...
 
@@ -47,7 +47,7 @@ async def play(plane: ControlPlane, replicas: Replicas, display: Display, *, sta
         stage = _Stage(readings, display)
         await _tell(stage, replicas)
         if stay:
-            title = "It stays up until Ctrl-C. Try these in another terminal:"
+            title = "The demo runs until you press Ctrl-C. Try these commands in another terminal:"
             display.heading(title, *_things_to_try(plane, stage.running[0]))
             await stage.linger(math.inf)
 
@@ -55,22 +55,22 @@ async def play(plane: ControlPlane, replicas: Replicas, display: Display, *, sta
 async def _tell(stage: "_Stage", replicas: Replicas) -> None:
     await stage.step(
         "1. Start three replicas of `lease-identity run`.",
-        f"Each renews a Lease every {RENEW_SECONDS}s, which lasts {LEASE_SECONDS}s "
-        "(by default 10s and 1h).",
+        f"Each renews its Lease every {RENEW_SECONDS}s. The Lease lasts {LEASE_SECONDS}s. "
+        "(The defaults are 10s and 1h.)",
     )
     first, crashed, stopped = stage.running = [replicas.start(f"node-{n}") for n in (1, 2, 3)]
     await stage.see("all three are live", stage.only_the_running_are_listed)
 
-    await stage.step("2. Crash node-2 with kill -9. Its Lease stays behind.")
+    await stage.step("2. Crash node-2 with kill -9. Its Lease is not deleted.")
     lease = next(each.name for each in stage.members if each.hostname == crashed.hostname)
     stage.running.remove(crashed)
     crashed.process.kill()
     await stage.see(
-        f"node-2 is stale: its last renewal is over {timing.LIVE} intervals old",
+        f"node-2 is stale: its last renewal is more than {timing.LIVE} intervals old",
         lambda: stage.state_of(crashed) is State.STALE,
     )
     await stage.see(
-        "its Lease has expired, and one of the others has collected it",
+        "its Lease has expired, and another replica has deleted it",
         lambda: (
             stage.only_the_running_are_listed()
             and any(each.has_logged(f"deleted Lease {lease}") for each in stage.running)
@@ -152,6 +152,6 @@ class _Stage:
         reading = await anext(self._readings)
         if not reading.not_current:
             self.members = reading.members
-        # The namespace is missing until the first replica makes it, which needs no advice.
+        # The namespace is missing until the first replica creates it, so do not warn about that.
         self._display.show(Reading(reading.members, reading.not_current))
         return reading.not_current

@@ -1,4 +1,4 @@
-"""How many attempts to renew there have been, and how long they took."""
+"""The number of renewal attempts, and how long they took."""
 
 from bisect import bisect_left
 
@@ -10,7 +10,7 @@ class Attempts:
 
     def __init__(self) -> None:
         self.results = {"success": 0, "failure": 0}
-        self.by_bucket = [0] * (len(BUCKET_SECONDS) + 1)  # The last is for all that took longer.
+        self.by_bucket = [0] * (len(BUCKET_SECONDS) + 1)  # The last bucket has no upper limit.
         self.total_seconds = 0.0
 
     def add(self, result: str, seconds: float) -> None:

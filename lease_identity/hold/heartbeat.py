@@ -1,6 +1,6 @@
-"""Holds one Lease: a write per interval, and its release at the end.
+"""Holds one Lease: writes it once per interval, and releases it at exit.
 
-It is no lock and gives no fencing: a Lease says only that its holder's writes reach the API.
+This is not a lock and gives no fencing. A Lease shows only that its holder's writes reach the API.
 """
 
 import asyncio
@@ -49,7 +49,7 @@ class Heartbeat(Runnable):
         renewals: Renewals | None = None,
         on_write: Callable[[Lease], None] = lambda lease: None,
     ) -> None:
-        """An instance that also has a view shares the `renewals` and each write with it."""
+        """If the instance also has a view, `renewals` and each write are shared with that view."""
         super().__init__(claim.settings.renew_interval)
         self.clock = clock
         self.claim = claim
@@ -61,19 +61,20 @@ class Heartbeat(Runnable):
         self.recreations = 0
         self.beat = Signal()
         self._on_write = on_write
-        # A holder that is back much later than the others is miscounted, and may be collected.
+        # A holder that recovers much later than the others is counted wrongly, and may be
+        # collected.
         cluster.limit_pauses(timing.LOGIN_PAUSE * self.interval)
         deadline = timing.REQUEST_DEADLINE * self.interval
         self._leases = LeaseClient(cluster, clock, claim.settings.namespace, deadline)
-        self._stored: Json | None = None  # The Lease as the server last showed it to be ours.
+        self._stored: Json | None = None  # The last version from the server that was ours.
         self._has_held = False
         self._creation: asyncio.Task[Json] | None = None
-        self._stray = False  # A creation got no answer, and may yet land.
+        self._stray = False  # A create request got no answer, and may still succeed.
         self._rival: ObservedLease | None = None
 
     @property
     def runnables(self) -> list[Runnable]:
-        """This loop, and the probe that it follows."""
+        """This loop, and its probe if it has one."""
         return [self.prober, self] if self.prober else [self]
 
     def describe(self) -> list[str]:
@@ -113,7 +114,7 @@ class Heartbeat(Runnable):
             except ApiError as error:
                 next_at = self._note_failure(error, began_at)
             else:
-                # A displaced process has only read, which shows nothing about renewals.
+                # A displaced process only reads, and a read does not show that renewals work.
                 self.retries.succeeded(quietly=self.renewals.state is HolderState.DISPLACED)
                 next_at = next_beat(origin, began_at, self.interval, random.random())
             self.beat.notify()
@@ -135,7 +136,7 @@ class Heartbeat(Runnable):
                 return
             self._stored = None  # Edited, deleted, or written by a request whose reply we lost.
         elif self._creation is None and self.claim.settings.stable_id is None:
-            await self._write(None, began_at)  # The name is new, so there is nothing to look for.
+            await self._write(None, began_at)  # The name is new, so no GET is needed.
             return
 
         found = await self._leases.get(self.claim.name)
@@ -165,7 +166,9 @@ class Heartbeat(Runnable):
             log.info("took the Lease back", extra={"event": "taken_back", **extra})
         elif stored is None and self._has_held:
             self.recreations += 1
-            log.warning("our Lease was gone; made it again", extra={"event": "recreated", **extra})
+            log.warning(
+                "our Lease was gone; created it again", extra={"event": "recreated", **extra}
+            )
         self._has_held, self._rival = True, None
         now = monotonic()
         self.renewals.succeeded(sent_at, now)
@@ -173,7 +176,7 @@ class Heartbeat(Runnable):
         self._on_write(read_lease(self._stored))
 
     async def _create(self, body: Json) -> Json:
-        # Shielded, for the release to wait on: a creation that lands after it would undo it.
+        # Shielded, so that the release can wait for it. Otherwise it could undo the release.
         self._creation = asyncio.create_task(self._create_with_namespace(body))
         self._creation.add_done_callback(_retrieve_error)
         return await asyncio.shield(self._creation)
@@ -200,10 +203,10 @@ class Heartbeat(Runnable):
         if self.claim.settings.stable_id is None or self.claim.is_holder_of(found):
             return False
         if not self._has_held:
-            return False  # The newest process wins: the last one may be our crashed predecessor.
+            return False  # The newest process wins, because the previous one may have crashed.
         at = self.clock.instant()
         self._rival = observe(read_lease(found), self._rival, at, self.interval)
-        # The fault that we have just met may be all that kept the holder from renewing.
+        # The failure that we just had may also be the only reason why the holder did not renew.
         settling = at.now - self.retries.failed_at < timing.SETTLE * self.interval
         return settling or self._rival.state(at.now) is State.LIVE
 
@@ -211,7 +214,7 @@ class Heartbeat(Runnable):
         if self.renewals.state is not HolderState.DISPLACED:
             log.warning(
                 "displaced: %s has the same stable id and now holds the Lease; "
-                "writing nothing until that holder is no longer live",
+                "this process will not write until that holder is no longer live",
                 printable(lease.holder) or "another process",
                 extra={"event": "displaced", "lease": lease.name},
             )
@@ -226,6 +229,6 @@ class Heartbeat(Runnable):
 
 
 def _retrieve_error(task: asyncio.Task[Json]) -> None:
-    """Keep asyncio from logging the error of a creation that nobody waits for any more."""
+    """Stop asyncio from logging the error of a create request that is no longer awaited."""
     with contextlib.suppress(asyncio.CancelledError):
         task.exception()

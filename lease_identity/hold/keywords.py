@@ -1,4 +1,4 @@
-"""A holder's checked settings, from the flags of `hold` or from keywords with the same names."""
+"""A holder's validated settings, from the flags of `hold` or from keywords with the same names."""
 
 import os
 import socket

@@ -1,4 +1,4 @@
-"""Asks the server beside us whether it is healthy, on a schedule of its own."""
+"""Checks the health of the probed server, on its own schedule."""
 
 import asyncio
 
@@ -8,7 +8,7 @@ from lease_identity.core.text import printable
 from lease_identity.hold.probes.check import make_check
 from lease_identity.manager.runnable import Runnable, Signal, log, sleep_until
 
-_RECHECK = 1.0  # A server that is starting should not wait a whole interval for its Lease.
+_RECHECK = 1.0  # So that a server that is starting does not wait a whole interval for its Lease.
 
 
 class Prober(Runnable):
@@ -40,7 +40,7 @@ class Prober(Runnable):
         self.problem = problem and printable(problem, 300)
         self.results["success" if self.healthy else "failure"] += 1
         if self.healthy and was_healthy is False:
-            log.info("%s is healthy: renewals go on", self._settings, extra={"event": "resumed"})
+            log.info("%s is healthy: renewals continue", self._settings, extra={"event": "resumed"})
         elif not self.healthy and was_healthy is not False:
             log.warning(
                 "%s is not healthy (%s): renewals are paused",

@@ -1,4 +1,4 @@
-"""Deletes our own Lease once its heartbeat has stopped, or else leaves it to the collectors."""
+"""Deletes our own Lease after its heartbeat has stopped. If that fails, a collector deletes it."""
 
 import asyncio
 from collections.abc import Callable
@@ -22,9 +22,10 @@ async def release(
     creation: asyncio.Task[Json] | None,
     has_stray: Callable[[], bool],
 ) -> None:
-    """`stored` is the Lease as last seen; `creation` is our last POST, which may be in flight.
+    """`stored` is the Lease as last seen. `creation` is our last POST, which may be in progress.
 
-    A stray is a POST that got no answer. It may still land, so we look out for it while we can.
+    A stray is a POST that got no answer. It may still succeed, so we check for it until the
+    deadline.
     """
     outcome, cause, conflicts = None, "no answer in time", 0
     try:
@@ -41,7 +42,7 @@ async def release(
                     await asyncio.sleep(_RETRY_SECONDS)
                 except ApiError as error:
                     conflicts += error.status == HTTPStatus.CONFLICT
-                    if error.status != HTTPStatus.CONFLICT or conflicts > 1:  # One is routine.
+                    if error.status != HTTPStatus.CONFLICT or conflicts > 1:  # One is normal.
                         cause = str(error)
                         await asyncio.sleep(error.retry_after or _RETRY_SECONDS)
                 stored = None
@@ -52,7 +53,7 @@ async def release(
         log.info(outcome, claim.name, extra={"event": "released", "lease": claim.name})
     else:
         log.warning(
-            "cannot release Lease %s: %s; it is left to the collectors",
+            "cannot release Lease %s: %s; a collector will delete it after it expires",
             claim.name,
             cause,
             extra={"event": "not_released", "lease": claim.name},

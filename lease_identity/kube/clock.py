@@ -1,4 +1,4 @@
-"""The two clocks that ages are measured on: our monotonic one, and the server's."""
+"""The two clocks used to measure ages: our monotonic clock, and the server's clock."""
 
 import functools
 import time
@@ -7,7 +7,7 @@ from email.utils import parsedate_to_datetime
 from lease_identity.core.server_time import ServerTime
 from lease_identity.core.state import Instant
 
-# Linux's CLOCK_MONOTONIC stops while the machine is suspended, and Leases go on ageing.
+# Linux's CLOCK_MONOTONIC stops while the machine is suspended, but Leases keep getting older.
 _COUNTS_SUSPEND = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
 
 
@@ -31,7 +31,7 @@ class Clock:
         return Instant(now, self._server.at(now))
 
     def offset(self) -> float | None:
-        """This machine's wall clock minus the server's; a true one shows 0 to 1 s."""
+        """This machine's wall clock minus the server's. A correct clock gives 0 to 1 s."""
         server = self.instant().server
         return None if server is None else time.time() - server
 

@@ -1,4 +1,4 @@
-"""Choose the cluster and the user as kubectl would, and check all that needs no network."""
+"""Choose the cluster and the user as kubectl would, and do all checks that need no network."""
 
 import base64
 import os
@@ -66,9 +66,12 @@ def load_cluster(kubeconfig: str | os.PathLike[str] | None, context: str | None)
     files = ", ".join(map(str, config.found or config.searched)) or "KUBECONFIG"
     choices = printable(", ".join(sorted(config.contexts)), 200)
     if not config.found:
-        problem = f"none found at {files}, and this is no pod with a service account; give one"
+        problem = (
+            f"no kubeconfig found at {files}, and this process is not in a pod with a service "
+            "account; provide a kubeconfig"
+        )
     elif not config.contexts:
-        problem = f"no context is defined in {files}; give a kubeconfig that has one"
+        problem = f"no context is defined in {files}; use a kubeconfig that has one"
     elif name:
         problem = f'there is no context "{printable(name)}" in {files}; choose from: {choices}'
     else:
@@ -83,14 +86,16 @@ def _from_service_account() -> Cluster | None:
         return None
     try:
         if not token.exists():
-            raise ApiError("none is mounted; set automountServiceAccountToken, or give one")
+            raise ApiError(
+                "its token is not mounted; set automountServiceAccountToken, or use a kubeconfig"
+            )
         server = URL.build(scheme="https", host=host.strip("[]"), port=int(port))
         login = Login(Sources(authority if authority.exists() else None, token_file=token))
     except ValueError:
         problem = "KUBERNETES_SERVICE_HOST and KUBERNETES_SERVICE_PORT must be a host and a port"
         raise SettingError("kubeconfig", problem) from None
     except (ApiError, OSError) as failure:
-        problem = f"none found, so the pod's service account is needed: {failure}"
+        problem = f"no kubeconfig found, so the pod's service account is needed: {failure}"
         raise SettingError("kubeconfig", problem) from None
     return Cluster(server, None, login, [])
 
@@ -111,7 +116,7 @@ def _from_context(config: Kubeconfig, context: Section) -> Cluster:
     if cluster.flag("disable-compression"):
         headers.append(("Accept-Encoding", "identity"))
     try:
-        # Like kubectl, send no user's credentials in the clear.
+        # Like kubectl, never send a user's credentials without TLS.
         sources = _sources(cluster, user_name, user) if server.scheme == "https" else Sources()
         if server.user and not (sources.authorization or sources.token_file):
             in_url = basic_authorization(server.user, server.password or "")
@@ -151,20 +156,22 @@ def _sources(cluster: Section, user_name: str, user: Section) -> Sources:
         authorization=_fixed_authorization(user),
     )
     if sources.insecure and sources.authority:
-        raise cluster.error("it has insecure-skip-tls-verify and a certificate authority; drop one")
+        raise cluster.error(
+            "it has both insecure-skip-tls-verify and a certificate authority; remove one"
+        )
     if sources.certificate and not sources.key:
         raise user.error("it has a client certificate but no key; add client-key")
     plugin, provider = user.section("exec"), user.section("auth-provider")
     if plugin.values and provider.values:
         raise user.error("it has both exec and auth-provider; remove one")
-    # As in kubectl, what the kubeconfig states outright wins over what would be fetched.
+    # As in kubectl, credentials in the kubeconfig override those from a plugin or provider.
     if sources.authorization or sources.token_file:
         return sources
     if plugin.values and not sources.certificate:
         return replace(sources, issuer=ExecPlugin(plugin, partial(_cluster_info, cluster)))
     if provider.values:
         if (kind := provider.text("name")) != "oidc":
-            raise user.error(f'kubectl has no auth-provider "{kind}" now; use its exec plugin')
+            raise user.error(f'the auth-provider "{kind}" is not supported; use its exec plugin')
         return replace(sources, issuer=OidcProvider(user_name, provider.section("config")))
     return sources
 
@@ -188,12 +195,14 @@ def _impersonation(user: Section) -> list[tuple[str, str]]:
     if headers and not user.text("as"):
         raise user.error("as-uid, as-groups and as-user-extra need a user; add `as`")
     if not all(value.isprintable() for _, value in headers):
-        raise user.error("a name to impersonate holds a line break or control character; remove it")
+        raise user.error(
+            "a name to impersonate contains a line break or control character; remove it"
+        )
     return headers
 
 
 def _cluster_info(cluster: Section) -> dict[str, Any]:
-    """What a plugin with provideClusterInfo is told."""
+    """The information that is passed to a plugin with provideClusterInfo."""
     authority = read_source(cluster.file_or_data("certificate-authority"), "the authority")
     info: dict[str, Any] = {
         **{key: cluster.text(key) for key in ("server", "tls-server-name", "proxy-url")},

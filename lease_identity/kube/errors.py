@@ -1,11 +1,11 @@
-"""The one error that every failed call to the API becomes."""
+"""The error that is raised for every failed API call."""
 
 
 class ApiError(Exception):
-    """A request failed. The message is one printable line and holds no credential.
+    """A request failed. The message is one printable line and never contains a credential.
 
-    `status` is the HTTP status, or None where no reply came: a network fault, a deadline,
-    or credentials that could not be had.
+    `status` is the HTTP status. It is None if there was no reply: after a network failure, after a
+    timeout, or if we could not get credentials.
     """
 
     def __init__(

@@ -1,4 +1,4 @@
-"""A network failure in a few words. aiohttp's own text may quote a URL with a secret in it."""
+"""Short descriptions of network failures. aiohttp's own text may contain a URL with a secret."""
 
 import os
 import socket
@@ -42,7 +42,7 @@ def describe(failure: BaseException, *, kubeconfig: bool = True) -> str:
         return "timed out"
     if isinstance(failure, aiohttp.ClientConnectionError | ConnectionError):
         return "the connection was closed before a reply came"
-    if type(failure) is OSError:  # Each of a host's addresses failed, in its own way.
+    if type(failure) is OSError:  # Each of the host's addresses failed with a different error.
         return printable(str(failure), 200)
     return f"the request failed ({type(failure).__name__})"
 

@@ -50,12 +50,12 @@ class LeaseClient:
         return await self._call_for_lease("create", "POST", self.path, body)
 
     async def update(self, body: Json) -> Json:
-        """PUT, not PATCH: the uid in the body keeps it from bringing a deleted Lease back."""
+        """PUT, not PATCH, because the uid in the body stops it from recreating a deleted Lease."""
         path = self._path_of(body["metadata"]["name"])
         return await self._call_for_lease("update", "PUT", path, body)
 
     async def delete(self, lease: Lease) -> bool:
-        """Delete exactly this version. False where a finalizer keeps the Lease for now."""
+        """Delete exactly this version. Return False if a finalizer delays the deletion."""
         options = {"preconditions": {"uid": lease.uid, "resourceVersion": str(lease.version)}}
         with self._naming_the_verb("delete"):
             reply = await self.api.call("DELETE", self._path_of(lease.name), options)
@@ -118,7 +118,7 @@ class LeaseClient:
 
     @contextlib.contextmanager
     def _naming_the_verb(self, verb: str) -> Iterator[None]:
-        """Say how to fix a refusal by RBAC. Other 403s, like a webhook's, explain themselves."""
+        """Say how to fix an RBAC refusal. Other 403s, such as a webhook's, are already clear."""
         try:
             yield
         except ApiError as error:

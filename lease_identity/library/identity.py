@@ -28,12 +28,12 @@ StrPath = str | os.PathLike[str]
 
 
 class Identity(Holder):
-    """Holds a Lease for the length of a `with` or `async with` block.
+    """Holds a Lease while a `with` or `async with` block runs.
 
-    The keywords mirror the flags of `hold`, and a wrong one raises `SettingError` here. Entering
-    returns once the Lease exists, or raises `TimeoutError` after `timeout` (None waits for ever).
-    Inside the block no API fault raises. The heartbeat runs in a thread of its own, so it keeps
-    its schedule while the program or its event loop blocks.
+    The keywords match the flags of `hold`. An invalid keyword raises `SettingError` immediately.
+    Entering the block waits until the Lease exists, or raises `TimeoutError` after `timeout` (None
+    waits forever). Inside the block, API failures do not raise. The heartbeat runs in its own
+    thread, so it keeps its schedule even if the program or its event loop is blocked.
     """
 
     def __init__(
@@ -98,7 +98,7 @@ class Identity(Holder):
     def _start(self) -> Future[None]:
         if self._thread is not None:
             if not self._thread.ended.done():
-                raise RuntimeError("this Identity is already entered; make another")
+                raise RuntimeError("this Identity is already entered; create another Identity")
             self._heartbeat = self._new_heartbeat()
         self._thread = ManagerThread(Manager(self._heartbeat.runnables), self._wait_for_the_lease)
         return self._thread.start()

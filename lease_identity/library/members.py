@@ -27,7 +27,7 @@ async def list_members(
 ) -> list[Member]:
     """The members of a group, in every state, sorted by name.
 
-    Raises `ApiError` where the API cannot be read; `timeout` bounds each page of the answer.
+    Raises `ApiError` if the API cannot be read. `timeout` applies to each page of the response.
     """
     scope = _scope(group, namespace, selector, apiservers, renew_interval)
     view = await list_once(load_cluster(kubeconfig, context), scope, to_timeout("timeout", timeout))
@@ -44,10 +44,10 @@ def watch_members(
     kubeconfig: str | os.PathLike[str] | None = None,
     context: str | None = None,
 ) -> AsyncGenerator[list[Member], None]:
-    """Yield the members at first, and then on each change; a renewal alone is none.
+    """Yield the members once at the start, and then after each change.
 
-    During an outage it yields nothing and raises nothing, and afterwards it goes on. A slow reader
-    gets the latest members, not a backlog.
+    A renewal does not count as a change. During an outage, this yields nothing and raises nothing,
+    and it continues afterwards. A slow reader gets only the latest members, not every change.
     """
     scope = _scope(group, namespace, selector, apiservers, renew_interval)
     return _watch(load_cluster(kubeconfig, context), scope)

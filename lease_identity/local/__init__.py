@@ -1,10 +1,10 @@
-"""A real etcd and kube-apiserver on loopback, for the demo and for tests, yours included.
+"""A real etcd and kube-apiserver on loopback, for the demo and for tests, including your own.
 
     with ControlPlane() as plane:
         subprocess.run([plane.kubectl, "--kubeconfig", plane.kubeconfig, "get", "leases", "-A"])
 
 There is no controller manager and no kubelet: no Pod runs, and a deleted namespace stays
-Terminating. The apiserver has TLS and RBAC, but etcd answers any local user: store no secrets.
+Terminating. The apiserver has TLS and RBAC, but any local user can read etcd, so store no secrets.
 """
 
 from lease_identity.local.apiserver import ApiServer

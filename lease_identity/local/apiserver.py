@@ -37,7 +37,10 @@ class ApiServer(Server):
         return f"https://{LOOPBACK}:{self.port}"
 
     def start(self) -> None:
-        """Start unless running, and return when ready. A restart keeps port and certificate."""
+        """Start it if it is not running, and wait until ready.
+
+        Port and certificate do not change.
+        """
         super().start()
         if not self.kubeconfig.exists():
             token = self._credentials.tokens[ADMIN]

@@ -23,15 +23,15 @@ class Binaries:
 
 
 def find_binaries(version: str | None = None) -> Binaries:
-    """Find the programs, and download them if need be.
+    """Find the programs, and download them if necessary.
 
-    KUBEBUILDER_ASSETS wins, unless it holds another version than the one asked for.
+    KUBEBUILDER_ASSETS is used first, unless it has a different version than the one requested.
     """
     if version is not None and not re.fullmatch(r"\d+\.\d+(\.\d+)?", version):
         raise ControlPlaneError(f"version {version!r} is not a release such as '1.29' or '1.29.4'")
 
     if assets := os.environ.get("KUBEBUILDER_ASSETS"):
-        binaries = _binaries_in(Path(assets).absolute(), "correct or unset KUBEBUILDER_ASSETS")
+        binaries = _binaries_in(Path(assets).absolute(), "fix or unset KUBEBUILDER_ASSETS")
         if version is None or _is_version(binaries.apiserver, version):
             return binaries
 
@@ -47,11 +47,11 @@ def _cache_folder() -> Path:
     return Path(root).absolute() / "lease-identity"
 
 
-def _binaries_in(folder: Path, mend: str) -> Binaries:
+def _binaries_in(folder: Path, advice: str) -> Binaries:
     paths = [folder / name for name in ("etcd", "kube-apiserver", "kubectl")]
     missing = [path.name for path in paths if not (path.is_file() and os.access(path, os.X_OK))]
     if missing:
-        raise ControlPlaneError(f"{folder} has no executable {', '.join(missing)}: {mend}")
+        raise ControlPlaneError(f"{folder} has no executable {', '.join(missing)}: {advice}")
     return Binaries(*paths)
 
 

@@ -32,7 +32,7 @@ class Credentials:
         self.signing_key_file = folder / "service-account.key"
         self.signing_key_file.write_text(_new_signing_key())
 
-        # The first apiserver writes its certificate here, followed by the CA that it made up.
+        # The first apiserver writes its certificate here, followed by the CA that it generated.
         self.certificate_file = folder / "certificates" / "apiserver.crt"
 
     def write_kubeconfig(self, path: Path, url: str, token: str) -> Path:

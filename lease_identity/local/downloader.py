@@ -1,8 +1,8 @@
 """A program that installs etcd and Kubernetes from conda-forge into `<staging>/prefix`.
 
-It is a process of its own because rattler's threads cannot be interrupted, and because the caller
-may be inside an event loop. It prints `[package, bytes done, bytes in all]` lines, and exits as
-soon as its input ends.
+This is a separate process because rattler's threads cannot be interrupted, and because the caller
+may be inside an event loop. It prints `[package, bytes done, total bytes]` lines, and exits as soon
+as its input ends.
 """
 
 import asyncio
@@ -21,7 +21,7 @@ _UNUSED_PACKAGE = "kubernetes-node"
 
 
 class ProgressPrinter(InstallerReporter):
-    """Rattler hands back the number that a `_start` method returns: here, a record's index."""
+    """Rattler passes back the number that a `_start` method returns: here, a record's index."""
 
     def __init__(self, records: Sequence[rattler.RepoDataRecord]) -> None:
         self._records = records
@@ -42,7 +42,9 @@ class ProgressPrinter(InstallerReporter):
     def _print(self, index: int, done: int) -> None:
         record = self._records[index]
         line = json.dumps([f"{record.name.normalized} {record.version}", done, record.size or 0])
-        os.write(sys.stdout.fileno(), f"{line}\n".encode())  # one write, as threads share the pipe
+        os.write(
+            sys.stdout.fileno(), f"{line}\n".encode()
+        )  # one write, because threads share the pipe
 
 
 async def download(staging: Path, versions: str) -> None:

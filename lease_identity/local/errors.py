@@ -1,8 +1,8 @@
-"""What can go wrong with a local control plane."""
+"""The errors of a local control plane."""
 
 
 class ControlPlaneError(RuntimeError):
-    """The control plane could not be installed, started or asked. The message says why."""
+    """The control plane could not be installed, started or reached. The message says why."""
 
 
 class PortTakenError(ControlPlaneError):

@@ -32,13 +32,13 @@ class Etcd(Server):
             f"--listen-client-urls={self.url}",
             f"--advertise-client-urls={self.url}",
             f"--listen-peer-urls=http://{LOOPBACK}:0",
-            # The data is thrown away, and a busy disk would stall every write.
+            # The data is thrown away, and a busy disk would slow down every write.
             "--unsafe-no-fsync",
             *self._flags,
         ]
 
     def _environment(self) -> Mapping[str, str]:
-        # etcd refuses to start where a variable and a flag set the same thing.
+        # etcd refuses to start if a variable and a flag set the same thing.
         kept = {name: value for name, value in os.environ.items() if not name.startswith("ETCD_")}
         if platform.machine() in ("aarch64", "arm64"):
             kept["ETCD_UNSUPPORTED_ARCH"] = "arm64"  # etcd 3.4 does not start there without it

@@ -1,4 +1,4 @@
-"""Puts the programs in the cache, whole or not at all, however many processes try at once."""
+"""Installs the programs in the cache atomically, even if many processes try at the same time."""
 
 import fcntl
 import importlib.util
@@ -20,8 +20,8 @@ def install(prefix: Path, versions: str) -> None:
     """Make `prefix` a conda environment with a Kubernetes release that matches `versions`."""
     if importlib.util.find_spec("rattler") is None:
         raise ControlPlaneError(
-            "downloading the control plane needs the extra 'local': "
-            f"in a clone, run pip install '.[local]', {_OTHER_WAY}"
+            "downloading the control plane needs the 'local' extra: "
+            f"run pip install '.[local]' in a clone of the repository, {_OTHER_WAY}"
         )
     try:
         prefix.parent.mkdir(parents=True, exist_ok=True)
@@ -46,7 +46,7 @@ def _acquire(lock: IO[str]) -> None:
 
 def _stage_and_publish(prefix: Path, versions: str, lock: IO[str]) -> None:
     staging = prefix.with_name(f"{prefix.name}.partial")
-    shutil.rmtree(staging, ignore_errors=True)  # what a killed install left
+    shutil.rmtree(staging, ignore_errors=True)  # Left by an install that was killed.
     staging.mkdir()
     try:
         say(f"Downloading etcd, kube-apiserver and kubectl from conda-forge, once, into {prefix}")
@@ -65,7 +65,7 @@ def _download(staging: Path, versions: str, lock: IO[str]) -> None:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=errors,
-            # Should we be killed, nobody may enter the staging folder before the writer has left.
+            # If we are killed, the staging folder must stay locked until the downloader exits.
             pass_fds=[lock.fileno()],
             process_group=0,
         ) as downloader,

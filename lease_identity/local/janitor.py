@@ -1,7 +1,7 @@
 """A program that owns a folder and a process group, and removes both when its parent is done.
 
-It is a process of its own because a parent that is killed cannot clean up. It prints the group's
-id and the folder as one JSON line, then waits for input, the end of input, or its parent's death.
+This is a separate process because a parent that is killed cannot clean up. It prints the group's
+id and the folder as one JSON line. It then waits for input, the end of input, or its parent's exit.
 """
 
 import contextlib
@@ -29,7 +29,7 @@ def found_process_group() -> int:
 
 
 def wait_for_dismissal(parent: int) -> None:
-    # A fork of the parent keeps our input open, so its end alone would not do.
+    # A fork of the parent keeps our input open, so waiting for the end of input is not enough.
     while os.getppid() == parent:
         if select.select([sys.stdin], [], [], 0.5)[0]:
             return
@@ -54,7 +54,7 @@ def main(parent: int, temp_root: str) -> None:
             os.write(sys.stdout.fileno(), json.dumps([group, folder]).encode() + b"\n")
             wait_for_dismissal(parent)
     finally:
-        # SIGKILL also ends a stopped process, and none of the data is worth saving.
+        # SIGKILL also ends a stopped process, and none of the data is needed.
         os.killpg(group, signal.SIGKILL)
         os.waitpid(group, 0)
         remove_folder(folder)

@@ -28,13 +28,13 @@ class _Parts:
 
 
 class ControlPlane:
-    """etcd and kube-apiserver, running for the length of a `with` block.
+    """etcd and kube-apiserver, which run until the `with` block ends.
 
-    `version` is a Kubernetes release such as "1.29"; by default the newest at the first download.
-    `users` maps further user names to their groups, for `kubeconfig_for_user`.
+    `version` is a Kubernetes release such as "1.29"; by default, the newest at the first download.
+    `users` maps extra user names to their groups, for `kubeconfig_for_user`.
     `audit_policy` is a list of audit.k8s.io/v1 rules, and turns `audit_log` on.
     `apiserver_flags` and `etcd_flags` come last on the command lines.
-    `apiserver_prefix` is as `prefix` in `add_apiserver`, for the first apiserver.
+    `apiserver_prefix` is like `prefix` in `add_apiserver`, for the first apiserver.
     """
 
     def __init__(
@@ -107,7 +107,7 @@ class ControlPlane:
 
     @property
     def audit_log(self) -> Path:
-        """The first apiserver's audit events, one JSON document a line."""
+        """The first apiserver's audit events, one JSON document per line."""
         if not self._audit_policy:
             raise ControlPlaneError("there is no audit log: pass audit_policy to ControlPlane")
         return self._parts.workspace.folder / "audit.log"
@@ -129,7 +129,7 @@ class ControlPlane:
         self.apiserver.stop()
 
     def start_apiserver(self) -> None:
-        """Bring it back with the same port, certificate and data, and return when it is ready."""
+        """Start it again with the same port, certificate and data, and wait until it is ready."""
         self.apiserver.start()
 
     def add_apiserver(self, *, prefix: Sequence[str] = (), flags: Sequence[str] = ()) -> ApiServer:
@@ -153,11 +153,11 @@ class ControlPlane:
         """A kubeconfig for one of `users`, who may do only what RBAC grants."""
         token = self._parts.credentials.tokens.get(name)
         if token is None:
-            raise ControlPlaneError(f"no user {name!r}: name it in ControlPlane(users=...)")
+            raise ControlPlaneError(f"no user {name!r}: add it to ControlPlane(users=...)")
         return self._new_kubeconfig(token)
 
     def kubeconfig_for_service_account(self, namespace: str, name: str) -> Path:
-        """A kubeconfig, good for a day, for a ServiceAccount. That is made if it is missing."""
+        """A kubeconfig for a ServiceAccount, valid for a day. A missing account is created."""
         accounts = f"/api/v1/namespaces/{namespace}/serviceaccounts"
         self._create(accounts, {"metadata": {"name": name}}, may_exist=True)
         request = {"spec": {"expirationSeconds": _TOKEN_SECONDS}}

@@ -13,10 +13,10 @@ _ATTEMPTS = 200
 
 
 class ReservedPort:
-    """A free TCP port. Holding its UDP twin keeps other reservations, in any process, off it."""
+    """A free TCP port. We bind the same UDP port, so that no other process can reserve it."""
 
     def __init__(self) -> None:
-        # Test suites seed the shared generator, and would all draw the same ports.
+        # Test suites seed the shared generator, and would all choose the same ports.
         for number in random.SystemRandom().sample(_CANDIDATES, _ATTEMPTS):
             twin = socket.socket(type=socket.SOCK_DGRAM)
             try:

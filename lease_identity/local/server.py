@@ -29,13 +29,13 @@ class Server(ABC):
 
     @property
     def pid(self) -> int:
-        """The present process, to send signals to. It changes with each start."""
+        """The id of the running process, for sending signals. It changes with each start."""
         if self._process is None or not self.running:
             raise ControlPlaneError(f"{self._name} is not running")
         return self._process.pid
 
     def start(self) -> None:
-        """Start unless running, and return when ready. A restart keeps the port."""
+        """Start it if it is not running, and wait until it is ready. A restart keeps the port."""
         if self.running:
             self._wait_until_ready()
             return
@@ -43,7 +43,7 @@ class Server(ABC):
             try:
                 self._launch()
             except PortTakenError:
-                # Clients of a server that has served know its port, so it cannot move.
+                # After the server has run once, clients know its port, so the port cannot change.
                 if self._has_served or attempt == _PORT_ATTEMPTS:
                     raise
                 self.port = self._workspace.reserve_port()
@@ -79,7 +79,7 @@ class Server(ABC):
 
     def _failure(self, what: str) -> ControlPlaneError:
         lines = self.log.read_text(errors="replace").strip().splitlines()
-        # etcd names a wrong flag first, and buries that under its usage text.
+        # etcd reports an invalid flag on the first line, before its long usage text.
         if len(lines) > _LOG_LINES_SHOWN:
             lines = [lines[0], "...", *lines[-_LOG_LINES_SHOWN:]]
         return ControlPlaneError("\n  ".join([f"{self._name} {what}. Its log:", *lines]))
@@ -92,4 +92,4 @@ class Server(ABC):
 
     @abstractmethod
     def _is_ready(self) -> bool:
-        """Whether this very server answers, and not another that won its port."""
+        """Whether this server answers, and not another server that took its port."""

@@ -1,4 +1,4 @@
-"""A private folder, ports and child processes, none of which outlive this process."""
+"""A private folder, ports and child processes, which are all removed when this process ends."""
 
 import json
 import os
@@ -18,7 +18,8 @@ class Workspace:
     def __init__(self) -> None:
         self._children: list[subprocess.Popen[bytes]] = []
         self._ports: list[ReservedPort] = []
-        # In a group of its own, so that a signal to ours (Ctrl-C, a CI timeout) spares it.
+        # In its own process group, so that a signal to ours (Ctrl-C, a CI timeout) does not stop
+        # it.
         self._janitor = subprocess.Popen(
             [sys.executable, "-I", "-S", _JANITOR, str(os.getpid()), tempfile.gettempdir()],
             stdin=subprocess.PIPE,
@@ -29,7 +30,7 @@ class Workspace:
             assert self._janitor.stdout is not None
             greeting = self._janitor.stdout.readline()
             if not greeting:
-                raise ControlPlaneError(f"cannot make a folder in {tempfile.gettempdir()}")
+                raise ControlPlaneError(f"cannot create a folder in {tempfile.gettempdir()}")
             group, folder = json.loads(greeting)
         except BaseException:
             self.close()
@@ -52,7 +53,7 @@ class Workspace:
                     stdout=output,
                     stderr=output,
                     env=environment,
-                    # It joins before it runs, so there is no moment when the janitor misses it.
+                    # It joins the group before it runs, so the janitor can always kill it.
                     process_group=self._group,
                 )
             except OSError as error:

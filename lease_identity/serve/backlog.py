@@ -1,4 +1,4 @@
-"""What one watcher has not been sent yet."""
+"""The events that have not been sent to one watcher yet."""
 
 from collections import deque
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ SLACK = 500
 
 
 class Backlog(Generic[T]):
-    """Has room for the whole group and a change to each member at once, and `SLACK` more."""
+    """Has room for one event and one change for each member, plus `SLACK` more events."""
 
     def __init__(self) -> None:
         self._events: deque[T] = deque()
@@ -30,7 +30,7 @@ class Backlog(Generic[T]):
         self._grown.notify()
 
     async def take(self) -> T | None:
-        """The oldest event, or None once any has been dropped."""
+        """The oldest event, or None if any event has been dropped."""
         while not self._events and not self._overflowed:
             await self._grown.wait()
         return None if self._overflowed else self._events.popleft()

@@ -1,4 +1,4 @@
-"""`grpc.health.v1`, with the verdicts of `/livez` and `/readyz`."""
+"""`grpc.health.v1`, with the same results as `/livez` and `/readyz`."""
 
 import asyncio
 import contextlib
@@ -22,11 +22,11 @@ _LONGEST_POLL = 0.5
 
 @contextlib.asynccontextmanager
 async def serve_grpc_health(address: Address, runnables: Sequence[Runnable]) -> AsyncIterator[str]:
-    """Listen, and give the URL. A port that cannot be had is a `SettingError`."""
+    """Listen, and yield the URL. Raises `SettingError` if the port cannot be used."""
     async with grpc_server("grpc.health.v1.Health") as server:
         health_pb2_grpc.add_HealthServicer_to_server(_Health(runnables), server)
         try:
-            # grpc gives no cause, and is content with any one of a name's addresses.
+            # grpc does not say why it fails, and succeeds if it binds any one address of a host.
             trial = await asyncio.get_running_loop().create_server(
                 asyncio.Protocol, address.host or None, address.port, start_serving=False
             )
@@ -39,7 +39,7 @@ async def serve_grpc_health(address: Address, runnables: Sequence[Runnable]) -> 
 
 
 class _Health(health_pb2_grpc.HealthServicer):
-    """Judged at each call, so that a verdict is never an old one."""
+    """Health is checked at each call, so that a result is never out of date."""
 
     def __init__(self, runnables: Sequence[Runnable]) -> None:
         self._runnables = runnables
@@ -47,7 +47,9 @@ class _Health(health_pb2_grpc.HealthServicer):
 
     async def Check(self, request: HealthCheckRequest, context: Context) -> HealthCheckResponse:
         if request.service not in _SERVICES:
-            await context.abort(grpc.StatusCode.NOT_FOUND, "ask for liveness or readiness")
+            await context.abort(
+                grpc.StatusCode.NOT_FOUND, "unknown service; ask for liveness or readiness"
+            )
         return self._verdict(request.service)
 
     async def List(self, request: object, context: Context) -> object:
@@ -57,7 +59,7 @@ class _Health(health_pb2_grpc.HealthServicer):
     async def Watch(self, request: HealthCheckRequest, context: Context) -> None:
         async with self._watches.admit(context):
             sent = None
-            while True:  # Polled, since health also changes by time alone.
+            while True:  # Poll, because health can change just because time passes.
                 if (verdict := self._verdict(request.service)) != sent:
                     await context.write(sent := verdict)
                 await asyncio.sleep(min(_LONGEST_POLL, timing.POLL * self._runnables[0].interval))

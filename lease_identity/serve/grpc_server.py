@@ -1,4 +1,4 @@
-"""What both gRPC servers share: reflection, a prompt stop, and a bound on open watches."""
+"""Shared by both gRPC servers: reflection, a fast stop, and a limit on open watches."""
 
 import contextlib
 from collections.abc import AsyncIterator
@@ -11,7 +11,7 @@ Context = grpc.aio.ServicerContext[Any, Any]
 
 MOST_WATCHES = 64
 _OPTIONS = (
-    ("grpc.so_reuseport", 0),  # Or else two processes would share a port, and neither notice.
+    ("grpc.so_reuseport", 0),  # Otherwise two processes could share a port without an error.
     ("grpc.max_receive_message_length", 64 * 1024),
 )
 
@@ -20,7 +20,7 @@ _OPTIONS = (
 async def grpc_server(
     service: str, most_calls: int | None = None
 ) -> AsyncIterator[grpc.aio.Server]:
-    """A server for the caller to give its service and its address, and to start."""
+    """A new server. The caller adds its service and its address, and starts it."""
     server = grpc.aio.server(options=_OPTIONS, maximum_concurrent_rpcs=most_calls)
     reflection.enable_server_reflection([service, reflection.SERVICE_NAME], server)
     try:
@@ -37,7 +37,8 @@ class OpenWatches:
     async def admit(self, context: Context) -> AsyncIterator[None]:
         if self._count >= MOST_WATCHES:
             await context.abort(
-                grpc.StatusCode.RESOURCE_EXHAUSTED, f"{MOST_WATCHES} watches are open already"
+                grpc.StatusCode.RESOURCE_EXHAUSTED,
+                f"{MOST_WATCHES} watches are open, which is the limit",
             )
         self._count += 1
         try:

@@ -22,7 +22,7 @@ _SILENT = logging.Logger("lease_identity.http", logging.CRITICAL + 1)
 async def serve_http(
     address: Address, runnables: Sequence[Runnable], expected: int | None
 ) -> AsyncIterator[str]:
-    """Listen, and give the URL. A port that cannot be had is a `SettingError`."""
+    """Listen, and yield the URL. Raises `SettingError` if the port cannot be used."""
     metrics = Metrics(runnables, expected)
 
     async def answer_metrics(_: web.Request) -> web.Response:

@@ -1,4 +1,4 @@
-"""Why an address cannot be had."""
+"""The message for an address that we cannot listen on."""
 
 import errno
 import os

@@ -29,7 +29,7 @@ class Members:
         self._default_group = default_group
         self._rate = RateLimit(_CALLS_PER_SECOND, _BURST)
         self._watches = OpenWatches()
-        # One page at a time, or else many short slices would add up to a long turn of the loop.
+        # One page at a time. Otherwise, many short slices together would block the event loop.
         self._paging = asyncio.Lock()
 
     async def ListMembers(
@@ -79,7 +79,7 @@ class Members:
         if not self._rate.allows(monotonic()):
             await context.abort(
                 StatusCode.RESOURCE_EXHAUSTED,
-                f"more than {_CALLS_PER_SECOND} calls a second; slow down, or watch",
+                f"more than {_CALLS_PER_SECOND} calls a second; slow down, or use WatchMembers",
             )
         group = request.group or self._default_group
         if group not in self._mirrors:

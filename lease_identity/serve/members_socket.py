@@ -18,14 +18,14 @@ _MOST_CALLS = 2 * MOST_WATCHES  # An answer takes memory until its caller has re
 
 
 def mirrors_of(runnables: Sequence[Runnable]) -> dict[str, Mirror]:
-    """By group. The last is the main group."""
+    """The mirrors by group. The last one is the main group."""
     (reflector,) = (each for each in runnables if isinstance(each, Reflector))
     return {group: Mirror(reflector, group) for group in reflector.scope.groups}
 
 
 @contextlib.asynccontextmanager
 async def serve_members(path: str, mirrors: Mapping[str, Mirror]) -> AsyncIterator[str]:
-    """Listen, and give the URL."""
+    """Listen, and yield the URL."""
     async with grpc_server("lease_identity.v1.Members", _MOST_CALLS) as server:
         add_MembersServicer_to_server(Members(mirrors, default_group=[*mirrors][-1]), server)
         with socket_file(Path(path), lambda at: server.add_insecure_port(_url(at))):

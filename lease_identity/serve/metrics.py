@@ -1,4 +1,4 @@
-"""The Prometheus series. Each is read from the loops at the scrape, so that none can be old."""
+"""The Prometheus series. Each is read from the loops at scrape time, so it is never out of date."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate
@@ -25,19 +25,19 @@ _PREFIX = "lease_identity_"
 _HELP = {
     "leases": "Leases in each state; absent while the view is not current.",
     "on_time_leases": "Leases no older than 2 intervals; absent while the view is not current.",
-    "max_overdue_seconds": "How far past its duration the oldest Lease is; absent while the view "
+    "max_overdue_seconds": "How long ago the oldest expired Lease expired; absent while the view "
     "is not current.",
-    "expected_members": "How many members the group should have.",
-    "view_current": "1 while the view of the group is known to be true.",
-    "last_sync_timestamp_seconds": "When the view was last known to be true, in server time.",
+    "expected_members": "How many members should be live.",
+    "view_current": "1 while the view of the group is current.",
+    "last_sync_timestamp_seconds": "When the view was last current, by the API server's clock.",
     "holder_state": "1 for the state that this holder is in.",
     "renewals_total": "Attempts to renew this instance's Lease.",
     "renewal_duration_seconds": "How long each attempt to renew this instance's Lease took.",
-    "recreations_total": "Times that this instance's Lease was gone and was made again.",
+    "recreations_total": "How many times this instance's Lease was gone and was created again.",
     "gc_active": "1 while collection is on, our own Lease is on time and the view is current.",
     "gc_deletions_total": "Attempts to delete a Lease that was due.",
-    "probes_total": "Health checks of the server beside this holder.",
-    "clock_offset_seconds": "This machine's clock minus the API server's; 0 to 1 when it is true.",
+    "probes_total": "Health checks of the server next to this holder.",
+    "clock_offset_seconds": "This machine's clock minus the API server's; 0 to 1 if it is correct.",
     "build_info": "The version of lease-identity.",
 }
 

@@ -1,4 +1,4 @@
-"""The servers that an instance is asked for. Each is imported only then, to keep `hold` small."""
+"""The servers of an instance. Each is imported only if it is enabled, to keep `hold` small."""
 
 import contextlib
 import os
@@ -63,5 +63,6 @@ def _importing_grpc(setting: str) -> Iterator[None]:
         yield
     except ModuleNotFoundError:
         raise SettingError(
-            setting, "this needs the extra 'grpc'; in a clone, run pip install '.[grpc]'"
+            setting,
+            "this needs the 'grpc' extra; run pip install '.[grpc]' in a clone of the repository",
         ) from None

@@ -1,4 +1,4 @@
-"""The file of a Unix socket: whether its path may be taken, its mode, and its end."""
+"""The file of a Unix socket: checking its path, setting its mode, and removing it."""
 
 import contextlib
 import fcntl
@@ -16,9 +16,12 @@ _UMASK = 0o777 & ~0o660
 
 @contextlib.contextmanager
 def socket_file(path: Path, listen: Callable[[Path], object]) -> Iterator[None]:
-    """Keep the socket that `listen` makes at `path` for the block, or raise `SettingError`."""
+    """Call `listen` to create a socket at `path`, and remove it afterwards.
+
+    May raise `SettingError`.
+    """
     try:
-        with _locked(path.parent):  # Of two that start at once, one must see the other.
+        with _locked(path.parent):  # If two processes start together, one must see the other.
             _remove_if_abandoned(path)
             address = _create(path, listen)
             ours = path.lstat()
@@ -50,7 +53,7 @@ def _remove_if_abandoned(path: Path) -> None:
     if not os.path.lexists(path):
         return
     if not stat.S_ISSOCK(path.lstat().st_mode):
-        raise SettingError("socket", f"{path} exists and is no socket; choose another path")
+        raise SettingError("socket", f"{path} exists and is not a socket; choose another path")
     with socket.socket(socket.AF_UNIX) as caller:
         caller.setblocking(False)
         try:
@@ -59,18 +62,18 @@ def _remove_if_abandoned(path: Path) -> None:
             path.unlink()
             return
         except BlockingIOError:
-            pass  # Its queue is full, so somebody listens.
+            pass  # Its queue is full, so a process is listening.
     raise SettingError("socket", f"another process listens on {path}; choose another path")
 
 
 def _create(path: Path, listen: Callable[[Path], object]) -> str:
     """Returns the name that the socket was bound to."""
-    umask = os.umask(_UMASK)  # A chmod would come a moment too late.
+    umask = os.umask(_UMASK)  # A chmod afterwards would leave the socket open for a moment.
     try:
-        with socket.socket(socket.AF_UNIX) as trial:  # grpc gives no cause where it fails.
+        with socket.socket(socket.AF_UNIX) as trial:  # grpc does not say why it fails.
             trial.bind(str(path))
         path.unlink()
-        # At its end grpc removes the path that it was given, even if a successor listens there.
+        # When it stops, grpc removes the path that it was given, even if a new process uses it.
         listen(first := path.with_name(f".{secrets.token_hex(3)}"))
         first.rename(path)
     finally:

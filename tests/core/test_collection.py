@@ -12,7 +12,7 @@ EXPIRED = {"renewed": -7200}
 
 
 def first_due(value, beats=range(0, 5000, 10)):
-    """When a Lease first seen at 0 falls due, where our own renewals go through at `beats`."""
+    """When a Lease first seen at 0 becomes due, if our own renewals succeed at `beats`."""
     own = Renewals(10.0)
     rule = CollectionRule("me", 600, own)
     observed = observe(value, None, at(0), 10.0)
@@ -38,7 +38,7 @@ def first_due(value, beats=range(0, 5000, 10)):
         ({**EXPIRED, "name": "me"}, None),
     ],
 )
-def test_when_a_lease_falls_due(fields, due):
+def test_when_a_lease_becomes_due(fields, due):
     assert first_due(lease(**fields)) == due
 
 
@@ -50,7 +50,7 @@ def test_a_gap_of_two_intervals_keeps_the_run():
     assert first_due(lease(**EXPIRED), beats=range(0, 100, 20)) == 60
 
 
-def test_a_longer_gap_starts_it_again():
+def test_a_longer_gap_restarts_the_run():
     assert first_due(lease(**EXPIRED), beats=[0, 10, 20, 30, 40, 50, *range(71, 200, 10)]) == 131
 
 
@@ -61,7 +61,7 @@ def test_the_forecast_before_our_first_renewal():
 
 @seeded
 @given(st.floats(0, 1e6), st.floats(0.01, 100), st.floats(0, 1))
-def test_beats_keep_to_a_fixed_schedule(sent, interval, chance):
+def test_renewals_follow_a_fixed_schedule(sent, interval, chance):
     beat = next_beat(0, sent, interval, chance)
     assert sent - 1e-6 < beat <= sent + 1.04 * interval + 1e-6
     assert (beat / interval + 1e-4) % 1 <= 0.0402
@@ -88,7 +88,7 @@ def test_an_answered_deletion_is_forgotten_when_etcd_is_restored(restored_versio
     assert lease(version=restored_version) not in answered
 
 
-def test_an_answer_outlasts_a_list_that_was_sent_before_it():
+def test_an_answer_is_kept_after_a_list_that_was_sent_before_it():
     view, feed = new_view()
     answered = AnsweredDeletions(view)
     feed.list(0, 1, lease(), meanwhile=lambda: answered.add(lease(), now=0.5))

@@ -17,7 +17,7 @@ def test_durations_are_read(text, seconds):
 @pytest.mark.parametrize(
     "text", ["", "s", "-1s", "1d", "10 s", "1h30", "nan", "inf", "1e3", "\u0661s", "9" * 400]
 )
-def test_other_text_is_no_duration(text):
+def test_other_text_is_not_a_duration(text):
     assert parse_duration(text) is None
 
 

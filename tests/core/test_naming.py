@@ -65,5 +65,5 @@ def test_any_text_becomes_one_short_printable_line(text):
     assert len(line) <= 40
 
 
-def test_control_characters_are_spelt_out():
+def test_control_characters_are_escaped():
     assert printable("é\x1b[2J\n\u202e") == "é\\x1b[2J\\n\\u202e"

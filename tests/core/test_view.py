@@ -34,7 +34,7 @@ def test_silence_makes_nobody_stale_and_withholds_the_counts():
     assert view.counts().leases[State.LIVE] == 1
 
 
-def test_a_late_event_is_news_only_of_its_own_time():
+def test_a_late_event_updates_the_view_only_to_its_own_time():
     view, feed = new_view()
     feed.list(0, 2, lease("a"), lease("b", version=2))
     feed.event(100, lease("a", renewed=10, version=3))
@@ -62,7 +62,7 @@ def test_after_a_gap_it_is_current_once_all_are_on_time():
 
 
 @pytest.mark.parametrize("gap", ["silence", "first list retried"])
-def test_or_else_after_two_intervals(gap):
+def test_after_a_gap_it_is_current_after_two_intervals_at_most(gap):
     view, feed = new_view()
     if gap == "silence":
         feed.list(0, 1, lease())
@@ -93,7 +93,7 @@ def test_refused_renewals_withhold_the_counts_though_lists_work():
     assert view.not_current_reason(95) is NotCurrentReason.SETTLING
 
 
-def test_a_failure_of_ours_starts_the_holders_chance_over():
+def test_our_own_failure_restarts_the_wait_for_other_holders():
     own = Renewals(10.0)
     view, feed = new_view(own)
     own.failed()
@@ -108,7 +108,7 @@ def test_a_failure_of_ours_starts_the_holders_chance_over():
         assert view.not_current_reason(now) is reason
 
 
-def test_failures_that_never_end_do_not_keep_it_settling_for_ever():
+def test_failures_that_never_end_do_not_keep_it_settling_forever():
     own = Renewals(10.0)
     view, feed = new_view(own)
     reasons = []
@@ -146,14 +146,14 @@ def test_counts():
     assert (counts.on_time, counts.max_overdue) == (1, 1400)
 
 
-def test_a_list_removes_what_vanished_unseen():
+def test_a_list_removes_leases_whose_deletion_was_missed():
     view, feed = new_view()
     feed.list(0, 2, lease("a"), lease("b", version=2))
     feed.list(1, 3, lease("a"))
     assert versions(view) == {"a": 1}
 
 
-def test_events_during_a_list_win_where_they_are_later():
+def test_events_during_a_list_win_if_they_are_later():
     view, feed = new_view()
 
     def meanwhile():
@@ -167,15 +167,15 @@ def test_events_during_a_list_win_where_they_are_later():
 
 
 @pytest.mark.parametrize("order", list(itertools.permutations(range(3))))
-def test_any_order_of_the_same_news_gives_the_same_view(order):
+def test_any_order_of_the_same_events_gives_the_same_view(order):
     view, feed = new_view()
-    news = [
+    events = [
         lambda: feed.event(0, lease(version=2)),
         lambda: feed.event(0, lease(version=3)),
         lambda: feed.deletion(0, "a", 4),
     ]
     for index in order:
-        news[index]()
+        events[index]()
     assert versions(view) == {}
 
 

@@ -1,4 +1,4 @@
-"""Each worker has one control plane. A test may break it, and leaves it in working order."""
+"""Each worker has one control plane. A test may break it, but must fix it before it ends."""
 
 import pytest
 
@@ -33,8 +33,11 @@ def proxy(control_plane, authority, tmp_path):
 
 @pytest.fixture
 def fleet(api, launcher, proxy, tmp_path):
-    """Not yet started. Its members reach the apiserver directly, unless it is to `use_proxy`."""
+    """Not started yet.
+
+    Its members connect directly to the apiserver, unless `use_proxy` is called.
+    """
     fleet = Fleet(api, launcher, proxy, tmp_path)
     yield fleet
-    launcher.kill_all()  # First, as a scrape may be waiting for a paused one.
+    launcher.kill_all()  # First, because a scrape may be waiting for a paused member.
     fleet.monitor.leave()

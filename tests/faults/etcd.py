@@ -1,4 +1,4 @@
-"""Faults of etcd's storage, made and mended as an administrator would."""
+"""Faults in etcd's storage, caused and fixed as an administrator would do it."""
 
 import base64
 import contextlib
@@ -25,8 +25,8 @@ def out_of_space(plane: ControlPlane) -> Iterator[None]:
             if "error" in reply:
                 break
         assert "space exceeded" in reply.get("error", ""), reply
-        # The alarm refuses writes until it is disarmed. A file that has overshot the quota would
-        # refuse deletions as well, which is the harmless case, so the room is made first.
+        # The alarm refuses writes until it is disarmed. A file that is over the quota would also
+        # refuse deletions, which is the harmless case, so free the space first.
         revision = _call(plane, "kv/deleterange", key=_BALLAST)["header"]["revision"]
         _call(plane, "kv/compaction", revision=revision, physical=True)
         _call(plane, "maintenance/defragment")

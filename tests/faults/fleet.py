@@ -1,4 +1,4 @@
-"""Three `run` processes in one group, and what must hold of them after any fault."""
+"""Three `run` processes in one group, and what must be true for them after any fault."""
 
 import time
 from datetime import UTC, datetime
@@ -17,7 +17,7 @@ from tests.support.waiting import wait_for_value, wait_until
 
 ALL_LIVE = Counts(live=3)
 WITNESS = 6 * INTERVAL
-# By then a collector that knew no better would have deleted every Lease.
+# After this time, a collector without safeguards would have deleted every Lease.
 LONG = DURATION + WITNESS + INTERVAL
 
 _READY_WITHIN = 5 * INTERVAL
@@ -35,7 +35,7 @@ class Fleet:
         self.proxy = proxy
         self.monitor = Monitor()
         self.members = [Member(name, api, folder) for name in "abc"]
-        self.most_repeats = 1  # Of one complaint in a log; a test of several outages raises it.
+        self.most_repeats = 1  # Of one warning in a log. A test of several outages raises it.
         self._everyone = list(self.members)
         self._launcher = launcher
         self._uids: dict[Member, str] = {}
@@ -89,19 +89,19 @@ class Fleet:
         self._recreated.update(members)
 
     def expect_collection(self, member: Member) -> None:
-        """It alone will be silent for long, and so the others are right to collect it."""
+        """Only this member will stop renewing for a long time, so the others should collect it."""
         self._collectable.add(member)
         self._recreated.add(member)
 
     def dismiss(self, member: Member) -> None:
-        """The test is about to end it."""
+        """The test is about to stop this member."""
         self.monitor.leave(member)
         self.members.remove(member)
 
     # After the fault
 
     def recovers(self, truth: Counts = ALL_LIVE) -> None:
-        """Call this as the fault ends."""
+        """Call this when the fault ends."""
         __tracebackhide__ = True
         self.wait_ready()
         self.wait_for_counts(truth)
@@ -110,7 +110,7 @@ class Fleet:
         self.check()
 
     def wait_ready(self) -> None:
-        """Call this as the fault ends: all must be ready, at the same time, within 5 intervals."""
+        """Call this when the fault ends: all must be ready together within 5 intervals."""
         __tracebackhide__ = True
         ended = time.monotonic()
         wait_until(
@@ -142,7 +142,7 @@ class Fleet:
             check_log(member, self.most_repeats)
 
     def deletions(self, lease: str | None = None) -> list:
-        """Those that a member asked for and got."""
+        """The deletions that a member requested and that succeeded."""
         events = self.api.audit(verb=("delete", "deletecollection"), resource="leases", name=lease)
         return [event for event in events if event.status == 200]
 
@@ -160,7 +160,7 @@ class Fleet:
             )
 
     def _still_collects(self, truth: Counts) -> None:
-        """Deleting nobody is easy for a collector that has stopped. This one must not have."""
+        """Check that collection still works, because a stopped collector also deletes nothing."""
         with_canary = truth._replace(expired=truth.expired + 1)
         self.monitor.expect(truth, with_canary)
         canary = self.api.create_lease(age=7200)["metadata"]["name"]
@@ -180,7 +180,7 @@ class Fleet:
         assert recreated == (member in self._recreated), f"{member}: recreated is {recreated}"
 
     def _wait_for_the_watch(self, member: Member) -> None:
-        """With a dead watch the counts stay true, at the cost of a LIST every 1.5 intervals."""
+        """With a dead watch the counts stay correct, at the cost of a LIST every 1.5 intervals."""
 
         def longest_recent_rest() -> float:
             times = [event.received for event in self._requests(member, "list")[-2:]]
@@ -194,7 +194,7 @@ class Fleet:
         )
 
     def _has_renewed(self, member: Member) -> bool:
-        """Until the server has a record of that, a Lease is judged by its own renewTime."""
+        """Until the server records a renewal, a Lease is judged by its own renewTime."""
         metadata = self.api.get_lease(member.lease)["metadata"]
         stamps = [entry["time"] for entry in metadata["managedFields"]]
         return max(stamps) > metadata["creationTimestamp"]

@@ -22,7 +22,7 @@ def refuse(code: int, retry_after: int | None = None) -> Fault:
 
 
 def end_in_error(code: int) -> Fault:
-    """A watch that opens well, and whose first event is its last."""
+    """A watch that opens normally, and then ends with an error event."""
 
     async def fault(exchange: Exchange):
         return web.json_response(text=json.dumps(error_event(code)) + "\n")
@@ -40,7 +40,7 @@ def delay_reply(seconds: float) -> Fault:
 
 
 def hold_until(delivered: threading.Event) -> Fault:
-    """The request arrives late, whether or not its sender is still there."""
+    """The request arrives late, whether or not its sender is still waiting."""
 
     async def fault(exchange: Exchange):
         while not delivered.is_set():
@@ -66,7 +66,7 @@ async def quote_the_token(exchange: Exchange):
 
 
 async def lose_reply(exchange: Exchange):
-    """The request is carried out, and the connection breaks before its success is told."""
+    """The request succeeds, but the connection breaks before the reply is sent."""
     reply = await exchange.forward()
     return exchange.hang_up() if reply.ok else await exchange.answer(reply)
 

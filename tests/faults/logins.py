@@ -17,7 +17,7 @@ from tests.support.waiting import wait_until
 
 PLUGIN_TOKEN_SECONDS = 3
 
-# Where the token is missing it fails as a careless plugin would, with its secrets on stderr.
+# If it is marked as broken, it fails like a careless plugin, with its secrets on stderr.
 _PLUGIN = f"""#!/bin/sh
 cd "$(dirname "$0")"
 echo run >> runs
@@ -28,7 +28,7 @@ printf '{{"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredenti
   "$(cat token)" "$(date -u -d '{PLUGIN_TOKEN_SECONDS} seconds' +%FT%TZ)"
 """
 
-# /var/run is covered first, so that nothing is written to the machine's own.
+# Mount over /var/run first, so that nothing is written to the machine's real /var/run.
 _MOUNT = (
     "to=/var/run/secrets/kubernetes.io/serviceaccount && "
     'mount -t tmpfs none /var/run && mkdir -p $to && mount --bind "$0" $to && exec "$@"'
@@ -72,7 +72,7 @@ def use_pod_token(fleet: Fleet, member: Member) -> None:
 
 
 class Tokens:
-    """A token for each member, bound to a Secret as a pod's is to the pod."""
+    """A token for each member. It is bound to a Secret, like a pod's token is bound to the pod."""
 
     def __init__(self, fleet: Fleet) -> None:
         self._api = fleet.api

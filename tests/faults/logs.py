@@ -1,4 +1,4 @@
-"""What a member's log must and must not hold."""
+"""What a member's log must and must not contain."""
 
 import re
 from collections import Counter
@@ -18,8 +18,8 @@ def check_log(member: Member, most_repeats: int) -> None:
     messages = [text for level, text in _LINE.findall(member.new_log) if level != "DEBUG"]
     assert len(messages) <= _MOST_LINES, f"{member} logs {len(messages)} lines"
     # Ports, versions and times differ from one retry to the next.
-    complaints = Counter(re.sub(r"\d{4,}", "", each) for each in messages if "cannot" in each)
-    repeated = {message: n for message, n in complaints.items() if n > most_repeats}
+    warnings = Counter(re.sub(r"\d{4,}", "", each) for each in messages if "cannot" in each)
+    repeated = {message: n for message, n in warnings.items() if n > most_repeats}
     assert not repeated, f"{member} repeats itself: {repeated}"
 
 
@@ -27,8 +27,8 @@ def wait_for_cause(member: Member, work: str, cause: str) -> None:
     member.instance.wait_for_log(rf"WARNING cannot {work}: .*({cause})")
 
 
-def wait_for_story(member: Member, work: str, cause: str) -> None:
-    """The outage's start with its cause, and later its end."""
+def wait_for_recovery(member: Member, work: str, cause: str) -> None:
+    """Wait until the log shows the start of the outage with its cause, and then its end."""
     member.instance.wait_for_log(
         rf"WARNING cannot {work}: .*({cause})(?s:.*)INFO +can {work} again, after", timeout=10
     )

@@ -1,4 +1,4 @@
-"""One `run` process of the fleet, with an account of its own so that its requests can be told."""
+"""One `run` process of the fleet. It has its own account, so that we can identify its requests."""
 
 import json
 from pathlib import Path
@@ -21,7 +21,7 @@ class Member:
         self.folder.mkdir()
         self.account = api.create_account(RUN_VERBS, name)
         self.token = self.account.token
-        self.secrets = {self.token}  # None of them may show in its log.
+        self.secrets = {self.token}  # None of them may appear in its log.
         # How it is started. A test may change these first.
         self.cluster = {"server": api.plane.url, "certificate-authority": str(api.plane.ca_file)}
         self.user: dict | None = {"token": self.token}  # None: it gets no kubeconfig.
@@ -38,7 +38,7 @@ class Member:
 
     @property
     def new_log(self) -> str:
-        """What it has logged since its start was over. A busy machine makes that a noisy time."""
+        """What it has logged after startup. On a busy machine, startup can log extra warnings."""
         return self.instance.log[self.started_at :]
 
     def write(self, name: str, text: str) -> Path:
@@ -48,7 +48,7 @@ class Member:
         return draft.replace(self.folder / name)
 
     def use_certificate(self, pair: Pair) -> None:
-        """Before its start this chooses the login; after it, it replaces the files."""
+        """Before the member starts, this sets its login. Afterwards, this replaces the files."""
         self.secrets.update(pair.key.splitlines()[1:-1])
         self.user = {
             "client-certificate": str(self.write("client.crt", pair.certificate)),

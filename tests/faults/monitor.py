@@ -1,6 +1,6 @@
-"""Scrapes each member throughout a test, and holds what it saw against what was true.
+"""Scrapes each member during a test, and compares the results with the correct counts.
 
-The test states the truth as it changes it; nothing here asks the product what to expect.
+The test states the correct counts when it changes them. They never come from the product.
 """
 
 import contextlib
@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from tests.faults.member import INTERVAL, Member
 
-LAG = 3 * INTERVAL  # How old the news behind a count may be.
+LAG = 3 * INTERVAL  # How out of date a count may be.
 _LIVENESS_SECONDS = 5.0  # As long as the kubelet waits.
 _PAUSE = INTERVAL / 3
 _NUMBER = re.compile(
@@ -34,7 +34,7 @@ class Counts(NamedTuple):
 
 @dataclass(frozen=True)
 class Scrape:
-    began: float  # Of the request for the metrics.
+    began: float  # When the request for the metrics began.
     ended: float
     numbers: dict[str, float]  # Every series that describes the group.
     collecting: bool
@@ -62,7 +62,7 @@ class Monitor:
         thread.start()
 
     def leave(self, *members: Member) -> None:
-        """Stop scraping these members, or all. What was seen of them is still checked."""
+        """Stop scraping these members, or all members. Their earlier scrapes are still checked."""
         for member in members or list(self._scrapers):
             thread, stop = self._scrapers.pop(member)
             stop.set()
@@ -73,18 +73,21 @@ class Monitor:
         self._truths.append((time.monotonic(), set(counts)))
 
     @contextlib.contextmanager
-    def blind(self, members: Iterable[Member] = ()) -> Iterator[None]:
-        """In this block these members, or all, cannot know the truth, and so must export none."""
+    def not_current(self, members: Iterable[Member] = ()) -> Iterator[None]:
+        """In this block, these members (or all) have no current view, and must export no counts."""
         since = time.monotonic() + LAG + INTERVAL / 2  # A reply may have been on its way.
         yield
         for member in members or self._scrapers:
             for scrape in self._scrapes_since(member, since):
                 if scrape.numbers or scrape.collecting or not scrape.unready:
-                    self._note(scrape.began, f"{member} was blind and did not say so: {scrape}")
+                    self._note(
+                        scrape.began,
+                        f"{member} did not report that its view is not current: {scrape}",
+                    )
 
     @contextlib.contextmanager
     def undisturbed(self, members: Iterable[Member] = ()) -> Iterator[None]:
-        """In this block these members, or all, must stay ready and go on counting."""
+        """In this block these members, or all, must stay ready and keep counting."""
         since = time.monotonic()
         yield
         for member in members or self._scrapers:
@@ -94,7 +97,10 @@ class Monitor:
 
     @contextlib.contextmanager
     def pausing(self, member: Member) -> Iterator[None]:
-        """SIGSTOP it. A scrape waits meanwhile, and so sees its very first answer on waking."""
+        """SIGSTOP it.
+
+        A scrape waits during the pause, and gets its first answer after it resumes.
+        """
         began = time.monotonic()
         self._paused[member] = began, math.inf
         member.instance.pause()
@@ -113,7 +119,7 @@ class Monitor:
                 if scrape.counts is not None and scrape.counts not in truths:
                     self._note(scrape.began, f"{member} exported {scrape.counts}, not {truths}")
         lines = [f"{at - self._began:6.2f}s {text}" for at, text in sorted(set(self._faults))]
-        assert not lines, f"{len(lines)} broken promises:\n" + "\n".join(lines[:12])
+        assert not lines, f"{len(lines)} failed checks:\n" + "\n".join(lines[:12])
 
     def _true_between(self, start: float, end: float) -> set[Counts]:
         ends = [since for since, _ in self._truths[1:]] + [math.inf]

@@ -22,7 +22,7 @@ _WEBHOOKS = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfiguratio
 
 class Outage(NamedTuple):
     lasting: Callable[[Fleet], contextlib.AbstractContextManager]
-    cause: str  # As the log must name it.
+    cause: str  # The text that the log must contain.
     proxied: bool = False
 
 
@@ -86,7 +86,7 @@ def _broken_webhook(fleet: Fleet) -> Iterator[None]:
 
 @contextlib.contextmanager
 def _deletes_still_work(fleet: Fleet) -> Iterator[Callable[[], None]]:
-    """What makes these outages dangerous, so it is checked and not assumed."""
+    """Working deletions are what makes these outages dangerous, so check that they work."""
     outsider = fleet.api.create_lease(group=None)["metadata"]["name"]
 
     def check() -> None:
@@ -97,7 +97,7 @@ def _deletes_still_work(fleet: Fleet) -> Iterator[Callable[[], None]]:
 
 
 @contextlib.contextmanager
-def _rights_taken(fleet: Fleet) -> Iterator[None]:
+def _permissions_removed(fleet: Fleet) -> Iterator[None]:
     for member in fleet:
         fleet.api.set_verbs(member.account, ())
     members = list(fleet)
@@ -118,7 +118,7 @@ def _injected(cause: str, fault: Fault, *verbs: str) -> Outage:
     def lasting(fleet: Fleet) -> Iterator[None]:
         with fleet.proxy.injecting(fault, *verbs):
             if not verbs:
-                fleet.proxy.end_watches()  # So that they meet the fault too.
+                fleet.proxy.end_watches()  # So that they hit the fault too.
             yield
 
     return Outage(lasting, cause, proxied=True)
@@ -132,7 +132,9 @@ OUTAGES = {
     "etcd-frozen": Outage(lambda fleet: frozen(fleet.api.plane.etcd_pid), _NO_ANSWER),
     "etcd-full": Outage(_etcd_full, "database space exceeded"),
     "broken-webhook": Outage(_broken_webhook, "failed calling webhook"),
-    "rights-taken": Outage(_rights_taken, "the verb 'update' on leases is not granted"),
+    "permissions-removed": Outage(
+        _permissions_removed, "the verb 'update' on leases is not granted"
+    ),
     "429": _injected("429 Too Many Requests", refuse(429, retry_after=3600)),
     "500": _injected("500 Internal Server Error", refuse(500)),
     "403": _injected("403 Forbidden", refuse(403)),

@@ -1,4 +1,4 @@
-"""A loopback proxy to the real apiserver, for the faults that a machine cannot make for real.
+"""A loopback proxy to the real apiserver, for the faults that a test cannot cause for real.
 
 It keeps no Kubernetes state: every successful reply is the apiserver's own.
 """
@@ -48,7 +48,7 @@ class Exchange:
         return _VERBS.get(self.request.method, reading)
 
     async def forward(self) -> aiohttp.ClientResponse:
-        """Send it to the apiserver. All but a watch has been carried out when this returns."""
+        """Send it to the apiserver. Except for a watch, the request is complete on return."""
         request = self.request
         reply = await self.proxy.upstream.request(
             request.method,
@@ -100,7 +100,7 @@ class _Rule:
 
 
 class Proxy:
-    """Serves for the length of a `with` block, from a thread of its own."""
+    """Runs in its own thread until the `with` block ends."""
 
     def __init__(self, plane: ControlPlane, authority: Authority, folder: Path) -> None:
         self._port = free_port()
@@ -134,7 +134,7 @@ class Proxy:
     ) -> Iterator[list[Exchange]]:
         """Apply a fault to new requests: all, or those with these verbs and this token.
 
-        Yields the requests that it has hit, and fails if in the end there are none.
+        Yields the requests that it affected, and fails at the end if there are none.
         """
         rule = _Rule(fault, verbs, token)
         self._rules = [rule, *self._rules]
@@ -145,7 +145,7 @@ class Proxy:
         assert rule.hits, "the fault hit no request"
 
     def end_watches(self, last_event: dict | None = None) -> int:
-        """Break the open watches, or end them in good order with an event. Returns how many."""
+        """Break the open watches, or end them cleanly with an event. Returns how many."""
         return self._call(self._end_watches(last_event))
 
     def silence_connections(self) -> int:
@@ -206,7 +206,7 @@ class Proxy:
         transports = self._transports()
         for transport in transports:
             self._silenced.add(transport)
-            transport.pause_reading()  # So that not even a TLS goodbye is answered.
+            transport.pause_reading()  # So that not even a TLS shutdown is answered.
         return len(transports)
 
     def _transports(self) -> list[asyncio.Transport]:

@@ -1,4 +1,4 @@
-"""Wall clocks that are wrong, or that jump. Each member is both a holder and a judge."""
+"""Wall clocks that are wrong, or that jump. Each member holds a Lease and checks the others."""
 
 import subprocess
 from datetime import UTC, datetime
@@ -12,7 +12,7 @@ from tests.support.programs import require_program
 from tests.support.waiting import wait_until
 
 HOUR = 3600
-# A Lease that is half-way through its hour: a clock that is trusted makes it live or expired.
+# A Lease that is halfway through its hour. Trusting a wrong clock would make it live or expired.
 WITH_BYSTANDER = Counts(live=3, stale=1)
 
 
@@ -22,7 +22,7 @@ def fleet(fleet):
     command = [faketime, "-m", "-f", "+0", "printenv", "LD_PRELOAD"]
     library = subprocess.check_output(command, text=True).strip()
     for member in fleet:
-        # Preloaded, since under the wrapper the member would be another process's child.
+        # Preload it, because with the wrapper the member would be the child of another process.
         member.env = {
             "LD_PRELOAD": library,
             "FAKETIME_TIMESTAMP_FILE": set_clock(member, 0),

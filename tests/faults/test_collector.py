@@ -1,4 +1,4 @@
-"""The collector as a client: bounded, and quick to back off."""
+"""The collector as a client: it limits its requests, and backs off quickly."""
 
 import threading
 
@@ -25,7 +25,7 @@ def test_deletions_in_flight_are_bounded(fleet, start_collector):
     with fleet.proxy.injecting(hold_until(delivered), "delete") as held:
         instance = start_collector()
         wait_until(lambda: len(held) >= CONCURRENCY)
-        let_it_last(0.3)  # Well inside their deadline.
+        let_it_last(0.3)  # Much shorter than their deadline.
         assert len(held) == CONCURRENCY
         delivered.set()
     wait_for_value(fleet.api.lease_names, {instance.lease_name})

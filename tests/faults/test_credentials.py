@@ -12,7 +12,7 @@ from tests.faults.logins import (
     use_pod_token,
     use_token_file,
 )
-from tests.faults.logs import wait_for_cause, wait_for_story
+from tests.faults.logs import wait_for_cause, wait_for_recovery
 from tests.faults.member import DURATION, INTERVAL
 
 
@@ -33,17 +33,17 @@ def test_a_token_is_replaced_and_then_refused(fleet, log_in):
         let_it_last(3 * INTERVAL)
     assert not any("401" in member.new_log.split() for member in fleet)
 
-    # Revoking the second would cut the members off one by one, as the apiserver forgets each token.
+    # Revoking the second set would stop the members one by one, because each token is cached.
     first.hand_out()
     for member in fleet:
         wait_for_cause(member, "renew the Lease", "401 Unauthorized")
-    with fleet.monitor.blind():
+    with fleet.monitor.not_current():
         let_it_last(LONG)
     second.hand_out()
 
     fleet.recovers()
     for member in fleet:
-        wait_for_story(member, "renew the Lease", "401 Unauthorized")
+        wait_for_recovery(member, "renew the Lease", "401 Unauthorized")
 
 
 def test_an_exec_plugin_with_a_short_expiry_fails_for_a_while(fleet):
@@ -63,14 +63,14 @@ def test_an_exec_plugin_with_a_short_expiry_fails_for_a_while(fleet):
     markers = [member.write("broken", "") for member in fleet]
     for member in fleet:
         wait_for_cause(member, "renew the Lease", "the credential plugin")
-    with fleet.monitor.blind():
+    with fleet.monitor.not_current():
         let_it_last(LONG)
     for marker in markers:
         marker.unlink()
 
     fleet.recovers()
     for member in fleet:
-        wait_for_story(member, "renew the Lease", "ended with status 1: login failed")
+        wait_for_recovery(member, "renew the Lease", "ended with status 1: login failed")
 
 
 def test_a_client_certificate_is_replaced_on_disk(fleet, authority):
@@ -85,7 +85,7 @@ def test_a_client_certificate_is_replaced_on_disk(fleet, authority):
     with fleet.monitor.undisturbed():
         replace(6)
         let_it_last(2)
-        for member in fleet:  # Caught half-way: a new certificate beside the old key.
+        for member in fleet:  # A half-finished update: a new certificate with the old key.
             member.write("client.crt", authority.issue(member.account.user).certificate)
         let_it_last(2)
         replace(7)
@@ -93,10 +93,10 @@ def test_a_client_certificate_is_replaced_on_disk(fleet, authority):
 
     for member in fleet:
         wait_for_cause(member, "renew the Lease", "401 Unauthorized")
-    with fleet.monitor.blind():
+    with fleet.monitor.not_current():
         let_it_last(DURATION + INTERVAL)
     replace(3600)
 
     fleet.recovers()
     for member in fleet:
-        wait_for_story(member, "renew the Lease", "401 Unauthorized")
+        wait_for_recovery(member, "renew the Lease", "401 Unauthorized")

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 from tests.faults.fleet import LONG, let_it_last
 from tests.faults.injections import delay_reply, hold_until, lose_reply, refuse
-from tests.faults.logs import wait_for_story
+from tests.faults.logs import wait_for_recovery
 from tests.faults.member import DURATION, INTERVAL
 from tests.faults.monitor import Counts
 from tests.support.waiting import wait_until
@@ -37,7 +37,7 @@ def test_retry_after_is_obeyed_up_to_one_interval(fleet):
 
 
 def test_connections_go_silent_without_closing(fleet):
-    """As when a load balancer forgets them: new connections work."""
+    """Like a load balancer that drops its connections. New connections work."""
     fleet.use_proxy()
     fleet.start()
 
@@ -46,7 +46,7 @@ def test_connections_go_silent_without_closing(fleet):
     let_it_last(DURATION)
     fleet.recovers()
     for member in fleet:
-        wait_for_story(member, "renew the Lease", "no answer within")
+        wait_for_recovery(member, "renew the Lease", "no answer within")
 
 
 def test_the_reply_to_the_creation_is_lost(fleet):
@@ -91,7 +91,7 @@ def test_a_deletion_arrives_after_the_holder_has_renewed(fleet):
     assert {event.status for event in fleet.api.audit(verb="delete", name=returning)} == {409}
 
 
-def test_an_api_that_flaps_is_not_logged_at_every_turn(fleet):
+def test_an_api_that_flaps_is_not_logged_at_every_failure(fleet):
     fleet.use_proxy()
     fleet.start()
 
@@ -106,4 +106,4 @@ def test_an_api_that_flaps_is_not_logged_at_every_turn(fleet):
     fleet.recovers()
     for member in fleet:
         assert member.instance.metric("renewals_total", result="failure") >= 5
-        wait_for_story(member, "renew the Lease", "503 Service Unavailable")
+        wait_for_recovery(member, "renew the Lease", "503 Service Unavailable")

@@ -1,9 +1,9 @@
-"""Outages that hit all members alike, and last well past the lease duration."""
+"""Outages that affect all members equally, and last much longer than the lease duration."""
 
 import pytest
 
 from tests.faults.fleet import ALL_LIVE, LONG, let_it_last
-from tests.faults.logs import wait_for_story
+from tests.faults.logs import wait_for_recovery
 from tests.faults.member import DURATION, INTERVAL
 from tests.faults.monitor import Counts
 from tests.faults.outages import OUTAGES, apiserver_killed
@@ -15,7 +15,7 @@ def test_long_outage(fleet, outage):
         fleet.use_proxy()
     fleet.start()
 
-    with outage.lasting(fleet), fleet.monitor.blind():
+    with outage.lasting(fleet), fleet.monitor.not_current():
         let_it_last(LONG)
         for member in fleet:
             assert member.instance.metric("holder_state", state="failing") == 1
@@ -24,7 +24,7 @@ def test_long_outage(fleet, outage):
 
     fleet.recovers()
     for member in fleet:
-        wait_for_story(member, "renew the Lease", outage.cause)
+        wait_for_recovery(member, "renew the Lease", outage.cause)
         member.instance.wait_for_log(
             r"group \S+ is not current(?s:.*)counting group \S+ again: 3 live"
         )
@@ -34,7 +34,7 @@ def test_long_outage(fleet, outage):
 def test_apiserver_down_at_start(fleet):
     with apiserver_killed(fleet):
         fleet.start_into_a_fault()
-        with fleet.monitor.blind():
+        with fleet.monitor.not_current():
             let_it_last(DURATION + INTERVAL)
         assert not any(scrape.numbers for each in fleet for scrape in fleet.monitor.scrapes[each])
 
@@ -42,12 +42,12 @@ def test_apiserver_down_at_start(fleet):
     fleet.note_leases()
     fleet.recovers()
     for member in fleet:
-        wait_for_story(member, "renew the Lease", "connection refused")
-        wait_for_story(member, "list the Leases", "connection refused")
+        wait_for_recovery(member, "renew the Lease", "connection refused")
+        wait_for_recovery(member, "list the Leases", "connection refused")
 
 
 def test_apiserver_restarted_several_times(fleet):
-    # Where one Lease is never on time, each recovery takes its slower path.
+    # If one Lease is never on time, each recovery takes the slower path.
     fleet.api.create_lease(age=600)
     truth = Counts(live=ALL_LIVE.live, stale=1)
     fleet.start(truth)
@@ -56,7 +56,7 @@ def test_apiserver_restarted_several_times(fleet):
     for restart in range(4):
         with apiserver_killed(fleet):
             pass
-        if restart % 2:  # The others come before the members have recovered.
+        if restart % 2:  # The other restarts happen before the members have recovered.
             fleet.wait_ready()
 
     fleet.recovers(truth)

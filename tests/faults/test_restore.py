@@ -1,4 +1,4 @@
-"""etcd goes back to a backup, and every resourceVersion with it."""
+"""etcd is restored from a backup, so every resourceVersion goes backwards."""
 
 from tests.faults import etcd
 from tests.faults.fleet import let_it_last
@@ -16,8 +16,8 @@ def test_etcd_is_restored_from_a_backup(fleet, control_plane, tmp_path):
 
     later = Counts(live=3, stale=2)
     fleet.monitor.expect(Counts(live=3), at_the_backup, later)
-    # The restored etcd will not catch up with these. The members learn of so high a version from
-    # their watches alone, unless a periodic LIST happens to fall before the outage.
+    # The restored etcd will not reach these versions. The members see such a high version only in
+    # their watches, unless a periodic LIST happens before the outage.
     api.create_leases(300, group="other")
     api.delete_lease(returning)
     api.create_leases(2, age=600)

@@ -59,7 +59,7 @@ def test_a_maintenance_page_in_place_of_the_api(fleet):
     fleet.use_proxy()
     with fleet.proxy.injecting(maintenance_page) as requests:
         fleet.start_into_a_fault()
-        with fleet.monitor.blind():
+        with fleet.monitor.not_current():
             let_it_last(6 * INTERVAL)
     assert sum(each.request.path == "/apis" for each in requests) > 3, "kopf was not restarted"
 

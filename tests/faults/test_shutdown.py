@@ -1,4 +1,4 @@
-"""SIGTERM at the worst moments: out within 5 s, and a released Lease never comes back."""
+"""SIGTERM at the worst moments: it exits within 5 s, and a released Lease stays deleted."""
 
 import signal
 import threading
@@ -27,7 +27,7 @@ def terminate(fleet: Fleet, member: Member) -> None:
 
 
 def leftovers(live: int, most: int) -> list[Counts]:
-    """Those that stay, and up to `most` Leases of those that left, in any state."""
+    """The members that stay, and up to `most` Leases of members that left, in any state."""
     return [
         Counts(live + fresh, stale, expired)
         for fresh in range(most + 1)
@@ -42,7 +42,11 @@ def check_gone_for_good(fleet: Fleet, *gone: Member) -> None:
     fleet.check()
     for member in gone:
         log = member.instance.log
-        assert "released Lease" in log or "found no Lease" in log or "left to the collectors" in log
+        assert (
+            "released Lease" in log
+            or "found no Lease" in log
+            or "a collector will delete it" in log
+        )
         writes = fleet.api.audit(verb=("create", "update"), name=member.lease)
         assert sum(event.status == 201 for event in writes) == 1, "the Lease came back"
         if "released Lease" in log:
@@ -167,8 +171,8 @@ def test_the_release_does_not_wait_on_a_silent_connection(fleet, slow_holder):
     assert fleet.api.lease_names() == set()
 
 
-def test_a_release_that_always_conflicts_is_retried_calmly(fleet, slow_holder):
+def test_a_release_that_always_conflicts_is_retried_with_pauses(fleet, slow_holder):
     with fleet.proxy.injecting(refuse(409), "delete") as refused:
         assert slow_holder.terminate(timeout=EXIT_SECONDS) == 0
     assert 2 <= len(refused) <= 12
-    assert "left to the collectors" in slow_holder.log
+    assert "a collector will delete it" in slow_holder.log

@@ -1,7 +1,7 @@
-"""Somebody else changes a member's Lease, its namespace or its rights."""
+"""Somebody else changes a member's Lease, its namespace or its permissions."""
 
 from tests.faults.fleet import ALL_LIVE, let_it_last
-from tests.faults.logs import wait_for_cause, wait_for_story
+from tests.faults.logs import wait_for_cause, wait_for_recovery
 from tests.faults.member import DURATION, INTERVAL
 from tests.faults.monitor import Counts
 from tests.support.api import RUN_VERBS
@@ -22,7 +22,7 @@ def test_its_lease_is_deleted(fleet):
     wait_until(lambda: fleet.api.get_lease(victim.lease), 5 * INTERVAL)
     fleet.recovers()
     assert [member.instance.metric("recreations_total") for member in fleet] == [1, 0, 0]
-    assert "our Lease was gone; made it again" in victim.instance.log
+    assert "our Lease was gone; created it again" in victim.instance.log
 
 
 def test_its_lease_is_edited(fleet):
@@ -30,7 +30,7 @@ def test_its_lease_is_edited(fleet):
     relabelled, backdated, _ = fleet
     before = {member: fleet.api.get_lease(member.lease) for member in (relabelled, backdated)}
     theirs = {"labels": {"team": "theirs"}, "annotations": {"note": "theirs"}}
-    # An edit of renewTime is a renewal, as far as the server's record goes.
+    # The server records an edit of renewTime as a renewal.
     fleet.monitor.expect(Counts(live=2), ALL_LIVE)
 
     fleet.api.patch_lease(relabelled.lease, {"metadata": theirs})
@@ -57,15 +57,15 @@ def test_its_lease_is_edited(fleet):
         assert spec[field] == before[backdated]["spec"][field]
 
 
-def test_the_namespace_is_deleted_and_made_again(fleet, authority):
-    for member in fleet:  # A token would die with its ServiceAccount.
+def test_the_namespace_is_deleted_and_created_again(fleet, authority):
+    for member in fleet:  # A token would be deleted with its ServiceAccount.
         member.use_certificate(authority.issue(member.account.user))
     fleet.start()
     fleet.expect_recreation(*fleet)
     fleet.monitor.expect(*SOME_LIVE)
 
     fleet.api.delete_namespace()
-    with fleet.monitor.blind():
+    with fleet.monitor.not_current():
         let_it_last(DURATION + INTERVAL)
     fleet.api.create_namespace()
     for member in fleet:
@@ -73,10 +73,10 @@ def test_the_namespace_is_deleted_and_made_again(fleet, authority):
 
     fleet.recovers()
     for member in fleet:
-        wait_for_story(member, "renew the Lease", "make sure that the namespace exists")
+        wait_for_recovery(member, "renew the Lease", "make sure that the namespace exists")
 
 
-def test_members_that_may_make_the_namespace_again_do(fleet, authority):
+def test_members_with_permission_create_the_namespace_again(fleet, authority):
     for member in fleet:
         member.use_certificate(authority.issue(member.account.user, group="system:masters"))
     fleet.start()
@@ -86,7 +86,7 @@ def test_members_that_may_make_the_namespace_again_do(fleet, authority):
 
     fleet.api.call("DELETE", path)
     fleet.api.call("DELETE", fleet.api.leases_path)
-    with fleet.monitor.blind():  # The Leases can be listed, and there are none.
+    with fleet.monitor.not_current():  # The Leases can be listed, and there are none.
         let_it_last(DURATION + INTERVAL)
     emptied = fleet.api.call("GET", path) | {"spec": {"finalizers": []}}
     fleet.api.call("PUT", f"{path}/finalize", emptied)
@@ -94,7 +94,7 @@ def test_members_that_may_make_the_namespace_again_do(fleet, authority):
     fleet.recovers()
     assert any("created the namespace" in member.instance.log for member in fleet)
     for member in fleet:
-        wait_for_story(member, "renew the Lease", "being terminated")
+        wait_for_recovery(member, "renew the Lease", "being terminated")
 
 
 def test_a_missing_verb_of_the_view_or_the_collector_is_named(fleet):
@@ -106,7 +106,7 @@ def test_a_missing_verb_of_the_view_or_the_collector_is_named(fleet):
 
     for member, verb in zip(fleet, ("list", "watch", "delete"), strict=True):
         fleet.api.set_verbs(member.account, set(RUN_VERBS) - {verb, "delete"})
-    fleet.proxy.end_watches()  # Rights are checked only as a watch opens.
+    fleet.proxy.end_watches()  # Permissions are checked only when a watch opens.
     dead = fleet.api.create_lease(age=7200)["metadata"]["name"]
     wait_for_cause(no_list, "list the Leases", "the verb 'list' on leases is not granted")
     wait_for_cause(no_watch, "watch the Leases", "the verb 'watch' on leases is not granted")
@@ -119,12 +119,12 @@ def test_a_missing_verb_of_the_view_or_the_collector_is_named(fleet):
     fleet.wait_ready()
     wait_until(lambda: fleet.deletions(dead), 5 * INTERVAL)
     fleet.recovers()
-    wait_for_story(no_list, "list the Leases", "the verb 'list'")
-    wait_for_story(no_watch, "watch the Leases", "the verb 'watch'")
+    wait_for_recovery(no_list, "list the Leases", "the verb 'list'")
+    wait_for_recovery(no_watch, "watch the Leases", "the verb 'watch'")
 
 
 def test_a_missing_verb_of_the_heartbeat_is_named(fleet):
-    """`update` is the outage "rights-taken"; these two are needed only once the Lease is gone."""
+    """The outage "permissions-removed" covers `update`. These two matter if the Lease is gone."""
     fleet.start()
     missing = dict(zip(fleet, ("get", "create"), strict=False))
     fleet.expect_recreation(*missing)
@@ -133,11 +133,11 @@ def test_a_missing_verb_of_the_heartbeat_is_named(fleet):
     for member, verb in missing.items():
         fleet.api.set_verbs(member.account, set(RUN_VERBS) - {verb})
         fleet.api.delete_lease(member.lease)
-    with fleet.monitor.blind(missing):
+    with fleet.monitor.not_current(missing):
         let_it_last(DURATION + INTERVAL)
     for member in missing:
         fleet.api.set_verbs(member.account, RUN_VERBS)
 
     fleet.recovers()
     for member, verb in missing.items():
-        wait_for_story(member, "renew the Lease", f"the verb '{verb}' on leases is not granted")
+        wait_for_recovery(member, "renew the Lease", f"the verb '{verb}' on leases is not granted")

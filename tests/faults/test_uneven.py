@@ -20,7 +20,7 @@ def test_one_member_recovers_later_than_the_others(fleet):
     *early, late = fleet
 
     with fleet.proxy.injecting(refuse(500), *WRITES, token=late.token):
-        with fleet.proxy.injecting(refuse(500), *WRITES), fleet.monitor.blind():
+        with fleet.proxy.injecting(refuse(500), *WRITES), fleet.monitor.not_current():
             let_it_last(LONG)
         fleet.monitor.expect(ONE_EXPIRED)
         fleet.wait_for_counts(ONE_EXPIRED, early)
@@ -30,11 +30,11 @@ def test_one_member_recovers_later_than_the_others(fleet):
     fleet.recovers()
 
 
-def test_writes_that_pass_now_and_then_prove_nothing(fleet):
+def test_writes_that_succeed_only_sometimes_prove_nothing(fleet):
     fleet.use_proxy()
     fleet.start()
     *lucky, unlucky = fleet
-    fleet.most_repeats = 4  # Each refusal lasts long enough to be news.
+    fleet.most_repeats = 4  # Each refusal lasts long enough to be logged.
     fleet.monitor.expect(ALL_LIVE, ONE_STALE, ONE_EXPIRED)
 
     with fleet.proxy.injecting(refuse(500), *WRITES, token=unlucky.token):
@@ -56,7 +56,7 @@ def test_a_member_cut_off_alone_is_collected_and_rejoins(fleet):
 
     with fleet.proxy.injecting(swallow, token=lonely.token):
         fleet.proxy.end_watches()
-        with fleet.monitor.blind([lonely]), fleet.monitor.undisturbed(others):
+        with fleet.monitor.not_current([lonely]), fleet.monitor.undisturbed(others):
             fleet.wait_for_counts(ONE_GONE, others)
         fleet.monitor.expect(ONE_GONE, ALL_LIVE)
 
@@ -72,7 +72,7 @@ def test_a_member_paused_past_its_duration(fleet):
 
     with fleet.monitor.pausing(sleeper), fleet.monitor.undisturbed(others):
         (deletion,) = wait_until(lambda: fleet.deletions(sleeper.lease))
-        # The group changes, so that the sleeper's last count will never be true again.
+        # The group changes, so that the paused member's last count is never correct again.
         asleep, awake = Counts(live=2, stale=1), Counts(live=3, stale=1)
         fleet.monitor.expect(ONE_GONE, asleep)
         fleet.api.create_lease(age=600)
@@ -88,7 +88,7 @@ def test_a_member_paused_past_its_duration(fleet):
     assert (deletion.received - last_renewal).total_seconds() > max(DURATION, WITNESS) - 0.1
     attempts = fleet.api.audit(verb="delete", user=sleeper.account.user)
     assert not {event.name for event in attempts} & {member.lease for member in fleet}
-    assert "our Lease was gone; made it again" in sleeper.instance.log
+    assert "our Lease was gone; created it again" in sleeper.instance.log
     for member in others:
         story = rf"{sleeper.lease} \(c\) is (stale|expired)(?s:.*)left(?s:.*)joined"
         assert re.search(story, member.instance.log)

@@ -1,10 +1,10 @@
-"""A watch that fails while all else works. LISTs stand in for it, so nobody need notice."""
+"""A watch that fails while everything else works. LISTs replace it, so the counts stay correct."""
 
 import pytest
 
 from tests.faults.fleet import ALL_LIVE, LONG, let_it_last
 from tests.faults.injections import end_in_error, error_event, refuse, swallow
-from tests.faults.logs import wait_for_story
+from tests.faults.logs import wait_for_recovery
 from tests.faults.member import DURATION, INTERVAL
 from tests.faults.monitor import LAG, Counts
 from tests.support.waiting import wait_until
@@ -28,7 +28,7 @@ def test_every_watch_ends_in_an_error(fleet, code, fault):
 
     assert len(watches) <= 3 * (2 * LONG / INTERVAL + 1), "the watch is reopened without pause"
     for member in fleet if code != 410 else ():  # A 410 is routine.
-        wait_for_story(member, "watch the Leases", "500 Internal Server Error")
+        wait_for_recovery(member, "watch the Leases", "500 Internal Server Error")
 
 
 def test_a_watch_has_not_recovered_until_it_delivers(fleet, start):
@@ -47,7 +47,7 @@ def test_a_watch_has_not_recovered_until_it_delivers(fleet, start):
         assert observer.metric("leases", state="live") == 3
 
     wait_until(lambda: "can watch the Leases again" in observer.log[quiet:])
-    observer.kill()  # Its requests would pass for the member's.
+    observer.kill()  # Its requests would look like the member's requests.
     fleet.recovers()
 
 
@@ -65,7 +65,7 @@ def test_leases_change_while_the_watch_is_down(fleet, down):
         fleet.monitor.expect(ALL_LIVE)
         let_it_last(LAG + DURATION)
 
-    # The history is gone too, so no event will ever tell of the deletions.
+    # The history is gone too, so no event will ever report the deletions.
     with fleet.proxy.injecting(end_in_error(410), "watch") as watches:
         fleet.wait_ready()
         wait_until(lambda: len({watch.token for watch in watches}) == 3)

@@ -9,9 +9,9 @@ from tests.support.waiting import DEFAULT_TIMEOUT, wait_until
 
 Event = pb.WatchMembersResponse
 
-# A Lease that nobody renews stays live for four of these.
+# A Lease that nobody renews stays live for four of these intervals.
 SLOW_HOLDER = {"lease-identity/renew-interval": "10m"}
-# About 24 kB, the most that a member can weigh.
+# About 24 kB, the maximum size of a member.
 HEAVY_LABELS = {f"{'.'.join(['p' * 60] * 4)}/{n:063}": "v" * 63 for n in range(64)}
 
 
@@ -44,7 +44,7 @@ def code_of(call) -> grpc.StatusCode:
 
 
 def refusal(call, code: grpc.StatusCode) -> str:
-    """The words of a call that must fail with this code."""
+    """The message of a call that must fail with this code."""
     with pytest.raises(grpc.RpcError) as raised:
         call()
     assert raised.value.code() is code, raised.value

@@ -44,13 +44,13 @@ def test_readiness_follows_the_lease_and_liveness_does_not(api, start, connect, 
     api.set_verbs(account, [])
     assert next(readiness).status == NOT_SERVING
     assert check("liveness") == SERVING
-    assert not unknown.done()  # The protocol keeps it open, as the service might yet appear.
+    assert not unknown.done()  # The protocol keeps it open, because the service may appear later.
 
     assert holder.terminate() == 0
     assert all(json.loads(line)["level"] != "error" for line in holder.log.splitlines())
 
 
-def test_a_busy_port_is_refused_even_where_its_owner_would_share(api, cli):
+def test_a_busy_port_is_refused_even_if_its_owner_would_share(api, cli):
     port = free_port()
     with socket.create_server(("127.0.0.1", port), reuse_port=True):
         result = cli("hold", grpc_listen=f"127.0.0.1:{port}")

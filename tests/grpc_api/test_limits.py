@@ -1,4 +1,4 @@
-"""No caller of the members socket can grow the process, or keep it from ending."""
+"""A caller of the members socket cannot use unlimited memory, or stop the process from exiting."""
 
 import asyncio
 import itertools
@@ -23,7 +23,7 @@ from tests.grpc_api.calls import (
 )
 from tests.support.waiting import wait_until
 
-# Or else the client's library would read megabytes ahead of the program.
+# Otherwise the client's library would read megabytes ahead of the program.
 SMALL_WINDOW = [("grpc.http2.bdp_probe", 0), ("grpc.http2.lookahead_bytes", 1024)]
 
 FREEZING_READER = """
@@ -72,7 +72,7 @@ def test_a_slow_reader_is_cut_off_alone(api, start, client, connect, socket_path
     assert "too far behind" in words
 
 
-def test_a_frozen_reader_does_not_hold_up_the_exit(api, start, client, socket_path, tmp_path):
+def test_a_frozen_reader_does_not_delay_the_exit(api, start, client, socket_path, tmp_path):
     # The exit that is forced after some seconds would skip this.
     (tmp_path / "sitecustomize.py").write_text("import atexit; atexit.register(print, 'orderly')")
     observer = start(
@@ -84,7 +84,8 @@ def test_a_frozen_reader_does_not_hold_up_the_exit(api, start, client, socket_pa
         try:
             wait_until(lambda: psutil.Process(reader.pid).status() == psutil.STATUS_STOPPED)
             for _ in api.create_leases(30, labels=HEAVY_LABELS, annotations=SLOW_HOLDER):
-                assert next(watch).type == Event.ADDED  # And more than its socket holds, to it.
+                # The frozen reader is sent more than its socket can hold.
+                assert next(watch).type == Event.ADDED
             assert observer.terminate() == 0
         finally:
             reader.kill()

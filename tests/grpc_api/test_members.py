@@ -1,4 +1,4 @@
-"""What the members socket answers while the API is well."""
+"""What the members socket answers while the API is healthy."""
 
 import json
 import time
@@ -12,7 +12,7 @@ from tests.support.waiting import wait_until
 
 def test_list_and_get(api, start, client, socket_path, grpcurl):
     text = "nul\0 esc\x1b line\n \U0001f600 \ud800"
-    shown = text.replace("\ud800", "\ufffd")  # The apiserver's doing.
+    shown = text.replace("\ud800", "\ufffd")  # The apiserver replaces it.
     annotations = {**SLOW_HOLDER, "lease-identity/hostname": text}
     live = api.create_lease("a", holder=text, labels={"zone": "x"}, annotations=annotations)
     api.create_lease("b", age=60)

@@ -19,7 +19,7 @@ def control_plane():
         yield plane
 
 
-def test_no_answer_at_first_and_the_last_through_an_outage(api, start, client, socket_path):
+def test_no_answer_at_first_and_the_last_view_during_an_outage(api, start, client, socket_path):
     api.create_lease("member", annotations=SLOW_HOLDER)
     account = api.create_account([])
     observer = start(
@@ -60,7 +60,7 @@ def test_refused_writes_change_no_member(api, start, client, socket_path):
     flip = next(watch)
     assert (flip.type, flip.view.current) == (Event.VIEW_CHANGED, False)
     api.create_lease("meanwhile", annotations=SLOW_HOLDER)
-    # By its third LIST from now, the view itself has the newcomer, and our own Lease as stale.
+    # By the third LIST from now, the view has the new member, and our own Lease is stale in it.
     lists = len(api.audit(verb="list", user=account.user))
     wait_until(lambda: len(api.audit(verb="list", user=account.user)) >= lists + 3)
     answer = client.list()

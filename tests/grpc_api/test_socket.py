@@ -80,7 +80,7 @@ def test_the_mode_is_right_from_the_first_moment(socket_path):
 def test_any_other_file_is_left_alone(socket_path, make):
     make(socket_path)
     before = socket_path.lstat()
-    with pytest.raises(SettingError, match="is no socket"), socket_file(socket_path, Path.touch):
+    with pytest.raises(SettingError, match="is not a socket"), socket_file(socket_path, Path.touch):
         pass
     assert socket_path.lstat() == before
 

@@ -1,4 +1,4 @@
-"""Leases whose state does not drift during a test, and a terminal to run commands on."""
+"""Leases whose state does not change during a test, and a terminal to run commands on."""
 
 import contextlib
 import os
@@ -33,7 +33,7 @@ class Terminal:
 
     @property
     def raw(self) -> str:
-        with contextlib.suppress(OSError):  # How Linux tells the end.
+        with contextlib.suppress(OSError):  # On Linux, this means the end of the output.
             while select.select([self._controller], [], [], 0)[0] and (
                 chunk := os.read(self._controller, 65536)
             ):
@@ -57,7 +57,7 @@ class Terminal:
         return self.wait_for(self.process)
 
     def wait_for(self, process: subprocess.Popen) -> int:
-        """It reads meanwhile, or a full terminal would block the command."""
+        """Keep reading while waiting. Otherwise a full terminal would block the command."""
         wait_until(lambda: self.raw is not None and process.poll() is not None, what="an exit")
         return process.returncode
 

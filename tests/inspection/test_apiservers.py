@@ -17,7 +17,7 @@ STALE_TIMEOUT = 90
 
 @contextlib.contextmanager
 def reading(plane, folder):
-    """A launcher whose user could write in kube-system, and must be seen not to."""
+    """A launcher whose user is allowed to write in kube-system. Checks that it does not."""
     api = AdminApi(plane, "kube-system")
     account = api.create_account([*READ_VERBS, "get", "create", "update", "patch", "delete"])
     launcher = Launcher(account.kubeconfig, api.namespace, folder)
@@ -86,7 +86,7 @@ def test_both_generations_of_labels_are_read(version, flags, prefix, tmp_path):
         assert (member["state"], member["leaseDurationSeconds"]) == ("live", 3600)
 
 
-def test_a_cluster_without_such_leases_is_called_so(tmp_path):
+def test_a_cluster_without_such_leases_gives_a_warning(tmp_path):
     with audited_plane(version="1.25") as plane, reading(plane, tmp_path) as (launcher, api):
         api.create_lease("kube-scheduler", group=None)
         observer = launcher.start("observe", **FLAGS)

@@ -1,4 +1,4 @@
-"""`demo`, which brings its own control plane."""
+"""`demo`, which starts its own control plane."""
 
 import re
 import signal
@@ -46,7 +46,7 @@ def assert_nothing_left(scratch) -> None:
     assert list(scratch.iterdir()) == []
 
 
-def test_once_tells_the_story_and_ignores_the_users_settings(tmp_path, scratch):
+def test_once_runs_every_step_and_ignores_the_users_settings(tmp_path, scratch):
     with socket.create_server(("127.0.0.1", 0)) as their_cluster:
         kubeconfig = tmp_path / "theirs"
         kubeconfig.write_text(
@@ -82,7 +82,7 @@ def test_once_tells_the_story_and_ignores_the_users_settings(tmp_path, scratch):
 
 
 def test_on_a_terminal_it_stays_up_with_lines_that_work_until_ctrl_c(tmp_path, scratch):
-    # With no kubectl on the PATH, it must name its own.
+    # With no kubectl on the PATH, the demo must print the path of its own kubectl.
     with on_terminal(tmp_path, "demo", env={"TMPDIR": scratch, "PATH": tmp_path}) as tty:
         wait_until(lambda: "# crashes" in tty.text or tty.process.poll() is not None, STORY_TIMEOUT)
         export, kubectl, status, curl, kill = tty.text.partition("terminal:\n")[2].splitlines()[:5]
@@ -99,7 +99,7 @@ def test_on_a_terminal_it_stays_up_with_lines_that_work_until_ctrl_c(tmp_path, s
 
         assert sorted(re.findall(r"(node-\d)_", typed(kubectl))) == ["node-1", "node-4"]
         assert "node-4" in typed(status)
-        assert curl.split()[0] == "curl"  # Which this machine may lack.
+        assert curl.split()[0] == "curl"  # This machine may not have curl.
         with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
             curl.split()[2]
         ) as reply:
@@ -126,7 +126,7 @@ def test_an_interrupted_once_fails_and_leaves_nothing(number, after, once, scrat
     assert_nothing_left(scratch)
 
 
-def test_once_fails_where_a_step_is_not_seen(once, scratch):
+def test_once_fails_if_a_step_is_not_seen(once, scratch):
     [replica] = wait_until(lambda: processes(scratch, "--hostname=node-3"), STORY_TIMEOUT)
 
     replica.kill()

@@ -1,4 +1,4 @@
-"""`observe`: the view and the counts of `run`, with the rights to list and watch alone."""
+"""`observe`: the view and the counts of `run`, with only permission to list and watch."""
 
 from tests.inspection.helpers import add_member
 from tests.support.api import READ_VERBS
@@ -43,7 +43,7 @@ def test_a_selector_is_reported_under_the_group(api, start):
     wait_for_value(lambda: observer.metric("leases", state="live", lease_group="web"), 2)
 
 
-def test_without_the_right_to_list_it_has_no_count_and_says_why(api, start):
+def test_without_permission_to_list_it_has_no_count_and_says_why(api, start):
     add_member(api, "a")
     account = api.create_account([])
     observer = start("observe", kubeconfig=account.kubeconfig)

@@ -27,7 +27,7 @@ def four_states(api):
 
 @pytest.fixture
 def silent_server():
-    """A port that accepts connections and says nothing."""
+    """A port that accepts connections and never answers."""
     with socket.create_server(("127.0.0.1", 0)) as server:
         server.settimeout(60)
         yield server
@@ -90,7 +90,7 @@ def test_names_follow_the_selector_and_more_than_expected_is_status_1(four_state
 
 def test_wide_shows_the_clock_of_a_holder_that_is_behind(api, cli):
     created = add_member(api, "a", holder="me", labels={"zone": "a", "app": "b"})["metadata"]
-    # Only a renewal in a later second than the creation tells the holder's clock.
+    # Only a renewal in a later second than the creation shows the holder's clock.
     wait_until(
         lambda: api.renew_lease("a", age=1830)["metadata"]["managedFields"],
         satisfies=lambda entries: max(e["time"] for e in entries) > created["creationTimestamp"],
@@ -120,7 +120,7 @@ def test_text_from_a_lease_stays_one_cell(api, cli):
     ]
 
 
-def test_an_ascii_locale_spells_out_other_characters(api, cli):
+def test_an_ascii_locale_escapes_other_characters(api, cli):
     add_member(api, "a", "東京")
 
     result = cli("status", env={"LC_ALL": "C", "PYTHONUTF8": 0, "PYTHONCOERCECLOCALE": 0})
@@ -180,7 +180,7 @@ def test_a_missing_namespace_is_named_and_stdout_stays_json(cli):
     assert result.returncode == 0
 
 
-def test_an_empty_namespace_is_called_so_only_by_who_may_look(api, cli):
+def test_a_namespace_is_reported_as_empty_only_with_permission_to_get_it(api, cli):
     reader = api.create_account(["list"])
 
     assert cli("status").stderr.endswith("has no Leases\n")
@@ -199,7 +199,7 @@ def test_leases_without_the_label_are_pointed_to_and_can_be_shown(api, cli):
     assert cli("status", output="name", selector="").stdout == "a\nb\n"
 
 
-def test_no_right_to_list_is_status_3(api, cli):
+def test_no_permission_to_list_is_status_3(api, cli):
     result = cli("status", kubeconfig=api.create_account([]).kubeconfig, expected=0)
 
     [line] = result.stderr.splitlines()
@@ -219,7 +219,7 @@ def test_an_unreachable_api_is_one_line_and_status_3(watch, tmp_path):
     assert (result.returncode, result.stdout) == (3, "")
 
 
-def test_a_stuck_name_lookup_is_given_up(tmp_path):
+def test_a_stuck_name_lookup_times_out(tmp_path):
     (tmp_path / "sitecustomize.py").write_text(
         "import socket, threading\nsocket.getaddrinfo = lambda *_, **__: threading.Event().wait()"
     )
@@ -246,9 +246,9 @@ def test_an_interrupted_status_does_not_exit_0(number, silent_server, start, tmp
     ("arguments", "env", "said"),
     [
         (["-o", "yaml"], {}, "--output: 'yaml' is not one of 'table', 'wide', 'json', 'name'"),
-        (["--expected", "-1"], {}, "--expected: give a whole number, 0 or more"),
-        ([], {"LEASE_IDENTITY_EXPECTED": "x"}, "--expected (LEASE_IDENTITY_EXPECTED): give a"),
-        (["-l", "a=b="], {}, "--selector: 'a=b=' is no label selector; write one like"),
+        (["--expected", "-1"], {}, "--expected: use a whole number, 0 or more"),
+        ([], {"LEASE_IDENTITY_EXPECTED": "x"}, "--expected (LEASE_IDENTITY_EXPECTED): use a"),
+        (["-l", "a=b="], {}, "--selector: 'a=b=' is not a valid label selector; example:"),
         (["--apiservers", "-n", "mine"], {}, "--namespace: the apiservers' Leases are in"),
         (["--wach"], {}, "--watch"),
     ],

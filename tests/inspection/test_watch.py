@@ -8,7 +8,7 @@ from tests.support.api import READ_VERBS
 from tests.support.waiting import wait_until
 
 NOT_CURRENT = "the view is not current: "
-# Long enough that a busy machine does not put the view in doubt, which prints more.
+# Long enough that the view stays current on a busy machine. Otherwise there is more output.
 CALM = "10s"
 
 
@@ -94,12 +94,12 @@ def test_while_it_cannot_read_it_says_why_and_shows_no_member(api, start, tmp_pa
     assert {json.loads(line)["counts"]["live"] for line in lines} == {1}
 
 
-def test_without_the_right_to_watch_it_says_so_once_and_goes_on_by_lists(api, start, tmp_path):
+def test_without_permission_to_watch_it_warns_once_and_uses_lists(api, start, tmp_path):
     add_member(api, "a", "node-1")
     account = api.create_account(["list"])
     flags = {"kubeconfig": account.kubeconfig, "watch": True, "renew_interval": "2s"}
     script = start("status", output="json", **flags)
-    why = "changes show up to 3s late, as the Leases cannot be watched: the verb 'watch'"
+    why = "changes show up to 3s late, because the Leases cannot be watched: the verb 'watch'"
 
     with on_terminal(tmp_path, "status", namespace=api.namespace, **flags) as tty:
         assert "1 live" in tty.wait_for_frame(why)
@@ -114,7 +114,7 @@ def test_without_the_right_to_watch_it_says_so_once_and_goes_on_by_lists(api, st
     assert [json.loads(line)["counts"]["live"] for line in lines] == [1, 2]
 
 
-def test_a_tall_table_fits_the_terminal_with_the_trouble_on_top(api, control_plane, tmp_path):
+def test_a_tall_table_fits_the_terminal_with_problems_first(api, control_plane, tmp_path):
     for number in range(20):
         add_member(api, f"member-{number}", "[bold]東京")
     add_member(api, "z" * 100, "龘", age=3005)
@@ -122,7 +122,7 @@ def test_a_tall_table_fits_the_terminal_with_the_trouble_on_top(api, control_pla
 
     with on_terminal(tmp_path, "status", size=(10, 70), **flags) as tty:
         frame = tty.wait_for_frame("20 live, 1 stale")
-        wait_until(lambda: tty.frame != frame, what="the ages to run on")
+        wait_until(lambda: tty.frame != frame, what="the ages to increase")
         tty.process.send_signal(signal.SIGINT)
 
         assert tty.wait_exit() == 0

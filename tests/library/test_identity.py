@@ -30,7 +30,7 @@ def test_a_plain_block_holds_a_lease_while_the_program_blocks(api, where):
     wait_until(lambda: "lease-identity" not in [thread.name for thread in threading.enumerate()])
 
 
-def test_so_does_an_async_block_whose_event_loop_is_blocked(api, where):
+def test_an_async_block_holds_a_lease_while_its_event_loop_is_blocked(api, where):
     async def hold():
         async with Identity(**where) as me:
             assert api.lease_names() == {me.name}

@@ -59,7 +59,7 @@ def test_a_watch_yields_at_first_and_on_each_change_but_not_on_renewals(api, whe
     asyncio.run(follow())
 
 
-def test_a_watch_yields_nothing_during_an_outage_and_goes_on_after_it():
+def test_a_watch_yields_nothing_during_an_outage_and_continues_after_it():
     async def follow(plane):
         api = AdminApi(plane, new_namespace_name())
         where = {"kubeconfig": plane.kubeconfig, "namespace": api.namespace, "renew_interval": 1}

@@ -82,7 +82,7 @@ def test_a_missing_extra_is_named(without_rattler):
         find_binaries()
 
 
-def test_kubebuilder_assets_serve_unless_they_are_another_release(
+def test_kubebuilder_assets_are_used_unless_they_are_another_release(
     assets, without_rattler, monkeypatch
 ):
     monkeypatch.setenv("KUBEBUILDER_ASSETS", str(assets))
@@ -91,7 +91,7 @@ def test_kubebuilder_assets_serve_unless_they_are_another_release(
 
     assert find_binaries().etcd == assets / "etcd"
     assert find_binaries(release).etcd == assets / "etcd"
-    with pytest.raises(ControlPlaneError, match="needs the extra"):
+    with pytest.raises(ControlPlaneError, match="needs the 'local' extra"):
         find_binaries(release[:-1])
 
 

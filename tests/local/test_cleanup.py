@@ -1,4 +1,4 @@
-"""However its owner ends, a control plane leaves no process and no folder."""
+"""A control plane leaves no process and no folder, no matter how its owner exits."""
 
 import contextlib
 import os

@@ -1,4 +1,4 @@
-"""The helpers that the other tests lean on: a wrong one could make those pass for nothing."""
+"""Tests of the helpers. A bug in a helper could make other tests pass by mistake."""
 
 import subprocess
 

@@ -32,7 +32,7 @@ def test_only_the_owner_can_read_the_credentials(control_plane):
     assert control_plane.kubeconfig.parent.stat().st_mode & 0o777 == 0o700
 
 
-def test_a_service_account_logs_in_without_rights(control_plane, namespace):
+def test_a_service_account_logs_in_without_permissions(control_plane, namespace):
     for _ in ("made", "found"):
         kubeconfig = control_plane.kubeconfig_for_service_account(namespace, "nobody")
         refusal = kubectl_get(control_plane, kubeconfig, IDENTITY_LEASES).stderr
@@ -46,7 +46,7 @@ def test_an_unknown_user_or_namespace_is_named(control_plane):
         control_plane.kubeconfig_for_service_account("nowhere", "nobody")
 
 
-def test_further_users_have_the_rights_of_their_groups():
+def test_extra_users_have_the_permissions_of_their_groups():
     with ControlPlane(users={"alice": ["team", "system:masters"], "bob": []}) as plane:
         assert read(plane, IDENTITY_LEASES, plane.kubeconfig_for_user("alice"))["kind"]
         refusal = kubectl_get(plane, plane.kubeconfig_for_user("bob"), IDENTITY_LEASES).stderr
@@ -100,7 +100,7 @@ def test_older_releases_start(version, flags):
 
 
 def test_ports_lost_to_another_control_plane_are_replaced(control_plane, namespace, monkeypatch):
-    # Lost to real servers, whose healthy answers must not be taken for our own.
+    # Real servers take these ports. Their healthy answers must not be mistaken for ours.
     lost = [urlsplit(control_plane.etcd_url).port, None, control_plane.apiserver.port, None]
     reserve = Workspace.reserve_port
     monkeypatch.setattr(Workspace, "reserve_port", lambda self: lost.pop(0) or reserve(self))

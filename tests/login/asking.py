@@ -40,7 +40,7 @@ async def user_info(connection: Connection, path: str = REVIEW_PATH) -> dict:
 
 
 def kubectl_user_info(kubectl, kubeconfig=None, context=None) -> dict | None:
-    """None where kubectl fails."""
+    """None if kubectl fails."""
     flags = [f"--kubeconfig={kubeconfig or ''}", f"--context={context or ''}"]
     result = subprocess.run(
         [kubectl, *flags, "auth", "whoami", "-o", "json"],

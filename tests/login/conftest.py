@@ -83,7 +83,7 @@ def connect():
 
 @pytest.fixture
 def agreed_user(control_plane, connect):
-    """The name of the user, once kubectl has been seen to log in as the very same."""
+    """The name of the user, after checking that kubectl logs in as the same user."""
 
     def agreed_user(kubeconfig=None, context=None):
         ours = connect(kubeconfig, context).user_info()

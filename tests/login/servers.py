@@ -1,4 +1,4 @@
-"""What may stand beside an apiserver, on loopback: proxies, and an OIDC issuer."""
+"""Servers that an apiserver may be used with, on loopback: proxies, and an OIDC issuer."""
 
 import base64
 import json
@@ -36,7 +36,7 @@ def server_context(authority, folder) -> ssl.SSLContext:
 
 
 def _relay(client, server) -> None:
-    """Whatever host was asked for, lead to the loopback port `target`."""
+    """Whatever host was asked for, connect to the loopback port `target`."""
     with socket.create_connection(("127.0.0.1", server.target)) as upstream, suppress(OSError):
         while True:
             for source in select.select([client, upstream], [], [])[0]:
@@ -58,7 +58,7 @@ class ConnectProxy(BaseHTTPRequestHandler):
 
 
 class SocksProxy(socketserver.StreamRequestHandler):
-    """Wants a password, and a host by name."""
+    """Requires a password, and a host by name."""
 
     def handle(self) -> None:
         self._field(skip=1)

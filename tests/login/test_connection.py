@@ -59,7 +59,7 @@ def test_requests_share_the_pool(client, proxy):
     assert len(proxy.seen) == 2
 
 
-def test_reset_drops_idle_sockets_and_spares_a_watch(client, proxy, api):
+def test_reset_drops_idle_sockets_and_keeps_a_watch(client, proxy, api):
     path = f"{api.leases_path}?watch=1&resourceVersion=0"
     stack = contextlib.AsyncExitStack()
     watch = client.run(stack.enter_async_context(client.connection.request("GET", path)))

@@ -122,7 +122,7 @@ def test_a_401_runs_it_again_within_the_request(plugin, connect):
     assert client.user() == "alice"
 
 
-def test_a_stream_of_401s_is_not_a_stream_of_runs(plugin, connect, long_pauses):
+def test_many_401s_do_not_cause_many_runs(plugin, connect, long_pauses):
     plugin.answer(token="revoked")
     client = connect(plugin.kubeconfig())
     assert {client.user() for _ in range(30)} == {401}
@@ -164,7 +164,7 @@ def test_a_hung_plugin_is_stopped_and_tried_again(plugin, connect, monkeypatch):
     monkeypatch.setattr(exec_plugin, "TIME_LIMIT", 0.5)
     monkeypatch.setattr(grants, "SHORTEST_PAUSE", 0)
     client = connect(plugin.kubeconfig(HANG))
-    with pytest.raises(ApiError, match=r"gave no answer in 0\.5s and was stopped"):
+    with pytest.raises(ApiError, match=r"did not answer within 0\.5s and was stopped"):
         client.user()
     wait_until(plugin.child_is_gone)
     monkeypatch.setattr(exec_plugin, "TIME_LIMIT", 20)
@@ -207,10 +207,10 @@ def test_an_agent_that_it_leaves_running_is_neither_awaited_nor_killed(plugin, c
             {"args": ["--secret=hunter2"], "env": [{"name": "KEY", "value": "hunter3"}]},
             "ended with status 3: expired: --secret=*** *** ***; log in",
         ),
-        ("echo hunter2", {}, "printed no ExecCredential in JSON"),
-        ("", {"apiVersion": f"{API_VERSION}beta1"}, "correct exec's apiVersion"),
+        ("echo hunter2", {}, "did not print an ExecCredential in JSON"),
+        ("", {"apiVersion": f"{API_VERSION}beta1"}, "fix exec's apiVersion"),
         ("", {"command": "./gone", "installHint": "See\nthe wiki"}, "directory); See the wiki"),
-        ("", {"interactiveMode": "Always"}, "standard input is no terminal"),
+        ("", {"interactiveMode": "Always"}, "standard input is not a terminal"),
     ],
 )
 def test_a_failure_is_one_line_with_no_secret(first, config, message, plugin, connect):
@@ -224,5 +224,7 @@ def test_a_failure_is_one_line_with_no_secret(first, config, message, plugin, co
 def test_a_key_that_does_not_fit_is_a_failure(plugin, connect, authority):
     certificate, key = authority.issue("carol")[0], authority.issue("carol")[1]
     plugin.answer(clientCertificateData=certificate, clientKeyData=key)
-    with pytest.raises(ApiError, match="bad answer: the client key is not the certificate's"):
+    with pytest.raises(
+        ApiError, match="invalid credentials: the client key does not match the certificate"
+    ):
         connect(plugin.kubeconfig()).user()

@@ -1,4 +1,4 @@
-"""A kubeconfig means here what it means to kubectl, and a broken one gets one line."""
+"""A kubeconfig means the same here as in kubectl, and a broken one gives a one-line error."""
 
 import asyncio
 import json
@@ -85,7 +85,7 @@ def test_files_as_people_save_them(form, write, agreed_user):
 
 
 @pytest.mark.parametrize("name", ["007", "1.10", "no", "2024-01-02", "12:30"])
-def test_a_name_is_text_whatever_yaml_takes_it_for(name, write, connect):
+def test_a_name_is_text_even_if_yaml_reads_it_as_another_type(name, write, connect):
     path = write()
     path.write_text(path.read_text().replace(": main", f": {name}"))
     assert connect(path, name).user() == "alice"
@@ -128,7 +128,7 @@ def test_a_path_prefix_is_kept_and_a_password_is_not_shown(write, control_plane,
     assert info["username"] == "alice"
 
 
-def test_basic_authentication_but_never_in_the_clear(write):
+def test_basic_authentication_but_never_without_tls(write):
     # No apiserver checks passwords any more; only proxies in front of one do.
     def header(cluster):
         path = write({"username": "Aladdin", "password": "open sesame"}, cluster)
@@ -144,7 +144,11 @@ def test_basic_authentication_but_never_in_the_clear(write):
         (None, {"server": f"https://me:{SECRET}@127.0.0.1:port"}, "server must look like"),
         (None, {"proxy-url": f"ftp://me:{SECRET}@127.0.0.1"}, "proxy-url must look like"),
         (None, {"certificate-authority-data": f"{SECRET}!"}, "is not base64"),
-        (None, {"certificate-authority-data": embedded(SECRET)}, "holds no PEM certificate"),
+        (
+            None,
+            {"certificate-authority-data": embedded(SECRET)},
+            "does not contain a PEM certificate",
+        ),
         (None, NO_CA | {"certificate-authority": "gone.crt"}, "gone.crt (No such file"),
         (None, {"insecure-skip-tls-verify": True}, "insecure-skip-tls-verify and a certificate"),
         (None, {"insecure-skip-tls-verify": "maybe"}, "must be true or false"),
@@ -152,7 +156,7 @@ def test_basic_authentication_but_never_in_the_clear(write):
         ({"token": f"{SECRET}\nX: y"}, None, "line break"),
         ({"token": SECRET, "username": "me"}, None, "both a token and a username"),
         ({"tokenFile": "gone"}, None, "cannot read the token file"),
-        ({"tokenFile": f"eyJ{SECRET}"}, None, "content where a path belongs"),
+        ({"tokenFile": f"eyJ{SECRET}"}, None, "content instead of a path"),
         ({"client-certificate-data": embedded(SECRET)}, None, "no key"),
         ({"auth-provider": {"name": "gcp"}}, None, "use its exec plugin"),
         ({"exec": PLUGIN | {"apiVersion": "v1alpha1"}}, None, "exec needs apiVersion"),
@@ -188,7 +192,7 @@ def test_a_broken_file_is_never_quoted(content, cause, tmp_path):
 def test_an_unusable_key(write, authority):
     certificate, _ = authority.issue("carol")
     for key, cause in [
-        (authority.issue("dave")[1], "not the certificate's"),
+        (authority.issue("dave")[1], "does not match the certificate"),
         (authority.issue("carol", b"password")[1], "is encrypted"),
         (SECRET, "is unusable"),
     ]:
@@ -197,7 +201,7 @@ def test_an_unusable_key(write, authority):
 
 
 def test_what_is_missing_is_named(write, tmp_path):
-    assert re.search(r"none found at \S+/home/.kube/config", refusal())
+    assert re.search(r"no kubeconfig found at \S+/home/.kube/config", refusal())
     assert "no such file" in refusal(tmp_path / "missing")
     assert "Is a directory" in refusal(tmp_path)
     assert re.search(r'no context "x\\n".*choose from: main', refusal(write(), "x\n", "context"))

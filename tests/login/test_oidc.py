@@ -1,4 +1,4 @@
-"""The oidc auth-provider. A ServiceAccount's token stands in for the ID token: both are JWTs."""
+"""The oidc auth-provider. A ServiceAccount's token is used as the ID token: both are JWTs."""
 
 import base64
 
@@ -61,7 +61,7 @@ def test_new_tokens_are_saved_for_kubectl(expiry, write_oidc, id_token, issuer, 
     assert path.stat().st_mode & 0o777 == 0o640
 
 
-def test_tokens_that_kubectl_saved_are_taken_up(write_oidc, id_token, issuer, connect):
+def test_tokens_that_kubectl_saved_are_used(write_oidc, id_token, issuer, connect):
     client = connect(write_oidc(unsigned_token(1), "used-up"))
     write_oidc(id_token)
     assert client.user() == USER

@@ -10,7 +10,7 @@ from tests.login.servers import ConnectProxy, SocksProxy, server_context, servin
 from tests.support.certificates import embedded
 from tests.support.ports import free_port
 
-# A name that never resolves, so only the proxy can lead there.
+# A name that never resolves, so only the proxy can reach it.
 BEHIND_PROXY = {"server": "https://api.invalid:6443", "tls-server-name": "kubernetes"}
 KINDS = [("http", ConnectProxy), ("socks5", SocksProxy)]
 

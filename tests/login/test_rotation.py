@@ -1,4 +1,4 @@
-"""Files that change under an open Connection."""
+"""Files that change while a Connection is open."""
 
 import asyncio
 import sys

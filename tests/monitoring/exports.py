@@ -1,4 +1,7 @@
-"""What each command exports, for the rules' unit tests. test_exported.py holds it to the truth."""
+"""What each command exports, for the rules' unit tests.
+
+test_exported.py checks that it is right.
+"""
 
 from collections.abc import Callable
 
@@ -49,7 +52,7 @@ def view(
     on_time: int | None = None,
     overdue: Value = 0,
 ) -> Series:
-    """`live` is None where the view is not current."""
+    """`live` is None if the view is not current."""
     exported: Series = {"up{}": 1, series("view_current", group): int(live is not None)}
     if expected is not None:
         exported[series("expected_members", group)] = expected
@@ -73,7 +76,7 @@ def observe(live: int | None, *, group: str = OWN, **counts) -> Series:
 
 
 def run(live: int, **counts) -> Series:
-    """A `run` whose own renewals go through."""
+    """A `run` whose own renewals succeed."""
     return hold() | view(live, **counts) | collector()
 
 
@@ -82,7 +85,7 @@ def run_watching(live: int, **counts) -> Series:
     return run(3, expected=None) | view(live, group=SHOP, **counts) | collector(group=SHOP)
 
 
-def run_blind(state: str = "failing", *, expected: int | None = 3, **holder) -> Series:
+def run_not_current(state: str = "failing", *, expected: int | None = 3, **holder) -> Series:
     return hold(state, **holder) | view(None, expected=expected) | collector(active=False)
 
 

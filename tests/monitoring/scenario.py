@@ -1,6 +1,6 @@
-"""A story of pods over time, turned into a file for `promtool test rules`.
+"""A scenario of pods over time, turned into a file for `promtool test rules`.
 
-Written out as YAML, one story of three pods is some sixty series, each with its own stale markers.
+In plain YAML, a scenario with three pods needs about sixty series, each with its own stale markers.
 """
 
 from dataclasses import dataclass, field

@@ -1,4 +1,4 @@
-"""What the rules, their tests, the dashboard and the docs say is exported, really is."""
+"""Checks that the series named in the rules, their tests, the dashboard and the docs exist."""
 
 import re
 from urllib.parse import urlsplit
@@ -15,7 +15,7 @@ from tests.support.leases import DEFAULT_GROUP
 # Not inside a recorded name, a path or a Python name.
 _METRIC = re.compile(rf"(?<![\w:./-]){METRIC_PREFIX}[a-z0-9_]*[a-z0-9](?![\w*])")
 _RECORDED = re.compile(rf"\b\w+:{METRIC_PREFIX}\w+:\w+")
-# The docs may leave the prefix out, where a name still looks like a metric's.
+# The docs may leave the prefix out, if a name still looks like a metric's.
 _SHORT = re.compile(r"`([a-z_]+_total|[a-z_]+(?=\{(?:state|result)\b))[`{]")
 _OTHERS = (METRIC_PREFIX, "apiserver_", "container_", "etcd_", "kube_", "process_")
 _SELECTOR = re.compile(rf'(?<!:)({METRIC_PREFIX}\w+)\{{(state|result)=~?\\?"([\w|]+)')
@@ -27,7 +27,7 @@ def scrapes(control_plane, tmp_path_factory):
     api = AdminApi(control_plane, new_namespace_name())
     launcher = Launcher(control_plane.kubeconfig, api.namespace, tmp_path_factory.mktemp("scrapes"))
     probe = f"tcp://{urlsplit(control_plane.url).netloc}"
-    # The default timings, so that no view lapses between being ready and being scraped.
+    # The default timings, so that each view stays current between being ready and being scraped.
     slow = {"renew_interval": None}
     api.create_namespace()
     try:
@@ -93,7 +93,7 @@ def test_the_unit_tests_model_the_real_series(scrapes, command, modelled):
             real.add(exports.series(sample.name.removeprefix(METRIC_PREFIX), group, **labels))
 
     assert set(modelled) - real == {"up{}"}
-    # Nor does a real instance export more of what the rules read, such as for another group.
+    # A real instance must not export other series that the rules read, such as for another group.
     read = names_in(sources.RULES.read_text())
     left_out = {name for name in real - set(modelled) if "result=" not in name}
     assert {name for name in left_out if name.partition("{")[0] in read} == set()

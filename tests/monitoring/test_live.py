@@ -40,7 +40,7 @@ def test_a_crash_fires_members_missing_until_it_is_replaced(start, namespace, tm
         wait_for_value(prometheus.firing, {})
         assert prometheus.fired_since(settled) == {"LeaseIdentityMembersMissing"}
 
-        # Here, as a history with a crash in it is what gives each panel something to show.
+        # Checked here, because each panel has data only if the history includes a crash.
         panels = dashboard_values(prometheus, namespace)
         assert panels["Live members"] == [3]
         assert sorted(panels["Members by state"]) == [0, 0, 1, 3, 3]
@@ -57,7 +57,7 @@ def test_refused_writes_fire_blind_though_an_observer_counts_zero(api, start, tm
         settled = settle(prometheus)
 
         api.set_verbs(account, READ_VERBS)
-        # For longer than NoLiveMembers would wait, were it to believe the observer.
+        # For longer than NoLiveMembers would wait if it trusted the observer.
         observed = f"max(max_over_time({SEEN_LIVE}[6s]))"
         wait_for_value(lambda: prometheus.values(observed), [0])
         summary = f"0 of 2 instances can count {api.namespace}/{DEFAULT_GROUP}."
@@ -71,7 +71,7 @@ def test_refused_writes_fire_blind_though_an_observer_counts_zero(api, start, tm
 
 
 def settle(prometheus: Prometheus) -> float:
-    """Return a time with no alert pending or firing. Sped up, a slow start can raise one."""
+    """Return a time with no alert pending or firing. At this speed, a slow start can fire one."""
     wait_for_value(lambda: prometheus.get("alerts")["alerts"], [])
     return time.time()
 

@@ -15,7 +15,7 @@ from tests.monitoring.exports import (
     observe,
     rising,
     run,
-    run_blind,
+    run_not_current,
     run_watching,
     view,
 )
@@ -34,7 +34,7 @@ def three(timeline: Timeline) -> dict[str, Timeline]:
 def slow_rollout(size: int) -> dict[str, Timeline]:
     """Every 4 minutes a new pod starts; each scrape happens to see the surge."""
     surge, settled = run(size + 1, expected=size), run(size, expected=size)
-    starting = run_blind("failing", expected=size, failures=1)
+    starting = run_not_current("failing", expected=size, failures=1)
     end = 5 + 4 * size
     pods = {}
     for n in range(size):
@@ -108,7 +108,7 @@ MEMBERS = [
         ],
     ),
     Scenario(
-        "a watched group of sidecars dies, and the watchers' own is well",
+        "a watched group of sidecars dies, and the watchers' own group is healthy",
         minutes=15,
         pods=three({0: run_watching(2, expected=2), 5: run_watching(0, stale=2, expected=2)})
         | {"sidecar": {0: hold(group=SHOP), 4: GONE}},
@@ -134,7 +134,7 @@ MEMBERS = [
         values={COUNT_SLO: 1, f"absent({FRESHNESS_SLO})": 1},
     ),
     Scenario(
-        "two groups share a name, and one's surplus is the other's shortfall",
+        "two groups share a name, and one has too many members and the other too few",
         minutes=10,
         pods=three({0: run(4, expected=3)})
         | {"observer": {0: observe(1, group=APISERVERS, stale=1, expected=2)}},
@@ -147,7 +147,7 @@ MEMBERS = [
     Scenario(
         "one replica of three cannot list",
         minutes=30,
-        pods=three({0: run(3)}) | {"c": {0: run(3), 5: run_blind("holding")}},
+        pods=three({0: run(3)}) | {"c": {0: run(3), 5: run_not_current("holding")}},
         quiet=[Quiet("Blind", 30), Quiet("MembersMissing", 30)],
         values={COUNT_SLO: 1, FRESHNESS_SLO: 1},
     ),
@@ -155,7 +155,7 @@ MEMBERS = [
         "one replica of three is cut off from the API",
         minutes=15,
         pods=three({0: run(3), 6: run(2, stale=1)})
-        | {"c": {0: run(3), 5: run_blind(failures=FAILING)}},
+        | {"c": {0: run(3), 5: run_not_current(failures=FAILING)}},
         firing=[
             Firing("MembersMissing", 8, f"{OWN} has 2 live of 3 expected members."),
             Firing(
@@ -172,7 +172,7 @@ OUTAGES = [
     Scenario(
         "the API is down for two hours",
         minutes=150,
-        pods=three({0: run(3), 5: run_blind(failures=FAILING), 125: run(3)}),
+        pods=three({0: run(3), 5: run_not_current(failures=FAILING), 125: run(3)}),
         firing=[Firing("Blind", 8, f"0 of 3 instances can count {OWN}.")],
         quiet=[Quiet("RenewalFailing", 60), Quiet("Blind", 125)],
         values={COUNT_SLO: 1, FRESHNESS_SLO: 1},
@@ -180,7 +180,7 @@ OUTAGES = [
     Scenario(
         "writes are refused, and observers report that everyone is stale",
         minutes=30,
-        pods=three({0: run(3), 5: run_blind(failures=FAILING), 25: run(3)})
+        pods=three({0: run(3), 5: run_not_current(failures=FAILING), 25: run(3)})
         | {
             pod: {
                 0: observe(3, group=group),
@@ -215,7 +215,7 @@ OUTAGES = [
     Scenario(
         "writes are refused in one namespace, and a group in another really dies",
         minutes=15,
-        pods=three({0: run(3), 5: run_blind(failures=FAILING)})
+        pods=three({0: run(3), 5: run_not_current(failures=FAILING)})
         | {
             "witness": {0: hold(group="shop/back")},
             "observer": {5: observe(0, stale=3, group="web/front", expected=None)},

@@ -91,7 +91,7 @@ def test_a_missing_namespace_is_created(api, start):
     assert elsewhere.lease_names() == {instance.lease_name}
 
 
-def test_without_that_right_it_says_what_to_run_and_keeps_trying(api, start):
+def test_without_that_permission_it_says_what_to_run_and_keeps_trying(api, start):
     account = api.create_account([])
     rbac, name = "/apis/rbac.authorization.k8s.io/v1", {"name": api.namespace}
     rule = {"apiGroups": ["coordination.k8s.io"], "resources": ["leases"], "verbs": RUN_VERBS}
@@ -122,7 +122,7 @@ def test_a_role_in_one_namespace_is_enough(api, start):
     assert "cannot" not in instance.log
 
 
-def test_the_log_tells_each_members_story(start):
+def test_the_log_has_each_change_of_a_member(start):
     witness = start(log_format="json", lease_duration="1m").wait_ready()
     member = start("hold", hostname="node-2", lease_duration="1m").wait_ready()
 

@@ -1,4 +1,4 @@
-"""Any Lease that the server accepts is counted, harms no other, and is collected in the end."""
+"""Any Lease that the server accepts is counted, affects no other, and is eventually collected."""
 
 import json
 
@@ -73,7 +73,7 @@ def test_a_page_of_huge_leases_is_read_in_smaller_ones(api, start):
 
 
 def test_a_lease_held_by_a_finalizer_gets_one_delete(api, start):
-    finalizers = ["kopf.zalando.org/KopfFinalizerMarker"]  # Another operator's, not for us to drop.
+    finalizers = ["kopf.zalando.org/KopfFinalizerMarker"]  # Another operator's. We must keep it.
     instance = start().wait_ready()
     api.create_lease("held", age=LONG_AGO, finalizers=finalizers)
     wait_until(lambda: api.audit(verb="delete", name="held"))
@@ -84,7 +84,7 @@ def test_a_lease_held_by_a_finalizer_gets_one_delete(api, start):
     wait_for_value(lambda: instance.metric("leases", state="expired"), 1)
 
 
-def test_leases_that_may_not_be_deleted_hold_up_no_other(api, start):
+def test_leases_that_may_not_be_deleted_do_not_delay_others(api, start):
     admission = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolic"
     name = {"name": api.namespace}
     rule = {

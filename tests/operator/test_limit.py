@@ -1,4 +1,4 @@
-"""Past the limit of Leases in a group. `make bench ARGS=limit` has it at its real size."""
+"""A group with more Leases than the limit. `make bench ARGS=limit` tests the real limit."""
 
 import sys
 
@@ -6,7 +6,7 @@ from tests.support.collection import LONG_AGO
 from tests.support.waiting import wait_for_value
 
 LIMIT = 20
-# Takes the place of `python -m lease_identity`, whose words are the first three arguments.
+# Replaces `python -m lease_identity`, which is passed as the first three arguments.
 WITH_A_SMALL_LIMIT = f"""
 import sys
 from lease_identity.core import store
@@ -18,7 +18,7 @@ main()
 PREFIX = [sys.executable, "-c", WITH_A_SMALL_LIMIT]
 
 
-def test_it_says_so_counts_nothing_and_collects_its_way_out(api, start, cli):
+def test_it_warns_exports_no_counts_and_collects_until_below_the_limit(api, start, cli):
     api.create_leases(2 * LIMIT + 10, age=LONG_AGO)
     status = cli("status", prefix=PREFIX)
     assert (status.returncode, status.stdout) == (3, "")

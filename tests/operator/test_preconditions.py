@@ -1,4 +1,4 @@
-"""The real loops in this process, so that a test can act between a judgement and its DELETE."""
+"""Runs the real loops in this process, so that a test can act between a decision and its DELETE."""
 
 import asyncio
 
@@ -31,7 +31,7 @@ def replace(api, name):
     ("meanwhile", "result"),
     [(renew, "changed"), (replace, "changed"), (lambda api, name: api.delete_lease(name), "gone")],
 )
-def test_a_lease_that_changes_after_its_judgement_survives(api, monkeypatch, meanwhile, result):
+def test_a_lease_that_changes_just_before_its_delete_survives(api, monkeypatch, meanwhile, result):
     name = name_of(api.create_lease(age=LONG_AGO))
     delete = LeaseClient.delete
 

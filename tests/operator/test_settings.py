@@ -9,7 +9,11 @@ from lease_identity.cli.main import cli as commands
 from tests.support.command import run_cli
 
 WRONG = [
-    ({"renew_interval": "soon"}, "--renew-interval", "like 500ms"),
+    (
+        {"renew_interval": "soon"},
+        "--renew-interval",
+        "is not a valid duration; examples: 500ms, 10s, 1h30m",
+    ),
     ({"renew_interval": "0"}, "--renew-interval", "use 10ms to"),
     ({"renew_interval": "10s", "lease_duration": "39s"}, "--lease-duration", "at least 40s"),
     ({"lease_duration": "4500ms"}, "--lease-duration", "whole seconds"),
@@ -38,9 +42,9 @@ def assert_refused(result, api, *words):
     assert api.audit() == []
 
 
-@pytest.mark.parametrize(("flags", "setting", "mend"), WRONG)
-def test_a_wrong_flag(api, cli, flags, setting, mend):
-    assert_refused(cli("run", **flags), api, setting, mend)
+@pytest.mark.parametrize(("flags", "setting", "advice"), WRONG)
+def test_a_wrong_flag(api, cli, flags, setting, advice):
+    assert_refused(cli("run", **flags), api, setting, advice)
 
 
 @pytest.mark.parametrize("variable", ["RENEW_INTERVAL", "RELEASE", "LABEL", "LOG_LEVEL"])

@@ -16,7 +16,7 @@ from tests.support.certificates import Authority
 
 
 class Tls(NamedTuple):
-    """A server's certificate and key, and the CA of the clients that it demands, if any."""
+    """A server's certificate and key, and the CA of the clients that it requires, if any."""
 
     cert: Path
     key: Path

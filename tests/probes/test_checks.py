@@ -1,4 +1,4 @@
-"""What each kind of probe makes of a server."""
+"""The result of each kind of probe for different servers."""
 
 import asyncio
 import shutil
@@ -20,7 +20,7 @@ SCHEMES = ["http", "https", "tcp", "grpc", "grpcs"]
 
 
 def checker(url, insecure=False, **files):
-    """Each call runs in a new event loop, none of which made the check."""
+    """Each call runs in a new event loop, not in the one that created the check."""
     files = {name: str(path) for name, path in files.items()}
     check = make_check(probe_settings(url, renew_interval=10, insecure=insecure, **files))
     return lambda: asyncio.run(asyncio.wait_for(check(), 30))
@@ -89,7 +89,7 @@ def test_grpc_asks_for_the_named_service():
     with grpc_server(health) as port:
         url = f"grpc://127.0.0.1:{port}"
         assert probe(url) is probe(f"{url}/") is None
-        assert probe(f"{url}/shop.Cart") == "it knows no such service"
+        assert probe(f"{url}/shop.Cart") == "it does not know this service"
         for status in ("NOT_SERVING", "UNKNOWN"):
             health.set("shop.Cart", HealthCheckResponse.ServingStatus.Value(status))
             assert probe(f"{url}/shop.Cart") == f"it answered {status}"
@@ -118,7 +118,7 @@ def test_a_broken_answer_is_a_reason_that_quotes_no_query(scheme, answer):
 
 
 @pytest.mark.parametrize("scheme", ["http", "https", "grpc", "grpcs"])
-def test_a_cancelled_check_hangs_up(scheme):
+def test_a_cancelled_check_closes_its_connection(scheme):
     connected, hung_up = threading.Event(), threading.Event()
 
     def talk(peer):
@@ -175,7 +175,7 @@ def test_a_client_certificate_is_sent_and_replaced_files_are_read(scheme, pki, s
 
         new_cert, new_key = pki.issue("client")
         new_cert.replace(cert)
-        assert "does not hold the certificate's key" in check()
+        assert "does not contain the certificate's key" in check()
         new_key.replace(key)
         assert check() is None
 

@@ -1,4 +1,4 @@
-"""`--probe`: the Lease follows the server beside it."""
+"""`--probe`: the Lease is renewed only while the probed server is healthy."""
 
 from grpc_health.v1.health import HealthServicer
 from grpc_health.v1.health_pb2 import HealthCheckResponse

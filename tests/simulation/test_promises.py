@@ -1,4 +1,4 @@
-"""The promises, over many seeded worlds; and proof that the worlds are hard enough to matter."""
+"""Checks the guarantees in many seeded simulations, and that the simulations can find bugs."""
 
 import math
 from dataclasses import replace
@@ -75,12 +75,12 @@ def test_only_the_dead_are_collected_and_all_of_them(plan):
 
 @many_worlds
 @given(plans(intervals=st.just(10), event_loss=(0, 1)))
-def test_counts_are_true_or_absent(plan):
-    # A respite shorter than an interval lets some holders through by luck, and leaves the others
-    # truly cut off.
+def test_counts_are_correct_or_absent(plan):
+    # If the API works for less than an interval between faults, some holders renew by luck and the
+    # others really cannot.
     faults = plan.outages + plan.refusals
     assume(not any(0 < start - end <= 11 for start, _ in faults for _, end in faults))
-    # An instance that starts just as a fault ends has no means to know of that fault.
+    # An instance that starts just when a fault ends cannot know about that fault.
     collectors = [replace(c, holder=replace(c.holder, starts_at=0)) for c in plan.collectors]
     world = World(replace(plan, collectors=tuple(collectors))).run(FAULTS_END + 100)
     assert world.miscounted == []

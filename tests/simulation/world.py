@@ -31,7 +31,7 @@ class HolderPlan:
 class CollectorPlan:
     holder: HolderPlan
     pauses: tuple[Span, ...] = ()
-    event_delay: float = 0  # The most; events keep their order.
+    event_delay: float = 0  # The maximum. Events keep their order.
     event_loss: float = 0
 
 
@@ -133,14 +133,14 @@ class Holder:
         self.act(plan.starts_at, self.beat)
 
     def act(self, moment, action):
-        """Do something at that moment, or on waking from a pause, unless dead by then."""
+        """Schedule an action for that moment or the end of a pause, unless the holder is dead."""
         while within(self.pauses, moment):
             moment = max(end for start, end in self.pauses if start <= moment < end)
         if moment < self.plan.dies_at:
             self.world.schedule(moment, action)
 
     def never_held_back(self):
-        """Whether only the API has kept it from renewing, since it last did."""
+        """Whether the API is the only reason why it has not renewed since its last renewal."""
         since, now = self.renewals.latest, self.world.now
         paused = any(start <= now and end >= since for start, end in self.pauses)
         return now < self.plan.dies_at and not paused
@@ -203,7 +203,7 @@ class Collector(Holder):
         if self.rule.active(view, world.now):
             for observed in view.store.leases.values():
                 if self.rule.is_due(observed, world.now):
-                    # The request takes a while, and a pause may hold it up for long.
+                    # The request takes a while, and a pause may delay it for a long time.
                     flight = world.random.random()
                     self.act(world.now + flight, lambda each=observed.lease: world.delete(each))
         self._check_counts()
@@ -225,7 +225,7 @@ class Collector(Holder):
             return
         for name, observed in view.store.leases.items():
             holder = self.world.holders[name]
-            # A clock that is behind is believed until the holder's first renewal.
+            # A clock that is behind is trusted until the holder's first renewal.
             excused = holder.pauses or (holder.plan.skew < 0 and observed.lease.never_renewed)
             if observed.state(view.as_of) is State.LIVE:
                 wrong = now - holder.plan.dies_at > 7 * holder.plan.interval + 2

@@ -67,7 +67,7 @@ class AdminApi:
     # Any request
 
     def request(self, method: str, path: str, body: Any = None) -> tuple[int, Any]:
-        """The reply's status, and its body (parsed, where it is JSON). PATCH is a merge patch."""
+        """The reply's status, and its body (parsed, if it is JSON). PATCH is a merge patch."""
         with closing(self._connect()) as connection:
             return self._exchange(connection, method, path, body)
 
@@ -86,7 +86,7 @@ class AdminApi:
         return self._get_or_none(f"/api/v1/namespaces/{self.namespace}") is not None
 
     def delete_namespace(self) -> None:
-        """Delete it with its Leases and accounts, doing the absent namespace controller's part."""
+        """Delete it with its Leases and accounts. There is no namespace controller to do that."""
         path = f"/api/v1/namespaces/{self.namespace}"
         self.call("DELETE", path)
         self.call("DELETE", self.leases_path)
@@ -107,7 +107,7 @@ class AdminApi:
         return self.call("POST", self.leases_path, lease_document(name, **fields))
 
     def create_leases(self, count: int, **fields) -> list[str]:
-        """Create many Leases that are alike, and return their names."""
+        """Create many Leases with the same fields, and return their names."""
         documents = [lease_document(**fields) for _ in range(count)]
         shares = [documents[first::_BULK_CONNECTIONS] for first in range(_BULK_CONNECTIONS)]
         with ThreadPoolExecutor(_BULK_CONNECTIONS) as pool:
@@ -133,10 +133,10 @@ class AdminApi:
     def delete_lease(self, name: str) -> None:
         self.call("DELETE", f"{self.leases_path}/{name}")
 
-    # Rights
+    # Permissions
 
     def create_account(self, verbs: Iterable[str], name: str | None = None) -> Account:
-        """A ServiceAccount with these verbs on this namespace's Leases, and no other right."""
+        """A ServiceAccount with only these verbs on this namespace's Leases."""
         name = name or f"account-{uuid.uuid4().hex[:8]}"
         account = Account(
             name=name,
@@ -173,8 +173,8 @@ class AdminApi:
     ) -> list[AuditEvent]:
         """Requests about this namespace, its Leases and its events, oldest first.
 
-        This helper's own are left out unless `user` names it. The admin kubeconfig's user is
-        `admin`. A request may be logged a moment after its reply.
+        This helper's own requests are left out unless `user` names it. The admin kubeconfig's user
+        is `admin`. A request may be logged a moment after its reply.
         """
         verbs = {verb} if isinstance(verb, str) else set(verb or ())
         return [

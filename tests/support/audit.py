@@ -27,7 +27,7 @@ def read_audit_log(path: Path, mentioning: str = "") -> list[AuditEvent]:
 
 
 class _Reader:
-    """Parses each line once, as tests poll the log while the processes they time need the CPU."""
+    """Parses each line only once, because tests poll the log while other processes need the CPU."""
 
     def __init__(self, path: Path, mentioning: str) -> None:
         self._path = path

@@ -1,4 +1,4 @@
-"""Proof that collectors have had their chance at a Lease."""
+"""Waits until the collectors have had time to delete a Lease."""
 
 from tests.support.waiting import wait_until
 

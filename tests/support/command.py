@@ -41,7 +41,7 @@ def prefix_for(*program: object) -> list[object]:
 
 
 def environment(home: Path, overrides: Environment | None = None) -> dict[str, str]:
-    """Ours, without the developer's settings and clusters. An override of `None` unsets."""
+    """Our environment, without the developer's settings and clusters. `None` unsets a variable."""
     variables = {
         **{name: value for name, value in os.environ.items() if not name.startswith(_SCRUBBED)},
         "HOME": home,  # hides ~/.kube/config
@@ -58,7 +58,7 @@ def run_cli(
     timeout: float = 60,
     **flags: object,
 ) -> subprocess.CompletedProcess[str]:
-    """Run a command to its end, with no default flags and no need of a control plane."""
+    """Run a command until it exits. It gets no default flags, and needs no control plane."""
     with tempfile.TemporaryDirectory() as home:
         result = subprocess.run(
             command_line(arguments, flags, prefix),

@@ -28,7 +28,7 @@ SETS = {
 
 
 def find_program(name: str) -> Path:
-    """The program of a set of one. A process of its own keeps rattler's threads out of ours."""
+    """The only program in a set. A separate process keeps rattler's threads out of this one."""
     folder = subprocess.check_output([sys.executable, "-P", __file__, name], text=True)
     return Path(folder.strip()) / name
 

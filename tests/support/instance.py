@@ -71,7 +71,7 @@ class Instance:
         return f"127.0.0.1:{self.port}"
 
     def get(self, path: str, timeout: float = 10) -> tuple[int, str]:
-        """The status and body of a GET. Raises OSError where nothing answers."""
+        """The status and body of a GET. Raises OSError if nothing answers."""
         connection = http.client.HTTPConnection(self.address, timeout=timeout)
         with contextlib.closing(connection):
             connection.request("GET", path)
@@ -159,7 +159,7 @@ class Instance:
         """Like `wait_until`, but gives up as soon as the process has exited."""
 
         def read_unless_hopeless():
-            returncode = self.returncode  # first, so that its last words are read
+            returncode = self.returncode  # First, so that its last output is read.
             value = read()
             if returncode is not None and not satisfies(value):
                 raise AssertionError(f"exited with status {returncode} before {what}:\n{self.log}")

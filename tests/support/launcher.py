@@ -15,7 +15,7 @@ DURATION = 4
 class Launcher:
     """Keywords become flags, as in `command_line`.
 
-    A default gives way to a keyword, even `None`, and to the flag's variable in `env`.
+    A keyword, even `None`, overrides a default. So does the flag's variable in `env`.
     """
 
     def __init__(self, kubeconfig: Path, namespace: str, folder: Path) -> None:
@@ -57,7 +57,7 @@ class Launcher:
         timeout: float = 60,
         **flags: object,
     ) -> subprocess.CompletedProcess[str]:
-        """Run the command to its end."""
+        """Run the command until it exits."""
         flags = self._with_defaults(command, flags, env or {})
         return run_cli(command, *arguments, env=env, prefix=prefix, timeout=timeout, **flags)
 

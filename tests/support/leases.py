@@ -1,4 +1,4 @@
-"""Lease documents, written out here so that the tests do not trust the product's own."""
+"""Lease documents, written out here so that the tests do not trust the product's code."""
 
 import uuid
 from datetime import UTC, datetime, timedelta

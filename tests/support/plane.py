@@ -4,7 +4,7 @@ import os
 
 from lease_identity.local import ControlPlane
 
-# The helpers log in under their own name, so that the audit log tells them from the product.
+# The helpers use their own user, so that the audit log separates them from the product.
 HARNESS_USER = "harness"
 
 _AUDIT_POLICY = [

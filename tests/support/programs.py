@@ -9,8 +9,8 @@ import pytest
 def require_program(name: str, *, package: str) -> str:
     """Return the path of `name`, which Debian ships in `package`.
 
-    Where it is missing the test fails under CI=true, so that CI never passes by
-    leaving tests out. Elsewhere it skips, and pytest's summary says what to install.
+    If it is missing and CI=true, the test fails, so that CI never passes by leaving tests out.
+    Otherwise the test is skipped, and pytest's summary says what to install.
     """
     path = shutil.which(name)
     if path is not None:

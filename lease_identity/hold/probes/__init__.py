@@ -1,1 +1,1 @@
-"""Health checks of the server beside a holder."""
+"""Health checks of the server that runs next to a holder."""

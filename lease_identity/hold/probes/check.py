@@ -1,4 +1,4 @@
-"""One health check, by the probe's scheme. Each makes a fresh connection, and never via a proxy."""
+"""One health check for each scheme. Each opens a new connection, and never uses a proxy."""
 
 import asyncio
 import ssl
@@ -23,7 +23,7 @@ def make_check(settings: ProbeSettings) -> Callable[[], Awaitable[str | None]]:
     async def check() -> str | None:
         try:
             return await ask(settings, tls.context() if tls else None)
-        except SettingError as error:  # A file has gone bad since the start.
+        except SettingError as error:  # A file became unusable after the start.
             return error.problem
         except (OSError, aiohttp.ClientError, aiohttp.http.HttpProcessingError) as failure:
             return describe(failure, kubeconfig=False)
@@ -40,7 +40,9 @@ def _choose(scheme: str) -> _Ask:
         from lease_identity.hold.probes.grpc_health import ask_grpc
     except ModuleNotFoundError:
         raise SettingError(
-            "probe", f"{scheme}:// needs the extra 'grpc'; in a clone, run pip install '.[grpc]'"
+            "probe",
+            f"{scheme}:// needs the 'grpc' extra; "
+            "run pip install '.[grpc]' in a clone of the repository",
         ) from None
     return ask_grpc
 

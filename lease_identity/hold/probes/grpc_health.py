@@ -1,7 +1,7 @@
 """The gRPC probe: one call of `grpc.health.v1.Health/Check`, on a plain HTTP/2 connection.
 
-grpcio is not used. It cannot skip verification, and its C core would bring threads, fork handlers
-and lines on stderr into a program that only imports our library.
+We do not use grpcio. It cannot skip verification, and its C core would add threads, fork handlers
+and stderr output to a program that only imports our library.
 """
 
 import asyncio
@@ -14,8 +14,8 @@ import h2.events
 import h2.exceptions
 from google.protobuf.message import DecodeError
 
-# The same bytes as the health protocol's two messages. Importing those would clash with a host
-# program's own copy of health.proto.
+# These have the same encoding as the two messages of the health protocol. Importing the real ones
+# would conflict with a host program's own copy of health.proto.
 from google.protobuf.wrappers_pb2 import Int32Value, StringValue
 
 from lease_identity.core.probe_settings import ProbeSettings
@@ -25,7 +25,7 @@ _MOST_BYTES = 64 * 1024
 _STREAM = 1
 _SERVING = 1
 _STATUSES = {0: "UNKNOWN", 2: "NOT_SERVING", 3: "SERVICE_UNKNOWN"}
-_FAILURES = {"5": "it knows no such service", "12": "it does not serve grpc.health.v1"}
+_FAILURES = {"5": "it does not know this service", "12": "it does not serve grpc.health.v1"}
 _NOT_GRPC = "its answer is not gRPC"
 
 
@@ -69,7 +69,7 @@ async def _call(
         writer.write(connection.data_to_send())
         received = await reader.read(allowance)
         if not received:
-            return "it hung up"
+            return "it closed the connection"
         allowance -= len(received)
         for event in connection.receive_data(received):
             match event:

@@ -1,4 +1,4 @@
-"""The HTTP probe, judged as the kubelet does."""
+"""The HTTP probe. It accepts the same statuses as the kubelet."""
 
 import asyncio
 import contextlib
@@ -8,7 +8,7 @@ import aiohttp
 
 from lease_identity.core.probe_settings import ProbeSettings
 
-# The kubelet's limit. Hanging up before a short body is sent would fill the server's log.
+# The kubelet's limit. Closing the connection before a short body is sent fills the server's log.
 _MOST_BODY_BYTES = 10 * 1024
 
 
@@ -18,7 +18,7 @@ async def ask_http(settings: ProbeSettings, tls: ssl.SSLContext | None) -> str |
         aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(ssl=tls or False, force_close=True),
             headers={"User-Agent": "lease-identity-probe"},
-            timeout=aiohttp.ClientTimeout(),  # The prober has the deadline.
+            timeout=aiohttp.ClientTimeout(),  # The prober sets the deadline.
             auto_decompress=False,
         ) as session,
         session.get(url, allow_redirects=False) as reply,

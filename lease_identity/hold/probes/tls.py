@@ -1,4 +1,4 @@
-"""The probe's TLS settings, which follow their files on disk."""
+"""The probe's TLS settings, which are reloaded when their files change."""
 
 import ssl
 from pathlib import Path
@@ -10,7 +10,7 @@ from lease_identity.kube.login.tls import make_context
 
 
 class ProbeTls:
-    """Raises `SettingError` for a file that cannot be used, at first and at each `context()`."""
+    """Raises `SettingError` if a file cannot be used, at creation and at each `context()`."""
 
     def __init__(self, settings: ProbeSettings) -> None:
         self._settings = settings
@@ -18,7 +18,7 @@ class ProbeTls:
         self._context = _make_context(settings, self._files)
 
     def context(self) -> ssl.SSLContext:
-        # Made again only on a change, as loading the system's CAs would stall the event loop.
+        # Rebuilt only after a change, because loading the system's CAs blocks the event loop.
         if (files := _read_files(self._settings)) != self._files:
             self._context, self._files = _make_context(self._settings, files), files
         return self._context
@@ -38,13 +38,15 @@ def _read(setting: str, path: str) -> bytes:
 
 @hiding_causes()
 def _make_context(settings: ProbeSettings, files: dict[str, bytes]) -> ssl.SSLContext:
-    # OpenSSL has one error for all files, so each certificate is first tried alone.
+    # OpenSSL does not say which file is bad, so first try each certificate alone.
     for setting, path in (("probe_ca", settings.ca), ("probe_cert", settings.cert)):
         try:
             if path:
                 make_context(files[setting])
         except ApiError:
-            raise SettingError(setting, f"{path} holds no PEM certificate; give one") from None
+            raise SettingError(
+                setting, f"{path} does not contain a PEM certificate; use a file that does"
+            ) from None
     cert = files.get("probe_cert")
     pair = (cert, files.get("probe_key", cert)) if cert else None
     try:
@@ -52,8 +54,9 @@ def _make_context(settings: ProbeSettings, files: dict[str, bytes]) -> ssl.SSLCo
     except ApiError:
         key = settings.key or settings.cert
         raise SettingError(
-            "probe_key", f"{key} does not hold the certificate's key; give it as unencrypted PEM"
+            "probe_key",
+            f"{key} does not contain the certificate's key; provide the key as unencrypted PEM",
         ) from None
-    context.hostname_checks_common_name = True  # A server's own certificate may have no other name.
+    context.hostname_checks_common_name = True  # A server's certificate may have no other name.
     context.set_alpn_protocols(["h2" if settings.scheme == "grpcs" else "http/1.1"])
     return context

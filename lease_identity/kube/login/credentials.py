@@ -1,4 +1,4 @@
-"""What a request presents, kept fresh. The `kubernetes` package reads each file only once."""
+"""The credentials for a request, kept up to date. The `kubernetes` package reads files once."""
 
 import base64
 import ssl
@@ -38,7 +38,7 @@ class Sources:
 
 @dataclass(frozen=True, repr=False)
 class Credentials:
-    """Equal where the server would see no difference. `tls` is new only when its input is."""
+    """Equal if the server would see no difference. `tls` is rebuilt only if its input changes."""
 
     authorization: str
     tls: ssl.SSLContext
@@ -49,7 +49,7 @@ class Login:
     """Safe to share between threads and event loops."""
 
     def __init__(self, sources: Sources) -> None:
-        """Raises ApiError where a file is unusable. Later, the last good content stays in use."""
+        """Raises ApiError if a file is unusable. On later reads, the last good content is kept."""
         self._sources = sources
         self._grants = GrantCache(sources.issuer) if sources.issuer else None
         self._lock = threading.Lock()
@@ -69,7 +69,7 @@ class Login:
         return self._grants.waiting_for if self._grants else None
 
     def limit_pauses(self, seconds: float) -> None:
-        """Wait no longer than this before reading the files, or asking the issuer, again."""
+        """Set the longest wait before the files are read again, or the issuer is asked again."""
         self._reread_interval = min(self._reread_interval, seconds)
         if self._grants:
             self._grants.longest_pause = min(self._grants.longest_pause, seconds)
@@ -98,7 +98,7 @@ class Login:
             self._read_at = time.monotonic()
             authorization, tls = self._credentials.authorization, self._credentials.tls
             authority, pair = self._authority, self._pair
-            # Any file may be caught missing or half-written.
+            # Any file may be missing or half-written at this moment.
             with suppress(ApiError):
                 authorization = self._read_authorization(grant)
             with suppress(ApiError):
@@ -142,11 +142,13 @@ def read_source(source: Source, what: str) -> bytes | None:
         content = source.read_bytes()
     except (OSError, ValueError) as failure:
         problem = getattr(failure, "strerror", "not a path")
-        # A key pasted where its path belongs must not be shown.
+        # If a key was pasted instead of its path, it must not be shown.
         if any(sign in str(source) for sign in ("-----BEGIN", "LS0tLS1CRUdJT", "/eyJ")):
-            raise ApiError(f"{what} is given as content where a path belongs") from None
+            raise ApiError(
+                f"{what} has content instead of a path; use the path of a file"
+            ) from None
         shown = printable(str(source), 200)
-        raise ApiError(f"cannot read {what} {shown} ({problem}); correct the path") from None
+        raise ApiError(f"cannot read {what} {shown} ({problem}); fix the path") from None
     with suppress(UnicodeError):
         content = decode(content).encode()
     if not content.strip():
@@ -156,7 +158,7 @@ def read_source(source: Source, what: str) -> bytes | None:
 
 def bearer_authorization(token: str) -> str:
     if not token.strip().isprintable():
-        raise ApiError("the token holds a line break or control character; put it on one line")
+        raise ApiError("the token contains a line break or control character; put it on one line")
     return f"Bearer {token.strip()}"
 
 

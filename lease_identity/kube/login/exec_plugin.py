@@ -1,7 +1,7 @@
 """Run a kubeconfig's credential plugin.
 
-The `kubernetes` package's runner is tied to one event loop, never ends a hung plugin, and knows
-neither relative commands nor provideClusterInfo.
+The runner in the `kubernetes` package is tied to one event loop, never stops a plugin that hangs,
+and does not support relative commands or provideClusterInfo.
 """
 
 import atexit
@@ -50,15 +50,15 @@ class ExecPlugin:
         self._args = config.texts("args")
         self._env = {item.text("name"): item.text("value") for item in config.sections("env")}
         if any(not name or "=" in name for name in self._env):
-            raise config.error("each item of exec's env needs a name, without =")
+            raise config.error("each item in exec's env needs a name that has no '='")
         self._hint = " ".join(config.text("installHint").split())
         self._cluster_info = cluster_info if config.flag("provideClusterInfo") else None
         self._last_token = ""
 
     def fetch(self) -> Grant:
-        status, output, complaint = self._run()
+        status, output, stderr = self._run()
         if status:
-            said = self._last_words(complaint)
+            said = self._stderr_tail(stderr)
             raise ApiError(f"ended with status {status}" + (f": {said}" if said else ""))
         grant = self._parse(output)
         self._last_token = grant.token
@@ -67,7 +67,7 @@ class ExecPlugin:
     def _run(self) -> tuple[int, bytes, bytes]:
         interactive = self._mode != "Never" and os.isatty(0)
         if self._mode == "Always" and not interactive:
-            raise ApiError("has interactiveMode Always, but standard input is no terminal")
+            raise ApiError("has interactiveMode Always, but standard input is not a terminal")
         spec: dict[str, Any] = {"interactive": interactive}
         if self._cluster_info:
             spec["cluster"] = self._cluster_info()
@@ -79,13 +79,13 @@ class ExecPlugin:
                 env=os.environ | self._env | {"KUBERNETES_EXEC_INFO": json.dumps(request)},
                 stdin=None if interactive else subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
-                # Prompts must reach a person, but nothing unchecked may reach a log.
+                # A person must see the prompts, but unfiltered output must not reach a log.
                 stderr=None if os.isatty(2) else subprocess.PIPE,
-                # A session lets us end its children too, but would take the terminal from it.
+                # With a new session we can kill its children too, but it loses the terminal.
                 start_new_session=not at_terminal,
             )
         except OSError as failure:
-            hint = self._hint or "install it, or correct exec's command in the kubeconfig"
+            hint = self._hint or "install it, or fix exec's command in the kubeconfig"
             raise ApiError(printable(f"cannot be run ({failure.strerror}); {hint}", 300)) from None
 
         def kill() -> None:
@@ -116,27 +116,29 @@ class ExecPlugin:
                 )
             )
         except (ValueError, KeyError, TypeError, AttributeError):
-            raise ApiError("printed no ExecCredential in JSON; run it by hand to see") from None
+            raise ApiError(
+                "did not print an ExecCredential in JSON; run it manually to see its output"
+            ) from None
         if version != self._api_version:
-            raise ApiError(f"did not answer in {self._api_version}; correct exec's apiVersion")
+            raise ApiError(f"did not answer with {self._api_version}; fix exec's apiVersion")
         if bool(certificate) != bool(key) or not (token or key):
-            raise ApiError("gave neither a token nor a certificate with its key")
+            raise ApiError("did not return a token, or a certificate with its key")
         try:
             expires = datetime.fromisoformat(expiry).timestamp() if expiry else math.inf
         except ValueError:
-            raise ApiError("gave an expirationTimestamp that is not an RFC 3339 time") from None
+            raise ApiError("returned an expirationTimestamp that is not an RFC 3339 time") from None
         pair = (certificate.encode(), key.encode()) if key else None
         try:
-            # Found out here, a bad answer is a failed run, and so is asked for again.
+            # Check now, so that invalid credentials count as a failed run and are fetched again.
             bearer_authorization(token)
             make_context(None, pair, insecure=True)
         except ApiError as failure:
-            raise ApiError(f"gave a bad answer: {failure}") from None
+            raise ApiError(f"returned invalid credentials: {failure}") from None
         return Grant(token, pair, expires)
 
-    def _last_words(self, complaint: bytes) -> str:
-        """The end of its stderr, less what we gave it, what it gave us, and all like a token."""
-        text = complaint[-65536:].decode(errors="replace")
+    def _stderr_tail(self, stderr: bytes) -> str:
+        """The end of its stderr, without its arguments, env values and anything like a token."""
+        text = stderr[-65536:].decode(errors="replace")
         values = (arg.split("=", 1)[-1] if arg.startswith("-") else arg for arg in self._args)
         for secret in sorted({*values, *self._env.values(), self._last_token}, key=len)[::-1]:
             if len(secret) >= 6 and not secret.startswith("--"):
@@ -150,10 +152,10 @@ def _finish(process: subprocess.Popen[bytes], limit: float) -> tuple[int, bytes,
     while time.monotonic() < deadline:
         status = process.poll()
         try:
-            output, complaint = process.communicate(timeout=0.2)
+            output, stderr = process.communicate(timeout=0.2)
         except subprocess.TimeoutExpired as so_far:
-            if status is not None:  # It has ended, but an agent that it started holds the pipes.
+            if status is not None:  # It has exited, but a process that it started holds the pipes.
                 return status, so_far.stdout or b"", so_far.stderr or b""
         else:
-            return process.returncode, output, complaint or b""
-    raise ApiError(f"gave no answer in {limit:g}s and was stopped")
+            return process.returncode, output, stderr or b""
+    raise ApiError(f"did not answer within {limit:g}s and was stopped")

@@ -1,4 +1,4 @@
-"""Credentials that take time to get and then expire: one fetch serves every thread and loop."""
+"""Credentials that are slow to get and that expire. All threads and event loops share one fetch."""
 
 import asyncio
 import math
@@ -26,7 +26,7 @@ class Issuer(Protocol):
     name: str
 
     def fetch(self) -> Grant:
-        """May block, though not for ever. Raises ApiError."""
+        """May block, but not forever. Raises ApiError."""
 
 
 class GrantCache:
@@ -46,7 +46,7 @@ class GrantCache:
         return self._issuer.name if self._fetching else None
 
     async def current(self) -> Grant:
-        """Waits only where no unexpired grant is at hand."""
+        """Waits only if there is no grant, or it has expired."""
         now = time.monotonic()
         if now >= self._renew_at:
             fetching = self._start(in_trouble=False)
@@ -73,7 +73,7 @@ class GrantCache:
                 done: Future[None] = Future()
                 # A running future cannot be cancelled, so no caller's deadline ends the fetch.
                 done.set_running_or_notify_cancel()
-                # Not the loop's executor: its threads are waited for at exit.
+                # Do not use the loop's executor, because Python waits for its threads at exit.
                 threading.Thread(
                     target=self._fetch, args=(done, in_trouble), name="login", daemon=True
                 ).start()
@@ -86,7 +86,7 @@ class GrantCache:
             grant = self._issuer.fetch()
         except ApiError as error:
             failure = f"{self._issuer.name} {error}"
-        except Exception as error:  # Its text may quote a secret; callers must not hang.
+        except Exception as error:  # Its text may contain a secret, and callers must not hang.
             failure = f"{self._issuer.name} failed ({type(error).__name__})"
         with self._lock:
             self._record(grant, in_trouble)
@@ -106,8 +106,8 @@ class GrantCache:
         self._paused_until = now + self._pause
         if grant:
             self._grant = grant
-            # One that arrives expired may only show that our clock is wrong: let the server judge.
+            # If it is already expired, our clock may be wrong, so let the server decide.
             self._expires_at = now + lifetime if lifetime > 0 else math.inf
-            # A plugin with a cache repeats its answer until the end, so keep the runs apart.
+            # A plugin with a cache returns the same token until it expires, so wait between runs.
             renew_in = max(lifetime - min(lifetime / 3, LONGEST_HEAD_START), SHORTEST_PAUSE)
             self._renew_at = min(now + renew_in, self._expires_at)

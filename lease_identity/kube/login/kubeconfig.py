@@ -1,6 +1,6 @@
 """Find, read and merge kubeconfig files as kubectl does.
 
-The `kubernetes` package's merger lets the last current-context win and crashes on an empty file.
+The `kubernetes` package uses the last current-context, not the first, and crashes on an empty file.
 """
 
 import base64
@@ -39,7 +39,7 @@ for _tag in ("bool", "int", "float", "timestamp", "value"):
 
 @dataclass(frozen=True)
 class Section:
-    """A mapping in a kubeconfig. Its complaints name the file and the key, never a value."""
+    """A mapping in a kubeconfig. Its errors name the file and the key, never a value."""
 
     file: Path
     title: str
@@ -65,7 +65,7 @@ class Section:
         return word in ("true", "yes", "y", "on")
 
     def path(self, key: str) -> Path | None:
-        """A relative path starts at the file that holds it."""
+        """A relative path is relative to the kubeconfig file that contains it."""
         return Path(os.path.normpath(self.file.parent / name)) if (name := self.text(key)) else None
 
     def file_or_data(self, key: str) -> Path | bytes | None:
@@ -76,7 +76,7 @@ class Section:
         try:
             return path or base64.b64decode(data, validate=True) or None
         except ValueError:
-            raise self.error(f"{key}-data is not base64; copy it again, whole") from None
+            raise self.error(f"{key}-data is not base64; copy the whole value again") from None
 
     def section(self, key: str) -> "Section":
         return Section(self.file, self.title, self._get(key, dict, "a mapping") or {})
@@ -88,7 +88,7 @@ class Section:
         return [Section(self.file, self.title, item) for item in items if item]
 
     def as_json(self, key: str) -> Any:
-        """A free-form value, with its numbers and booleans as such."""
+        """A value of any type, with its numbers and booleans converted from text."""
         return _typed(self.values.get(key))
 
     def _get(self, key: str, kind: type, kind_name: str) -> Any:
@@ -100,7 +100,7 @@ class Section:
 
 @dataclass
 class Kubeconfig:
-    """Several files merged: the first to set a name or the current context wins."""
+    """Several merged files. The first file that sets a name or the current context wins."""
 
     searched: list[Path]
     found: list[Path] = field(default_factory=list)
@@ -116,7 +116,7 @@ def load_kubeconfig(explicit: str | os.PathLike[str] | None) -> Kubeconfig:
         document = _read(path)
         if document is None:
             if explicit:
-                raise _whole(path).error("no such file; give the path of one kubeconfig")
+                raise _whole(path).error("no such file; use the path of one kubeconfig file")
             continue
         merged.found.append(path)
         merged.current_context = merged.current_context or document.text("current-context")
@@ -154,11 +154,11 @@ def _read(path: Path) -> Section | None:
     except (FileNotFoundError, NotADirectoryError):
         return None
     except OSError as failure:
-        raise error(f"cannot read it ({failure.strerror}); give a readable file") from None
+        raise error(f"cannot read it ({failure.strerror}); use a readable file") from None
     except UnicodeError:
         raise error("it is neither UTF-8 nor UTF-16 text; save it as UTF-8") from None
     except (yaml.YAMLError, ValueError, RecursionError) as failure:
-        # The parser's own words quote the line, which may hold a token.
+        # The parser's message quotes the line, which may contain a token.
         marks = (getattr(failure, name, None) for name in ("context_mark", "problem_mark"))
         lines = " to ".join(dict.fromkeys(str(mark.line + 1) for mark in marks if mark))
         where = f" at line {lines}" if lines else ""
@@ -170,14 +170,14 @@ def _read(path: Path) -> Section | None:
 
 def _parse(text: str) -> Any:
     try:
-        # Not all JSON is YAML 1.1: tabs may indent it, and surrogate pairs spell characters.
+        # Not all JSON is valid YAML 1.1: JSON can have tab indentation and surrogate pairs.
         return json.loads(text, parse_int=_Unquoted, parse_float=_Unquoted, object_hook=_words)
     except ValueError:
         return next(yaml.load_all(text, _Loader), None)
 
 
 def _words(values: dict[str, Any]) -> dict[str, Any]:
-    """JSON's booleans in the form that YAML's take."""
+    """Convert JSON booleans to the form that our YAML loader gives."""
     return {k: _Unquoted(v) if isinstance(v, bool) else v for k, v in values.items()}
 
 

@@ -1,6 +1,6 @@
 """The `oidc` auth-provider: an ID token, renewed with a refresh token.
 
-The `kubernetes` package's version checks no certificate of the issuer unless it is given a CA.
+The `kubernetes` package does not verify the issuer's certificate unless it is given a CA.
 """
 
 import asyncio
@@ -82,7 +82,7 @@ class OidcProvider:
             "id-token": str(reply["id_token"]),
             "refresh-token": str(reply.get("refresh_token") or self._tokens["refresh-token"]),
         }
-        # A refresh token may work only once, so kubectl needs the next. The file may be read-only.
+        # A refresh token may work only once, so save the new one for kubectl, if we can write.
         with suppress(OSError, ValueError, yaml.YAMLError):
             self._saved = self._saved | _rewrite(self._config.file, self._saved, self._tokens)
 
@@ -100,7 +100,7 @@ class OidcProvider:
         except ApiError as refusal:
             if refusal.status is None:
                 raise
-        # As in Go: some issuers want the client named in the form instead.
+        # As in Go: some issuers need the client id in the form, not in a header.
         form |= {"client_id": client} | ({"client_secret": secret} if secret else {})
         return await self._request("POST", endpoint, data=form)
 
@@ -133,7 +133,7 @@ def _expiry(token: str) -> float:
 
 
 def _rewrite(file: Path, old: dict[str, str], new: dict[str, str]) -> dict[str, str]:
-    """Swap the tokens that the file has, and keep its comments and layout. Returns those."""
+    """Replace the tokens in the file and return the new ones. Comments and layout are kept."""
     if not file.is_file() or not os.access(file, os.W_OK):
         return {}
     file = file.resolve()
@@ -151,6 +151,6 @@ def _rewrite(file: Path, old: dict[str, str], new: dict[str, str]) -> dict[str, 
         draft.write_bytes(text.encode())
         before = file.stat()
         draft.chmod(before.st_mode)
-        os.chown(draft, before.st_uid, before.st_gid)  # Under sudo, it must stay its owner's.
+        os.chown(draft, before.st_uid, before.st_gid)  # Keep the file's owner, also under sudo.
         draft.replace(file)
     return written

@@ -1,4 +1,4 @@
-"""Which proxy leads to the server, by Go's rules: Python's know no CIDR and proxy loopback."""
+"""Choose the proxy by Go's rules. Python's rules do not support CIDR, and also proxy loopback."""
 
 import ipaddress
 import os
@@ -20,7 +20,7 @@ def parse_proxy(text: str) -> URL | None:
 
 
 def proxy_from_environment(server: URL) -> URL | None:
-    """Raises ValueError where the variable that applies is unreadable."""
+    """Raises ValueError if the variable that applies is not valid."""
     name = f"{server.scheme.upper()}_PROXY"
     text = _variable(name)
     if not text or _is_exempt(server, _variable("NO_PROXY")):

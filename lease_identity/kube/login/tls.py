@@ -1,4 +1,4 @@
-"""An SSLContext from PEM bytes, that trusts what kubectl would."""
+"""Builds an SSLContext from PEM bytes. It trusts the same certificates as kubectl."""
 
 import errno
 import os
@@ -35,7 +35,7 @@ def make_context(
     insecure: bool = False,
     server_name: str = "",
 ) -> ssl.SSLContext:
-    """With no authority the system's are trusted. `pair` is a client certificate and its key."""
+    """Without an authority, trust the system's CAs. `pair` is a client certificate and its key."""
     # Not create_default_context: from Python 3.13 its strict flag refuses older cluster CAs.
     context = _Context(ssl.PROTOCOL_TLS_CLIENT)
     context.server_name = server_name
@@ -55,31 +55,38 @@ def make_context(
 
 
 def _trust(context: ssl.SSLContext, authority: bytes) -> None:
-    # One by one, as Go skips the comments and damaged entries of a bundle.
+    # Load them one by one, because Go skips the comments and damaged entries of a bundle.
     for certificate in _CERTIFICATE.finditer(authority):
         with suppress(OSError), _as_file(certificate[0] + b"\n") as file:
             context.load_verify_locations(file)
     if not context.cert_store_stats()["x509"]:
-        raise ApiError("the certificate authority holds no PEM certificate; copy it again, whole")
+        raise ApiError(
+            "the certificate authority does not contain a PEM certificate; "
+            "copy the whole value again"
+        )
 
 
 def _present(context: ssl.SSLContext, certificate: bytes, key: bytes) -> None:
     if b"ENCRYPTED PRIVATE KEY-" in key or b"4,ENCRYPTED" in key:
         raise ApiError("the client key is encrypted; decrypt it with `openssl pkey`")
     if certificate.count(b"-----BEGIN") != certificate.count(b"-----END"):
-        raise ApiError("the client certificate is cut short; copy it again, whole")
+        raise ApiError("the client certificate is incomplete; copy the whole value again")
     try:
         with _as_file(certificate) as certificate_file, _as_file(key) as key_file:
             # Without a password, OpenSSL may ask for one on the terminal.
             context.load_cert_chain(certificate_file, key_file, password="")
     except ssl.SSLError as failure:
         if failure.reason in ("KEY_VALUES_MISMATCH", "NO_CERTIFICATE_ASSIGNED"):
-            raise ApiError("the client key is not the certificate's; give a pair") from None
+            raise ApiError(
+                "the client key does not match the certificate; use a matching pair"
+            ) from None
         reason = (failure.reason or "not PEM").lower().replace("_", " ")
         raise ApiError(f"the client certificate or key is unusable ({reason})") from None
     except OSError as failure:
-        if failure.errno == errno.ESPIPE:  # Left over from reading a pipe; it hides the reason.
-            raise ApiError("the client key is not the certificate's, or is unusable") from None
+        if failure.errno == errno.ESPIPE:  # Comes from reading a pipe, and hides the real reason.
+            raise ApiError(
+                "the client key does not match the certificate, or is unusable"
+            ) from None
         raise ApiError(f"cannot load the client key: {failure.strerror}") from None
 
 
@@ -95,7 +102,7 @@ def _as_file(content: bytes) -> Iterator[str]:
         out, into = os.pipe()
         with os.fdopen(out, "rb"):
             with os.fdopen(into, "wb") as pipe:
-                os.set_blocking(into, False)  # Fail, rather than hang, past the pipe's capacity.
+                os.set_blocking(into, False)  # Fail instead of hanging if the pipe is full.
                 pipe.write(content)
             yield f"{OPEN_FILES}/{out}"
     else:

@@ -30,7 +30,7 @@ class MembersStub:
     Kubernetes API.
 
     Each call fails with FAILED_PRECONDITION until the view has been current once, with
-    INVALID_ARGUMENT for a wrong group or field mask, and with RESOURCE_EXHAUSTED over a limit.
+    INVALID_ARGUMENT for an invalid group or field mask, and with RESOURCE_EXHAUSTED over a limit.
     """
 
     def __init__(self, channel):
@@ -61,11 +61,11 @@ class MembersServicer:
     Kubernetes API.
 
     Each call fails with FAILED_PRECONDITION until the view has been current once, with
-    INVALID_ARGUMENT for a wrong group or field mask, and with RESOURCE_EXHAUSTED over a limit.
+    INVALID_ARGUMENT for an invalid group or field mask, and with RESOURCE_EXHAUSTED over a limit.
     """
 
     def ListMembers(self, request, context):
-        """The members in every state, by name, a page at a time.
+        """The members in every state, sorted by name, one page at a time.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -79,8 +79,8 @@ class MembersServicer:
         raise NotImplementedError('Method not implemented!')
 
     def WatchMembers(self, request, context):
-        """ADDED for each present member, then SYNCED, then each change. A renewal alone is no change.
-        A reader that falls too far behind is cut off with RESOURCE_EXHAUSTED.
+        """ADDED for each existing member, then SYNCED, then each change. A renewal does not count as a
+        change. If a reader falls too far behind, its watch ends with RESOURCE_EXHAUSTED.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -117,7 +117,7 @@ class Members:
     Kubernetes API.
 
     Each call fails with FAILED_PRECONDITION until the view has been current once, with
-    INVALID_ARGUMENT for a wrong group or field mask, and with RESOURCE_EXHAUSTED over a limit.
+    INVALID_ARGUMENT for an invalid group or field mask, and with RESOURCE_EXHAUSTED over a limit.
     """
 
     @staticmethod
