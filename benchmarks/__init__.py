@@ -1,1 +1,1 @@
-"""Measurements on the real control plane. They report, and are no part of the tests."""
+"""Measurements on the real control plane. They report, and are not part of the tests."""

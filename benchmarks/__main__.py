@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from rich.console import Console
 from rich.table import Table
 
-from benchmarks import deletion, growth, limit, members, rig, scale, soak
+from benchmarks import compare, deletion, growth, limit, members, rig, scale, soak
 
 BENCHMARKS = {
     "deletion": deletion,
@@ -19,6 +19,7 @@ BENCHMARKS = {
     "soak": soak,
     "limit": limit,
     "growth": growth,
+    "compare": compare,
 }
 BY_DEFAULT = ["deletion", "scale", "members", "soak"]
 # These two mostly wait, and measure no elapsed time.
@@ -36,7 +37,7 @@ def main() -> None:
     parser.add_argument("names", nargs="*", help=f"any of: {', '.join(BENCHMARKS)}")
     names = parser.parse_args().names or BY_DEFAULT
     if unknown := set(names) - set(BENCHMARKS):
-        parser.error(f"no benchmark is called {', '.join(unknown)}")
+        parser.error(f"there is no benchmark named {', '.join(unknown)}")
 
     began = time.monotonic()
     results = [run(name) for name in names if name not in SIDE_BY_SIDE]

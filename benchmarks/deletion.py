@@ -13,11 +13,11 @@ ROUNDS = 3
 
 
 def measure(plane: ControlPlane) -> list[Row]:
-    rounds = [(_upstream(plane), bare_rate(plane), _ours(plane, 1)[0]) for _ in range(ROUNDS)]
+    rounds = [(_upstream(plane), bare_rate(plane), run_rate(plane, 1)[0]) for _ in range(ROUNDS)]
     upstream, bare, ours = (median(rates) for rates in zip(*rounds, strict=True))
     to_upstream = median(our / their for their, _, our in rounds)
     to_bare = median(our / limit for _, limit, our in rounds)
-    requests = median(_ours(plane, 3)[1] for _ in range(ROUNDS))
+    requests = median(run_rate(plane, 3)[1] for _ in range(ROUNDS))
     return [
         Row(
             f"Deleting {LEASES:,} Leases, against upstream's collector",
@@ -28,10 +28,10 @@ def measure(plane: ControlPlane) -> list[Row]:
         Row(
             "The same, against a bare loop",
             f"{to_bare:.0%} (of {bare:.0f}/s)",
-            "60%",
-            to_bare >= 0.6,
+            "85%",
+            to_bare >= 0.85,
         ),
-        Row("DELETEs per Lease, 3 collectors", f"{requests:.2f}", "1.3", requests <= 1.3),
+        Row("DELETEs per Lease, 3 collectors", f"{requests:.2f}", "1.15", requests <= 1.15),
     ]
 
 
@@ -61,11 +61,11 @@ def bare_rate(plane: ControlPlane, count: int = LEASES) -> float:
         return _rate(rig.audited(api, "delete"), count)
 
 
-def _ours(plane: ControlPlane, collectors: int) -> tuple[float, float]:
+def run_rate(plane: ControlPlane, collectors: int, prefix: rig.Prefix = ()) -> tuple[float, float]:
     """The rate, and the requests per Lease."""
     with rig.namespace(plane) as (api, launcher):
         rig.seed(api, LEASES, age=rig.LONG_AGO)
-        instances = [launcher.start(renew_interval="1s") for _ in range(collectors)]
+        instances = [launcher.start(renew_interval="1s", prefix=prefix) for _ in range(collectors)]
         wait_for_at_most(api, collectors, after=6)
         for instance in instances:
             assert instance.metric("gc_deletions_total", result="deleted"), "one took no part"
@@ -74,7 +74,7 @@ def _ours(plane: ControlPlane, collectors: int) -> tuple[float, float]:
 
 
 def wait_for_at_most(api: AdminApi, count: int, after: float = 0, timeout: float = 300) -> None:
-    """Polls seldom, and for little, as it shares the cores with what is being measured."""
+    """Sends few and small requests, because it shares the cores with what is being measured."""
     time.sleep(after)
     deadline = time.monotonic() + timeout
     while len(api.call("GET", f"{api.leases_path}?limit={count + 1}")["items"]) > count:

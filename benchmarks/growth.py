@@ -47,7 +47,7 @@ def _cost(plane: ControlPlane, count: int) -> Cost:
         rig.seed(api, count, age=rig.LONG_AGO)
         instance = launcher.start(renew_interval="1s").wait_ready()
         wait_until(lambda: (instance.metric("renewals_total", result="success") or 0) >= 5)
-        cpu_before = rig.cpu_seconds(instance.pid)  # kopf has loaded, and nothing is due yet.
+        cpu_before = rig.cpu_seconds(instance.pid)  # It has synced, and nothing is due yet.
         assert not instance.metric("gc_deletions_total", result="deleted")
         wait_for_at_most(api, 1, after=3)
         cpu = rig.cpu_seconds(instance.pid) - cpu_before

@@ -19,20 +19,27 @@ WINDOW = 60  # Holds one LIST.
 
 
 def measure(plane: ControlPlane) -> list[Row]:
-    with rig.namespace(plane) as (api, launcher):
-        leases = rig.seed(api, MEMBERS)
-        instance = launcher.start(renew_interval=INTERVAL, lease_duration="1h").wait_ready()
-        time.sleep(2)
-        ours, server = asyncio.run(_watch(api, leases, instance))
-        api.call("DELETE", api.leases_path)
+    (ours,), server = watch_with(plane, [()])
     return [
-        Row(f"CPU of run, {MEMBERS:,} members", f"{ours:.1%} of a core", "15%", ours < 0.15),
+        Row(f"CPU of run, {MEMBERS:,} members", f"{ours:.1%} of a core", "6%", ours < 0.06),
         Row("CPU of the apiserver and etcd meanwhile", f"{server:.1%} of a core"),
     ]
 
 
-async def _watch(api: AdminApi, leases: list[Any], instance: Instance) -> tuple[float, float]:
-    pids = (instance.pid, api.plane.apiserver_pid, api.plane.etcd_pid)
+def watch_with(plane: ControlPlane, prefixes: list[rig.Prefix]) -> tuple[list[float], float]:
+    """The share of a core that each `run` uses, all at the same time, and that of the servers."""
+    with rig.namespace(plane) as (api, launcher):
+        leases = rig.seed(api, MEMBERS)
+        timings = {"renew_interval": INTERVAL, "lease_duration": "1h"}
+        instances = [launcher.start(prefix=prefix, **timings).wait_ready() for prefix in prefixes]
+        time.sleep(2)
+        *ours, apiserver, etcd = asyncio.run(_watch(api, leases, instances))
+        api.call("DELETE", api.leases_path)
+    return ours, apiserver + etcd
+
+
+async def _watch(api: AdminApi, leases: list[Any], instances: list[Instance]) -> list[float]:
+    pids = (*(each.pid for each in instances), api.plane.apiserver_pid, api.plane.etcd_pid)
 
     def cpu_seconds() -> list[float]:
         return [rig.cpu_seconds(pid) for pid in pids]
@@ -46,16 +53,16 @@ async def _watch(api: AdminApi, leases: list[Any], instance: Instance) -> tuple[
             async with session.put(path, json=lease) as reply:
                 lease = await reply.json()
 
-    async def scrape() -> None:
+    async def scrape(instance: Instance) -> None:
         for _ in range(WINDOW // 15):
-            assert await asyncio.to_thread(instance.metric, "leases", state="live") == MEMBERS + 1
+            live = await asyncio.to_thread(instance.metric, "leases", state="live")
+            assert live == MEMBERS + len(instances)
             await asyncio.sleep(15)
 
     async with rig.bare_session(api.plane) as session:
         began, before = time.monotonic(), cpu_seconds()
         spacing = INTERVAL / MEMBERS
         renewals = (renew(session, lease, began + n * spacing) for n, lease in enumerate(leases))
-        await asyncio.gather(scrape(), *renewals)
+        await asyncio.gather(*map(scrape, instances), *renewals)
         elapsed, after = time.monotonic() - began, cpu_seconds()
-    ours, *servers = ((end - start) / elapsed for start, end in zip(before, after, strict=True))
-    return ours, sum(servers)
+    return [(end - start) / elapsed for start, end in zip(before, after, strict=True)]

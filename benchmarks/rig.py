@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import ssl
 import tempfile
-from collections.abc import AsyncIterator, Iterable, Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -23,7 +23,7 @@ from tests.support.plane import HARNESS_USER
 IN_FLIGHT = 32
 LONG_AGO = 7200
 
-# The server's own timestamps, taken alike for every contestant.
+# The server's own timestamps, taken in the same way for everything that is compared.
 _AUDIT_POLICY = [
     {"level": "None", "users": [HARNESS_USER], "verbs": ["create", "update"]},
     {
@@ -33,6 +33,8 @@ _AUDIT_POLICY = [
     },
 ]
 
+# Words before `python -m lease_identity`, which run another release in its place.
+Prefix = Sequence[object]
 Request = tuple[str, str, dict[str, Any]]
 
 
@@ -74,7 +76,7 @@ async def bare_session(plane: ControlPlane) -> AsyncIterator[aiohttp.ClientSessi
 
 
 def send_all(plane: ControlPlane, requests: Iterable[Request]) -> list[Any]:
-    """The bare asyncio loop: nothing but the requests."""
+    """The bare asyncio loop: it only sends the requests."""
     queue, replies = iter(requests), []
 
     async def work(session: aiohttp.ClientSession) -> None:

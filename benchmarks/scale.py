@@ -10,6 +10,7 @@ from benchmarks import rig
 from benchmarks.deletion import ROUNDS, wait_for_at_most
 from benchmarks.rig import Row
 from lease_identity.local import ControlPlane
+from tests.support.launcher import Launcher
 from tests.support.waiting import wait_until
 
 INTERVAL = 1
@@ -26,11 +27,16 @@ class Sample:
 
 
 def measure(plane: ControlPlane) -> list[Row]:
-    starts, idles = zip(*(_idle(plane) for _ in range(ROUNDS)), strict=True)
+    starts, idles = zip(*(idle_cost(plane) for _ in range(ROUNDS)), strict=True)
     start, idle = median(starts), median(idles)
-    hold = _idle(plane, "hold", listen=None)[1]
-    hold_grpc = _idle(plane, "hold", listen=None, grpc_listen="127.0.0.1:0")[1]
-    small, large = (_median([_loaded(plane, n) for _ in range(ROUNDS)]) for n in (1000, 10_000))
+    hold_starts, holds = zip(
+        *(idle_cost(plane, "hold", listen=None) for _ in range(ROUNDS)), strict=True
+    )
+    hold_start, hold = median(hold_starts), median(holds)
+    hold_http = idle_cost(plane, "hold")[1]
+    small_status = median(status_seconds(plane) for _ in range(ROUNDS))
+    hold_grpc = idle_cost(plane, "hold", listen=None, grpc_listen="127.0.0.1:0")[1]
+    small, large = (_median([loaded_cost(plane, n) for _ in range(ROUNDS)]) for n in (1000, 10_000))
     small_time, large_time = small.sync + small.collect, large.sync + large.collect
     time_growth = large_time / small_time
     return [
@@ -40,18 +46,18 @@ def measure(plane: ControlPlane) -> list[Row]:
             "0.5 s",
             large.lateness < 0.5,
         ),
-        Row("Memory of run, idle", f"{idle:.0f} MB", "80 MB", idle <= 80),
+        Row("Memory of run, idle", f"{idle:.0f} MB", "68 MB", idle <= 68),
         Row(
             "Memory of run, peak with 10,000",
             f"{large.peak_mb:.0f} MB",
-            "130 MB",
-            large.peak_mb <= 130,
+            "89 MB",
+            large.peak_mb <= 89,
         ),
         Row(
-            "Memory of hold; with gRPC",
-            f"{hold:.0f} MB; {hold_grpc:.0f} MB",
-            "65; 80",
-            hold < 65 and hold_grpc < 80,
+            "Memory of hold: plain; --listen; --grpc-listen",
+            f"{hold:.0f} MB; {hold_http:.0f} MB; {hold_grpc:.0f} MB",
+            "43; 47; 80",
+            hold <= 43 and hold_http <= 47 and hold_grpc < 80,
         ),
         Row(
             "/metrics, 10,000 Leases",
@@ -59,7 +65,9 @@ def measure(plane: ControlPlane) -> list[Row]:
             "50 ms",
             large.scrape <= 0.05,
         ),
-        Row("Process start to first Lease", f"{start:.2f} s", "1 s", start <= 1),
+        Row("run: start to first Lease", f"{start:.2f} s", "1 s", start <= 1),
+        Row("hold: start to first Lease", f"{hold_start:.2f} s"),
+        Row("status, 3 Leases", f"{small_status:.2f} s"),
         Row("status, 10,000 Leases", f"{large.status:.2f} s", "3 s", large.status <= 3),
         Row(
             "Time to sync and collect, 1,000 to 10,000",
@@ -76,7 +84,7 @@ def measure(plane: ControlPlane) -> list[Row]:
     ]
 
 
-def _idle(plane: ControlPlane, command: str = "run", **flags: object) -> tuple[float, float]:
+def idle_cost(plane: ControlPlane, command: str = "run", **flags: object) -> tuple[float, float]:
     """Seconds to the first Lease, and the memory once all is loaded."""
     with rig.namespace(plane) as (api, launcher):
         started = datetime.now(UTC)
@@ -86,16 +94,27 @@ def _idle(plane: ControlPlane, command: str = "run", **flags: object) -> tuple[f
         return (creation.received - started).total_seconds(), rig.memory_mb(instance)
 
 
-def _loaded(plane: ControlPlane, count: int) -> Sample:
+def status_seconds(plane: ControlPlane, prefix: rig.Prefix = ()) -> float:
+    with rig.namespace(plane) as (api, launcher):
+        rig.seed(api, 3)
+        return _time_status(launcher, prefix, 3)
+
+
+def _time_status(launcher: Launcher, prefix: rig.Prefix, count: int) -> float:
+    began = time.perf_counter()
+    with contextlib.redirect_stdout(None):  # The launcher echoes all that a command prints.
+        table = launcher.run("status", prefix=prefix).stdout
+    seconds = time.perf_counter() - began
+    assert table.count("node-") == count
+    return seconds
+
+
+def loaded_cost(plane: ControlPlane, count: int, prefix: rig.Prefix = ()) -> Sample:
     with rig.namespace(plane) as (api, launcher):
         rig.seed(api, count, age=rig.LONG_AGO)
-        began = time.perf_counter()
-        with contextlib.redirect_stdout(None):  # The launcher echoes all that a command prints.
-            table = launcher.run("status").stdout
-        status = time.perf_counter() - began
-        assert table.count("expired") >= count
+        status = _time_status(launcher, prefix, count)
 
-        instance = launcher.start(renew_interval=INTERVAL).wait_listening()
+        instance = launcher.start(renew_interval=INTERVAL, prefix=prefix).wait_listening()
         began = time.perf_counter()
         instance.wait_ready()
         sync = time.perf_counter() - began

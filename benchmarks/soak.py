@@ -58,7 +58,7 @@ def measure(plane: ControlPlane) -> list[Row]:
 
 
 def _sample(instance: Instance) -> tuple[float, ...]:
-    time.sleep(0.5)  # kopf keeps a task for a moment after each event.
+    time.sleep(0.5)  # The watch may still be reconnecting.
     printed = len(instance.output)
     instance.send_signal(signal.SIGUSR1)
     tasks = wait_until(lambda: re.match(r"(\d+)\n", instance.output[printed:]))[1]

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import pytest
 
-from e2e import rights
+from e2e import permissions
 from e2e.installing import installed
 from e2e.kubectl import items, kubectl
 from e2e.metrics import total
@@ -37,9 +37,9 @@ def test_the_observer_counts_the_real_apiserver() -> None:
 
 
 def test_the_observer_can_only_read_leases_and_only_in_kube_system() -> None:
-    in_kube_system = rights.granted(NAMESPACE, observer.name, within="kube-system")
-    assert in_kube_system == rights.on_leases("list", "watch")
-    assert rights.granted(NAMESPACE, observer.name, within=NAMESPACE) == set()
+    in_kube_system = permissions.granted(NAMESPACE, observer.name, within="kube-system")
+    assert in_kube_system == permissions.on_leases("list", "watch")
+    assert permissions.granted(NAMESPACE, observer.name, within=NAMESPACE) == set()
 
 
 def test_the_flow_schema_takes_every_heartbeat() -> None:

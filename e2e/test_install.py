@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import pytest
 
-from e2e import rights
+from e2e import permissions
 from e2e.installing import ROOT, installed
 from e2e.kubectl import KubectlError, items, kubectl, names
 from e2e.waiting import wait_for
@@ -66,8 +66,10 @@ def test_the_namespace_refuses_a_pod_that_is_not_restricted() -> None:
 
 def test_the_account_has_leases_in_its_namespace_and_nothing_else() -> None:
     verbs = ("get", "list", "watch", "create", "update", "delete")
-    assert rights.granted(NAMESPACE, "lease-identity", within=NAMESPACE) == rights.on_leases(*verbs)
-    assert rights.granted(NAMESPACE, "lease-identity", within="kube-system") == set()
+    assert permissions.granted(
+        NAMESPACE, "lease-identity", within=NAMESPACE
+    ) == permissions.on_leases(*verbs)
+    assert permissions.granted(NAMESPACE, "lease-identity", within="kube-system") == set()
     account = f"--as=system:serviceaccount:{NAMESPACE}:lease-identity"
     with pytest.raises(KubectlError, match="Forbidden"):
         kubectl("get", "leases", "-n", "kube-system", account)

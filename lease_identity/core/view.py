@@ -19,7 +19,7 @@ from lease_identity.core.store import LeaseStore
 
 class NotCurrentReason(enum.StrEnum):
     UNLISTED = "the Leases have not been listed yet"
-    SILENT = "nothing has been heard from the API"
+    SILENT = "there has been no update from the API"
     REFUSED = "our own renewals are failing, so those of other members may be failing too"
     SETTLING = "the API is back, and the members still have time to renew"
     PARTIAL = "the group has more Leases than the view can hold"

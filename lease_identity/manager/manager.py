@@ -68,7 +68,8 @@ class Manager:
         settings = dict.fromkeys(text for each in self.runnables for text in each.describe())
         facts = [f"cluster {self._cluster}", *settings, *(f"serving {url}" for url in urls)]
         extra = {"event": "started"}
-        extra |= {"lease": each.lease_name for each in self.runnables if each.lease_name}
+        if lease := next((each.lease_name for each in self.runnables if each.lease_name), None):
+            extra["lease"] = lease
         log.info("lease-identity %s started: %s", VERSION, ", ".join(facts), extra=extra)
 
 

@@ -37,7 +37,7 @@ async def _keep_running(membership: Membership, stopping: Future[None]) -> None:
             warn = not warned and membership.identity.state is HolderState.HOLDING
             warned |= warn
             (log.warning if warn else log.debug)(
-                "kopf has stopped (%s); starting it again, while the Lease stays held",
+                "kopf has stopped (%s); starting it again. This does not affect the Lease",
                 error if isinstance(error, ApiError) else type(error).__name__,
                 extra={"event": "kopf_restarted"},
             )
@@ -54,7 +54,7 @@ async def _run_kopf(membership: Membership, stopping: Future[None]) -> None:
     async def configure(settings: kopf.OperatorSettings, **_: Any) -> None:
         settings.process.ultimate_exiting_timeout = None  # Otherwise giving up ends in SIGKILL.
         settings.posting.enabled = False
-        settings.scanning.disabled = True  # Namespaces and CRDs need cluster-wide rights.
+        settings.scanning.disabled = True  # Namespaces and CRDs need cluster-wide permissions.
         settings.networking.error_backoffs = ()  # It would obey a Retry-After of any length.
 
     @kopf.on.login(registry=registry)

@@ -1,6 +1,6 @@
 """The last current view of a group, and its changes for those who watch.
 
-The view itself keeps changing while it is not current. If writes are refused, it shows all as stale.
+The view itself still changes while it is not current: if writes are refused, all become stale.
 """
 
 import asyncio

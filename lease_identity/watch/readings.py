@@ -90,7 +90,7 @@ def _why_late(reflector: Reflector) -> str | None:
     if error is None or error.status != HTTPStatus.FORBIDDEN or reflector.list_retries.error:
         return None
     lag = format_duration(timing.SILENCE * reflector.scope.renew_interval)
-    return f"changes show up to {lag} late, because the Leases cannot be watched: {error}"
+    return f"changes appear up to {lag} late, because the Leases cannot be watched: {error}"
 
 
 def _members_now(view: View) -> list[Member]:

@@ -36,7 +36,7 @@ def test_no_answer_at_first_and_the_last_view_during_an_outage(api, start, clien
     try:
         flip = next(watch)
         assert (flip.type, flip.view.current) == (Event.VIEW_CHANGED, False)
-        assert "nothing has been heard" in flip.view.reason
+        assert "no update from the API" in flip.view.reason
         answer = client.list()
         assert [(each.name, each.state) for each in answer.members] == [("member", pb.Member.LIVE)]
         assert answer.view == client.get("member").view == flip.view

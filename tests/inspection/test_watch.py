@@ -99,7 +99,7 @@ def test_without_permission_to_watch_it_warns_once_and_uses_lists(api, start, tm
     account = api.create_account(["list"])
     flags = {"kubeconfig": account.kubeconfig, "watch": True, "renew_interval": "2s"}
     script = start("status", output="json", **flags)
-    why = "changes show up to 3s late, because the Leases cannot be watched: the verb 'watch'"
+    why = "changes appear up to 3s late, because the Leases cannot be watched: the verb 'watch'"
 
     with on_terminal(tmp_path, "status", namespace=api.namespace, **flags) as tty:
         assert "1 live" in tty.wait_for_frame(why)

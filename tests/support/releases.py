@@ -14,7 +14,7 @@ _ROOT = Path(__file__).parents[2]
 _UV = Path(sys.executable).with_name("uv")
 
 
-def install_release(commit: str, folder: Path) -> list[object]:
+def install_release(commit: str, folder: Path, *uv_flags: str) -> list[object]:
     """Returns the `prefix` under which a `Launcher` runs that release."""
     archive = subprocess.run(["git", "archive", commit], cwd=_ROOT, capture_output=True)
     assert archive.returncode == 0, (
@@ -22,7 +22,7 @@ def install_release(commit: str, folder: Path) -> list[object]:
         f"{archive.stderr.decode()}"
     )
     subprocess.run(["tar", "-x"], cwd=folder, input=archive.stdout, check=True)
-    flags = ["--quiet", "--frozen", "--no-dev", "--no-editable"]
+    flags = ["--quiet", "--frozen", "--no-dev", "--no-editable", *uv_flags]
     subprocess.run(
         [_UV, "sync", *flags, "--extra", "grpc", "--python", sys.executable],
         cwd=folder,

@@ -3,20 +3,20 @@
 import json
 import subprocess
 
-Right = tuple[str, str, str]
+Permission = tuple[str, str, str]
 
 
-def granted(account_namespace: str, account: str, within: str) -> set[Right]:
+def granted(account_namespace: str, account: str, within: str) -> set[Permission]:
     """Each (API group, resource, verb) that this account has and an unbound account does not."""
     prefix = f"system:serviceaccount:{account_namespace}"
-    return _rights(f"{prefix}:{account}", within) - _rights(f"{prefix}:unbound", within)
+    return _permissions(f"{prefix}:{account}", within) - _permissions(f"{prefix}:unbound", within)
 
 
-def on_leases(*verbs: str) -> set[Right]:
+def on_leases(*verbs: str) -> set[Permission]:
     return {("coordination.k8s.io", "leases", verb) for verb in verbs}
 
 
-def _rights(user: str, namespace: str) -> set[Right]:
+def _permissions(user: str, namespace: str) -> set[Permission]:
     path = "/apis/authorization.k8s.io/v1/selfsubjectrulesreviews"
     review = {
         "apiVersion": "authorization.k8s.io/v1",
