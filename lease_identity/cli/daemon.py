@@ -58,10 +58,10 @@ def run_daemon(flags: Flags, assemble: Callable[["Cluster"], Sequence["Runnable"
     from lease_identity.manager.logs import set_up_logs
     from lease_identity.manager.process import run_process
     from lease_identity.manager.thread import ManagerThread
-    from lease_identity.serve.servers import read_serving, serving_manager
+    from lease_identity.serve.servers import Servers
 
     prepare_grpc(flags)
-    serving = read_serving(flags)
+    servers = Servers(flags)
     cluster = load_cluster(flags["kubeconfig"], flags["context"])
     set_up_logs(flags["log_format"], flags["log_level"], cluster.login.redact)
-    sys.exit(run_process(ManagerThread(serving_manager(cluster, assemble(cluster), serving))))
+    sys.exit(run_process(ManagerThread(servers.manager_for(cluster, assemble(cluster)))))

@@ -19,8 +19,7 @@ def hold(**flags: Any) -> None:
     """
     from lease_identity.hold.heartbeat import Heartbeat, new_claim
     from lease_identity.hold.keywords import read_holder
-    from lease_identity.kube.clock import Clock
 
     settings, probe = read_holder(options.holder_keywords(flags))
     claim = new_claim(settings)
-    run_daemon(flags, lambda cluster: Heartbeat(cluster, Clock(), claim, probe).runnables)
+    run_daemon(flags, lambda cluster: Heartbeat(cluster, claim, probe).runnables)

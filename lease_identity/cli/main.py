@@ -29,9 +29,8 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except KeyboardInterrupt:
             # A signal is the normal way to stop a daemon. Any other command has not finished.
-            return (
-                0 if self.commands.get(ctx.invoked_subcommand or "") in _DAEMONS else _INTERRUPTED
-            )
+            command = self.commands.get(ctx.invoked_subcommand or "")
+            return 0 if command in _DAEMONS else _INTERRUPTED
 
 
 @click.group(

@@ -6,6 +6,7 @@ import click
 
 from lease_identity.cli import options
 from lease_identity.cli.daemon import daemon_options, run_daemon, socket_option
+from lease_identity.core.scope import read_scope
 
 
 @click.command(short_help="Count a group without writing anything.")
@@ -17,16 +18,15 @@ from lease_identity.cli.daemon import daemon_options, run_daemon, socket_option
 def observe(**flags: Any) -> None:
     """Count a group and export the counts. This needs only permission to list and watch Leases."""
     from lease_identity.core.group_views import GroupViews
-    from lease_identity.kube.clock import Clock
     from lease_identity.kube.cluster import Cluster
     from lease_identity.manager.runnable import Runnable
     from lease_identity.watch.membership_log import MembershipLog
     from lease_identity.watch.reflector import Reflector
 
-    scope = options.scope_from(flags)
+    scope = read_scope(flags)
 
     def assemble(cluster: Cluster) -> list[Runnable]:
-        reflector = Reflector(cluster, Clock(), GroupViews(scope))
+        reflector = Reflector(cluster, GroupViews(scope))
         return [reflector, MembershipLog(reflector, scope.main_group)]
 
     run_daemon(flags, assemble)

@@ -6,13 +6,7 @@ from typing import Any, TypeVar
 import click
 
 from lease_identity.core.errors import SettingError
-from lease_identity.core.scope import Scope, make_scope
-from lease_identity.core.settings import (
-    DEFAULT_GROUP,
-    DEFAULT_NAMESPACE,
-    quoted,
-    to_seconds,
-)
+from lease_identity.core.settings import DEFAULT_GROUP, DEFAULT_NAMESPACE, quoted
 
 Flags = Mapping[str, Any]
 F = TypeVar("F", bound=Callable[..., Any])
@@ -137,16 +131,6 @@ def holder_keywords(flags: Flags) -> Flags:
     defaults = {"namespace": DEFAULT_NAMESPACE, "group": DEFAULT_GROUP}
     unset = {key: default for key, default in defaults.items() if flags[key] is None}
     return {**flags, **unset, "labels": _read_labels(flags["labels"])}
-
-
-def scope_from(flags: Flags) -> Scope:
-    return make_scope(
-        namespace=flags["namespace"],
-        group=flags["group"],
-        renew_interval=to_seconds("renew_interval", flags["renew_interval"]),
-        selector=flags["selector"],
-        apiservers=flags["apiservers"],
-    )
 
 
 def _read_labels(pairs: tuple[str, ...]) -> dict[str, str]:

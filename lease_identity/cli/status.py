@@ -8,7 +8,7 @@ import click
 
 from lease_identity.cli import options
 from lease_identity.cli.terminal import is_terminal, warn
-from lease_identity.core.scope import Scope
+from lease_identity.core.scope import Scope, read_scope
 from lease_identity.core.state import State
 
 if TYPE_CHECKING:
@@ -36,19 +36,15 @@ def status(**flags: Any) -> int:
 
     The exit status is 1 if the live count differs from --expected, and 3 if the API cannot be read.
     """
-    scope = options.scope_from(flags)
+    scope = read_scope(flags)
     quiet = [KeyboardInterrupt] if flags["watch"] else []
     with contextlib.suppress(*quiet):
-        return _status(scope, flags)
+        from lease_identity.kube.cluster import load_cluster
+        from lease_identity.manager.signals import run_interruptibly
+
+        cluster = load_cluster(flags["kubeconfig"], flags["context"])
+        return run_interruptibly(lambda: _show(cluster, scope, flags))
     return 0
-
-
-def _status(scope: Scope, flags: options.Flags) -> int:
-    from lease_identity.kube.cluster import load_cluster
-    from lease_identity.manager.signals import run_interruptibly
-
-    cluster = load_cluster(flags["kubeconfig"], flags["context"])
-    return run_interruptibly(lambda: _show(cluster, scope, flags))
 
 
 async def _show(cluster: "Cluster", scope: Scope, flags: options.Flags) -> int:
@@ -61,7 +57,7 @@ async def _show(cluster: "Cluster", scope: Scope, flags: options.Flags) -> int:
             await cluster.login.current()  # No deadline, because a person may be logging in.
         return await show(cluster, scope, flags["output"], flags["expected"])
     except ApiError as error:
-        waiting = f", waiting for {cluster.waiting_for}" if cluster.waiting_for else ""
+        waiting = f", waiting for {login}" if (login := cluster.login.waiting_for) else ""
         warn(f"error: cannot list the Leases at {cluster.server}: {error}{waiting}")
         exit_within(1, _UNREADABLE)
         return _UNREADABLE

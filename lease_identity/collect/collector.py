@@ -49,9 +49,7 @@ class Collector(Runnable):
         self._reflector = reflector
         self._view = reflector.views[group]
         deadline = page_deadline(self.interval)
-        self._leases = LeaseClient(
-            cluster, reflector.clock, self.namespace, deadline, sockets=settings.concurrency
-        )
+        self._leases = LeaseClient(cluster, self.namespace, deadline, settings.concurrency)
         self._beat = beat
         self._slots = slots
         self._retries = RetryTracker("delete expired Leases", self.interval)
@@ -176,12 +174,10 @@ class Collector(Runnable):
     def _log(self, action: str, event: str, observed: ObservedLease) -> None:
         now, lease = monotonic(), observed.lease
         if observed.valid:
-            age = format_age(now - observed.renewed_at)
-            reason = (
-                f"expired, last renewed {age} ago, duration {format_duration(lease.duration or 0)}"
-            )
+            age, duration = now - observed.renewed_at, format_duration(lease.duration or 0)
+            reason = f"expired, last renewed {format_age(age)} ago, duration {duration}"
         else:
-            age = format_age(now - observed.created_at)
-            reason = f"invalid (no readable renewTime or duration), created {age} ago"
+            age = now - observed.created_at
+            reason = f"invalid (no readable renewTime or duration), created {format_age(age)} ago"
         extra = {"event": event, "lease": lease.name}
         log.info("%s Lease %s: %s", action, name_and_host(lease), reason, extra=extra)

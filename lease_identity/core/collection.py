@@ -18,10 +18,8 @@ class CollectionRule:
 
     def active(self, view: View, now: float) -> bool:
         # A partial view is correct for the Leases in it, and only collecting can make it complete.
-        return self.own.on_time(now) and view.not_current_reason(now) in (
-            None,
-            NotCurrentReason.PARTIAL,
-        )
+        reason = view.not_current_reason(now)
+        return self.own.on_time(now) and reason in (None, NotCurrentReason.PARTIAL)
 
     def is_due(self, observed: ObservedLease, now: float) -> bool:
         return now > self.lapses_at(observed) and self.witnessed(observed)

@@ -1,6 +1,7 @@
 """The error for an invalid setting, and a way to keep secrets out of errors."""
 
-from contextlib import ContextDecorator
+from collections.abc import Iterator
+from contextlib import ContextDecorator, contextmanager
 
 
 class SettingError(ValueError):
@@ -13,6 +14,15 @@ class SettingError(ValueError):
 
     def __str__(self) -> str:
         return f"{self.setting}: {self.problem}"
+
+
+@contextmanager
+def importing_grpc(setting: str, feature: str = "this") -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError:
+        advice = "run pip install '.[grpc]' in a clone of the repository"
+        raise SettingError(setting, f"{feature} needs the 'grpc' extra; {advice}") from None
 
 
 class hiding_causes(ContextDecorator):

@@ -1,5 +1,6 @@
 """A member as users see it: in `status`, the library and the local API."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
@@ -56,10 +57,7 @@ def _expires_at(observed: ObservedLease, at: float) -> float:
 
 
 def count_states(states: Iterable[State]) -> dict[State, int]:
-    counts = dict.fromkeys(State, 0)
-    for state in states:
-        counts[state] += 1
-    return counts
+    return dict.fromkeys(State, 0) | Counter(states)
 
 
 def summarize(counts: Mapping[State, int]) -> str:

@@ -1,6 +1,8 @@
 """Which Leases an instance reads, and which group each Lease is counted in."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from lease_identity.core import naming
 from lease_identity.core.errors import SettingError
@@ -9,10 +11,12 @@ from lease_identity.core.settings import (
     DEFAULT_GROUP,
     DEFAULT_NAMESPACE,
     DEFAULT_RENEW_INTERVAL,
+    Duration,
     check_group,
     check_interval,
     check_namespace,
     quoted,
+    to_seconds,
 )
 
 _APISERVER_NAMESPACE = "kube-system"
@@ -47,27 +51,32 @@ class Scope:
         return self.groups[0] if len(self.groups) == 1 else lease.group
 
 
+def read_scope(keywords: Mapping[str, Any]) -> Scope:
+    """The scope that the flags of a command select, or keywords with the same names."""
+    names = "namespace", "group", "renew_interval", "watch_group", "selector", "apiservers"
+    return make_scope(**{name: keywords[name] for name in names if name in keywords})
+
+
 def make_scope(
     *,
     namespace: str | None = None,
     group: str | None = None,
-    renew_interval: float = DEFAULT_RENEW_INTERVAL,
+    renew_interval: Duration = DEFAULT_RENEW_INTERVAL,
     watch_group: str | None = None,
     selector: str | None = None,
     apiservers: bool = False,
 ) -> Scope:
     """Validate the settings that select the Leases."""
-    check_interval(renew_interval)
+    check_interval(interval := to_seconds("renew_interval", renew_interval))
     if apiservers:
-        return _apiserver_scope(namespace, group, selector, renew_interval)
+        return _apiserver_scope(namespace, group, selector, interval)
     namespace = DEFAULT_NAMESPACE if namespace is None else namespace
     group = DEFAULT_GROUP if group is None else group
     check_namespace(namespace)
     check_group("group", group)
 
     groups: tuple[str, ...] = (group,)
-    if watch_group not in (None, group):
-        assert watch_group is not None
+    if watch_group is not None and watch_group != group:
         assert selector is None, "no command that deletes takes a selector"
         check_group("watch_group", watch_group)
         groups = (group, watch_group)
@@ -79,26 +88,19 @@ def make_scope(
             "selector",
             f"{quoted(selector)} is not a valid label selector; example: 'app=web,zone in (a,b)'",
         )
-    return Scope(
-        namespace=namespace, groups=groups, renew_interval=renew_interval, selector=selector
-    )
+    return Scope(namespace=namespace, groups=groups, renew_interval=interval, selector=selector)
 
 
 def _apiserver_scope(
     namespace: str | None, group: str | None, selector: str | None, renew_interval: float
 ) -> Scope:
-    if namespace not in (None, _APISERVER_NAMESPACE):
-        raise SettingError(
-            "namespace", "the apiservers' Leases are in kube-system; remove this setting"
-        )
-    if group not in (None, _APISERVER):
-        raise SettingError(
-            "group", f"the apiservers are the group {_APISERVER}; remove this setting"
-        )
-    if selector is not None:
-        raise SettingError(
-            "selector", "the apiservers' Leases have their own labels; remove this setting"
-        )
+    for setting, conflicts, reason in (
+        ("namespace", namespace not in (None, _APISERVER_NAMESPACE), "Leases are in kube-system"),
+        ("group", group not in (None, _APISERVER), f"group is {_APISERVER}"),
+        ("selector", selector is not None, "Leases have their own labels"),
+    ):
+        if conflicts:
+            raise SettingError(setting, f"the apiservers' {reason}; remove this setting")
     return Scope(
         namespace=_APISERVER_NAMESPACE,
         groups=(_APISERVER,),

@@ -78,10 +78,10 @@ class HolderSettings:
         return self.stable_id is None if self.release is None else self.release
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class CollectorSettings:
-    mode: GcMode = GcMode.ON
-    concurrency: int = DEFAULT_GC_CONCURRENCY
+    mode: GcMode
+    concurrency: int
 
     def __post_init__(self) -> None:
         check_whole_number("gc_concurrency", self.concurrency, 1, MOST_GC_CONCURRENCY)

@@ -55,10 +55,6 @@ class View:
             return NotCurrentReason.SETTLING
         return NotCurrentReason.PARTIAL if self.store.overflowed else None
 
-    @property
-    def revision(self) -> int:
-        return self.store.revision
-
     def counts(self) -> Counts:
         at = self.as_of
         leases = dict.fromkeys(State, 0)

@@ -4,7 +4,6 @@ This is not a lock and gives no fencing. A Lease shows only that its holder's wr
 """
 
 import asyncio
-import contextlib
 import random
 import uuid
 from collections.abc import Callable
@@ -23,14 +22,12 @@ from lease_identity.core.text import printable
 from lease_identity.hold.attempts import Attempts
 from lease_identity.hold.prober import Prober
 from lease_identity.hold.release import release
-from lease_identity.kube.clock import Clock, monotonic
+from lease_identity.kube.clock import monotonic
 from lease_identity.kube.cluster import Cluster
 from lease_identity.kube.errors import ApiError
 from lease_identity.kube.leases import LeaseClient
 from lease_identity.manager.retries import RetryTracker
 from lease_identity.manager.runnable import Runnable, Signal, log, sleep_until
-
-_OUTDATED = (HTTPStatus.CONFLICT, HTTPStatus.NOT_FOUND)
 
 
 def new_claim(settings: HolderSettings) -> Claim:
@@ -43,7 +40,6 @@ class Heartbeat(Runnable):
     def __init__(
         self,
         cluster: Cluster,
-        clock: Clock,
         claim: Claim,
         probe: ProbeSettings | None,
         renewals: Renewals | None = None,
@@ -51,7 +47,7 @@ class Heartbeat(Runnable):
     ) -> None:
         """If the instance also has a view, `renewals` and each write are shared with that view."""
         super().__init__(claim.settings.renew_interval)
-        self.clock = clock
+        self.clock = cluster.clock
         self.claim = claim
         self.lease_name = claim.name
         self.prober = None if probe is None else Prober(probe, self.interval)
@@ -61,11 +57,10 @@ class Heartbeat(Runnable):
         self.recreations = 0
         self.beat = Signal()
         self._on_write = on_write
-        # A holder that recovers much later than the others is counted wrongly, and may be
-        # collected.
+        # A holder that recovers much later than the others is miscounted, and may be collected.
         cluster.limit_pauses(timing.LOGIN_PAUSE * self.interval)
         deadline = timing.REQUEST_DEADLINE * self.interval
-        self._leases = LeaseClient(cluster, clock, claim.settings.namespace, deadline)
+        self._leases = LeaseClient(cluster, claim.settings.namespace, deadline)
         self._stored: Json | None = None  # The last version from the server that was ours.
         self._has_held = False
         self._creation: asyncio.Task[Json] | None = None
@@ -132,27 +127,19 @@ class Heartbeat(Runnable):
     async def _beat(self) -> None:
         began_at = monotonic()
         if self._stored is not None:
-            if await self._try_write(self._stored, began_at):
-                return
+            try:
+                return await self._write(self._stored, began_at)
+            except ApiError as error:
+                if error.status not in (HTTPStatus.CONFLICT, HTTPStatus.NOT_FOUND):
+                    raise
             self._stored = None  # Edited, deleted, or written by a request whose reply we lost.
         elif self._creation is None and self.claim.settings.stable_id is None:
-            await self._write(None, began_at)  # The name is new, so no GET is needed.
-            return
+            return await self._write(None, began_at)  # The name is new, so no GET is needed.
 
         found = await self._leases.get(self.claim.name)
         if found is not None and self._yields_to(found):
-            self._step_back(read_lease(found))
-        else:
-            await self._write(found, began_at)
-
-    async def _try_write(self, stored: Json, began_at: float) -> bool:
-        try:
-            await self._write(stored, began_at)
-        except ApiError as error:
-            if error.status not in _OUTDATED:
-                raise
-            return False
-        return True
+            return self._step_back(read_lease(found))
+        return await self._write(found, began_at)
 
     async def _write(self, stored: Json | None, began_at: float) -> None:
         body = self.claim.renewal(stored, datetime.now(UTC))
@@ -178,7 +165,8 @@ class Heartbeat(Runnable):
     async def _create(self, body: Json) -> Json:
         # Shielded, so that the release can wait for it. Otherwise it could undo the release.
         self._creation = asyncio.create_task(self._create_with_namespace(body))
-        self._creation.add_done_callback(_retrieve_error)
+        # If nothing awaits it any more, asyncio would log its error.
+        self._creation.add_done_callback(lambda task: task.cancelled() or task.exception())
         return await asyncio.shield(self._creation)
 
     async def _create_with_namespace(self, body: Json) -> Json:
@@ -226,9 +214,3 @@ class Heartbeat(Runnable):
             self.renewals.failed()
             self.attempts.add("failure", now - began_at)
         return now + self.retries.failed(error)
-
-
-def _retrieve_error(task: asyncio.Task[Json]) -> None:
-    """Stop asyncio from logging the error of a create request that is no longer awaited."""
-    with contextlib.suppress(asyncio.CancelledError):
-        task.exception()

@@ -10,9 +10,6 @@ from lease_identity.core.settings import HolderSettings, to_seconds
 
 
 def read_holder(keywords: Mapping[str, Any]) -> tuple[HolderSettings, ProbeSettings | None]:
-    def path(key: str) -> str | None:
-        return os.fspath(keywords[key]) if keywords[key] else None
-
     settings = HolderSettings(
         namespace=keywords["namespace"],
         group=keywords["group"],
@@ -27,8 +24,6 @@ def read_holder(keywords: Mapping[str, Any]) -> tuple[HolderSettings, ProbeSetti
         keywords["probe"],
         renew_interval=settings.renew_interval,
         timeout=keywords["probe_timeout"],
-        ca=path("probe_ca"),
-        cert=path("probe_cert"),
-        key=path("probe_key"),
         insecure=keywords["probe_insecure"],
+        **{key: os.fspath(at) for key in ("ca", "cert", "key") if (at := keywords[f"probe_{key}"])},
     )

@@ -42,10 +42,6 @@ class Prober(Runnable):
         if self.healthy and was_healthy is False:
             log.info("%s is healthy: renewals continue", self._settings, extra={"event": "resumed"})
         elif not self.healthy and was_healthy is not False:
-            log.warning(
-                "%s is not healthy (%s): renewals are paused",
-                self._settings,
-                self.problem,
-                extra={"event": "paused"},
-            )
+            line = "%s is not healthy (%s): renewals are paused"
+            log.warning(line, self._settings, self.problem, extra={"event": "paused"})
         self.answered.notify()

@@ -24,15 +24,14 @@ async def release(
 ) -> None:
     """`stored` is the Lease as last seen. `creation` is our last POST, which may be in progress.
 
-    A stray is a POST that got no answer. It may still succeed, so we check for it until the
-    deadline.
+    A stray is a POST that got no answer. It may still succeed, so look for it until the deadline.
     """
     outcome, cause, conflicts = None, "no answer in time", 0
     try:
         async with asyncio.timeout(RELEASE_SECONDS):
             if creation is not None:
                 await asyncio.wait([creation])
-            await leases.api.drop_idle_sockets()
+            await leases.api.reset()  # There is no time to wait on a half-open socket.
             while True:
                 try:
                     latest = await _delete_if_ours(claim, leases, stored)

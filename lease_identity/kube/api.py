@@ -17,7 +17,7 @@ from lease_identity.core.durations import format_duration, parse_duration
 from lease_identity.core.errors import hiding_causes
 from lease_identity.core.lease import Json
 from lease_identity.core.text import printable
-from lease_identity.kube.clock import Clock, monotonic
+from lease_identity.kube.clock import monotonic
 from lease_identity.kube.cluster import Cluster
 from lease_identity.kube.connection import Connection
 from lease_identity.kube.errors import ApiError
@@ -29,17 +29,15 @@ class ReplyTooLarge(ApiError):
     pass
 
 
-class Api:
-    def __init__(self, cluster: Cluster, clock: Clock, deadline: float, pool_size: int = 1) -> None:
-        self.clock = clock
-        self._cluster = cluster
+class Api(Connection):
+    def __init__(self, cluster: Cluster, deadline: float, pool_size: int = 1) -> None:
+        super().__init__(cluster, pool_size=pool_size)
         self._deadline = deadline
-        self._connection = Connection(cluster, pool_size=pool_size)
 
     async def call(self, method: str, path: str, body: Json | None = None) -> Json:
         async with self._bounded():
             sent_at = monotonic()
-            async with self._connection.request(method, path, body) as response:
+            async with self.request(method, path, body) as response:
                 await self._check(response, sent_at)
                 return decode(await _read(response))
 
@@ -49,7 +47,7 @@ class Api:
         async with contextlib.AsyncExitStack() as stack:
             async with self._bounded():
                 sent_at = monotonic()
-                response = await stack.enter_async_context(self._connection.request("GET", path))
+                response = await stack.enter_async_context(self.request("GET", path))
                 await self._check(response, sent_at)
             yield response.content
 
@@ -63,17 +61,10 @@ class Api:
             message += f": {printable(self._cluster.login.redact(reason), 400)}"
         return ApiError(message, code, retry_after)
 
-    async def drop_idle_sockets(self) -> None:
-        """They may be half-open, and each one would make a request miss its deadline."""
-        await self._connection.reset()
-
-    async def close(self) -> None:
-        await self._connection.close()
-
     async def _check(self, response: aiohttp.ClientResponse, sent_at: float) -> None:
         if 200 <= response.status < 300:
             # Errors are left out: they may come from a proxy, with the proxy's clock.
-            self.clock.note_reply(response.headers.get("Date"), sent_at)
+            self._cluster.clock.note_reply(response.headers.get("Date"), sent_at)
             return
         try:
             status = decode(await _read(response))
@@ -89,8 +80,8 @@ class Api:
                 async with asyncio.timeout(self._deadline):
                     yield
             except TimeoutError:
-                await self.drop_idle_sockets()
-                source = f" from {self._cluster.waiting_for}" if self._cluster.waiting_for else ""
+                await self.reset()  # Idle sockets may be half-open too, and miss more deadlines.
+                source = f" from {login}" if (login := self._cluster.login.waiting_for) else ""
                 waited = format_duration(self._deadline)
                 raise ApiError(f"no answer{source} within {waited}") from None
             except (aiohttp.ClientError, OSError):

@@ -16,8 +16,6 @@ def monotonic() -> float:
 
 
 class Clock:
-    """Shared by all of an instance's connections."""
-
     def __init__(self) -> None:
         self._server = ServerTime()
 

@@ -13,6 +13,7 @@ from yarl import URL
 from lease_identity.core.errors import SettingError, hiding_causes
 from lease_identity.core.text import printable
 from lease_identity.core.version import VERSION
+from lease_identity.kube.clock import Clock
 from lease_identity.kube.errors import ApiError
 from lease_identity.kube.login.credentials import (
     Login,
@@ -29,6 +30,8 @@ from lease_identity.kube.login.proxy import PROXY_FORM, parse_proxy, proxy_from_
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 DNS_LIFETIME = 10.0  # aiohttp's default.
 
+StrPath = str | os.PathLike[str]
+
 
 class Cluster:
     """Shared by every Connection of a process, across threads and event loops."""
@@ -38,15 +41,11 @@ class Cluster:
     ) -> None:
         self.server = str(server.with_user(None).with_query(None).with_fragment(None)).rstrip("/")
         self.login = login
+        self.clock = Clock()
         agent = f"lease-identity/{VERSION}"
         self.headers = [("User-Agent", agent), ("Accept", "application/json"), *headers]
         self.proxy = proxy or _ambient_proxy(server)
         self.dns_lifetime = DNS_LIFETIME
-
-    @property
-    def waiting_for(self) -> str | None:
-        """The plugin or login that is running now, which may explain a missed deadline."""
-        return self.login.waiting_for
 
     def limit_pauses(self, seconds: float) -> None:
         """Notice new credentials or a new address within this time. Call it before connecting."""
@@ -55,7 +54,7 @@ class Cluster:
 
 
 @hiding_causes()
-def load_cluster(kubeconfig: str | os.PathLike[str] | None, context: str | None) -> Cluster:
+def load_cluster(kubeconfig: StrPath | None, context: str | None) -> Cluster:
     """Reads files, but uses no network and runs no plugin. Raises SettingError."""
     config = load_kubeconfig(kubeconfig)
     name = context or config.current_context

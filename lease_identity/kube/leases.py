@@ -8,7 +8,6 @@ from urllib.parse import quote, urlencode
 
 from lease_identity.core.lease import Json, Lease, read_lease
 from lease_identity.kube.api import Api, ReplyTooLarge, expecting_leases
-from lease_identity.kube.clock import Clock
 from lease_identity.kube.cluster import Cluster
 from lease_identity.kube.errors import ApiError
 from lease_identity.kube.events import Batch, read_batches
@@ -30,10 +29,8 @@ class Page(NamedTuple):
 class LeaseClient:
     """Each client has its own sockets, so that it never waits for another client."""
 
-    def __init__(
-        self, cluster: Cluster, clock: Clock, namespace: str, deadline: float, sockets: int = 1
-    ) -> None:
-        self.api = Api(cluster, clock, deadline, sockets)
+    def __init__(self, cluster: Cluster, namespace: str, deadline: float, sockets: int = 1) -> None:
+        self.api = Api(cluster, deadline, sockets)
         self.namespace = namespace
         self.path = f"/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases"
         self._page_size = _PAGE_SIZE

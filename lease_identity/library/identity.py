@@ -1,30 +1,41 @@
 """`Identity`: the heartbeat of `hold`, inside a program."""
 
 import asyncio
-import os
 from collections.abc import Mapping
 from concurrent.futures import Future
 from typing import Self
 
+from lease_identity.core import settings
 from lease_identity.core.durations import format_duration
 from lease_identity.core.renewals import HolderState
-from lease_identity.core.settings import (
-    DEFAULT_GROUP,
-    DEFAULT_LEASE_DURATION,
-    DEFAULT_NAMESPACE,
-    DEFAULT_RENEW_INTERVAL,
-    Duration,
-    to_timeout,
-)
+from lease_identity.core.settings import Duration, to_timeout
 from lease_identity.hold.heartbeat import Heartbeat, new_claim
 from lease_identity.hold.keywords import read_holder
-from lease_identity.kube.clock import Clock
-from lease_identity.kube.cluster import load_cluster
-from lease_identity.library.holder import Holder
+from lease_identity.kube.cluster import StrPath, load_cluster
 from lease_identity.manager.manager import Manager
 from lease_identity.manager.thread import ManagerThread
 
-StrPath = str | os.PathLike[str]
+
+class Holder:
+    """What a program can see of its own Lease."""
+
+    def __init__(self, heartbeat: Heartbeat) -> None:
+        self._heartbeat = heartbeat
+
+    @property
+    def name(self) -> str:
+        """The Lease's name. Without a stable id, each new start has a new name."""
+        return self._heartbeat.claim.name
+
+    @property
+    def holder(self) -> str:
+        """The Lease's `holderIdentity`."""
+        return self._heartbeat.claim.holder
+
+    @property
+    def state(self) -> HolderState:
+        """`starting`, `holding`, `failing`, `paused` or `displaced`."""
+        return self._heartbeat.renewals.state
 
 
 class Identity(Holder):
@@ -39,12 +50,12 @@ class Identity(Holder):
     def __init__(
         self,
         *,
-        group: str = DEFAULT_GROUP,
-        namespace: str = DEFAULT_NAMESPACE,
+        group: str = settings.DEFAULT_GROUP,
+        namespace: str = settings.DEFAULT_NAMESPACE,
         labels: Mapping[str, str] | None = None,
         hostname: str | None = None,
-        renew_interval: Duration = DEFAULT_RENEW_INTERVAL,
-        lease_duration: Duration = DEFAULT_LEASE_DURATION,
+        renew_interval: Duration = settings.DEFAULT_RENEW_INTERVAL,
+        lease_duration: Duration = settings.DEFAULT_LEASE_DURATION,
         stable_id: str | None = None,
         release: bool | None = None,
         probe: str | None = None,
@@ -93,7 +104,7 @@ class Identity(Holder):
             raise
 
     def _new_heartbeat(self) -> Heartbeat:
-        return Heartbeat(self._cluster, Clock(), new_claim(self._settings), self._probe)
+        return Heartbeat(self._cluster, new_claim(self._settings), self._probe)
 
     def _start(self) -> Future[None]:
         if self._thread is not None:

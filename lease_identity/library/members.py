@@ -1,14 +1,13 @@
 """`list_members` and `watch_members`."""
 
-import os
 from collections.abc import AsyncGenerator
 
 from lease_identity.core.group_views import GroupViews
 from lease_identity.core.member import Member
-from lease_identity.core.scope import Scope, make_scope
-from lease_identity.core.settings import DEFAULT_RENEW_INTERVAL, Duration, to_seconds, to_timeout
-from lease_identity.kube.clock import Clock, monotonic
-from lease_identity.kube.cluster import Cluster, load_cluster
+from lease_identity.core.scope import Scope, read_scope
+from lease_identity.core.settings import DEFAULT_RENEW_INTERVAL, Duration, to_timeout
+from lease_identity.kube.clock import monotonic
+from lease_identity.kube.cluster import Cluster, StrPath, load_cluster
 from lease_identity.manager.manager import Manager
 from lease_identity.watch.readings import list_once
 from lease_identity.watch.reflector import Reflector
@@ -21,7 +20,7 @@ async def list_members(
     selector: str | None = None,
     apiservers: bool = False,
     renew_interval: Duration = DEFAULT_RENEW_INTERVAL,
-    kubeconfig: str | os.PathLike[str] | None = None,
+    kubeconfig: StrPath | None = None,
     context: str | None = None,
     timeout: Duration = 10.0,
 ) -> list[Member]:
@@ -29,7 +28,7 @@ async def list_members(
 
     Raises `ApiError` if the API cannot be read. `timeout` applies to each page of the response.
     """
-    scope = _scope(group, namespace, selector, apiservers, renew_interval)
+    scope = read_scope(locals())
     view = await list_once(load_cluster(kubeconfig, context), scope, to_timeout("timeout", timeout))
     return view.members()
 
@@ -41,7 +40,7 @@ def watch_members(
     selector: str | None = None,
     apiservers: bool = False,
     renew_interval: Duration = DEFAULT_RENEW_INTERVAL,
-    kubeconfig: str | os.PathLike[str] | None = None,
+    kubeconfig: StrPath | None = None,
     context: str | None = None,
 ) -> AsyncGenerator[list[Member], None]:
     """Yield the members once at the start, and then after each change.
@@ -49,12 +48,12 @@ def watch_members(
     A renewal does not count as a change. During an outage, this yields nothing and raises nothing,
     and it continues afterwards. A slow reader gets only the latest members, not every change.
     """
-    scope = _scope(group, namespace, selector, apiservers, renew_interval)
+    scope = read_scope(locals())
     return _watch(load_cluster(kubeconfig, context), scope)
 
 
 async def _watch(cluster: Cluster, scope: Scope) -> AsyncGenerator[list[Member], None]:
-    reflector = Reflector(cluster, Clock(), GroupViews(scope))
+    reflector = Reflector(cluster, GroupViews(scope))
     view, last = reflector.main_view, None
     changes = reflector.changes(view)
     async with Manager([reflector]) as manager:
@@ -63,19 +62,3 @@ async def _watch(cluster: Cluster, scope: Scope) -> AsyncGenerator[list[Member],
             if view.not_current_reason(monotonic()) is None and (members := view.members()) != last:
                 last = members
                 yield list(members)
-
-
-def _scope(
-    group: str | None,
-    namespace: str | None,
-    selector: str | None,
-    apiservers: bool,
-    renew_interval: Duration,
-) -> Scope:
-    return make_scope(
-        namespace=namespace,
-        group=group,
-        selector=selector,
-        apiservers=apiservers,
-        renew_interval=to_seconds("renew_interval", renew_interval),
-    )

@@ -37,10 +37,7 @@ class ApiServer(Server):
         return f"https://{LOOPBACK}:{self.port}"
 
     def start(self) -> None:
-        """Start it if it is not running, and wait until ready.
-
-        Port and certificate do not change.
-        """
+        """Start it if it is not running, and wait until it is ready. It keeps its certificate."""
         super().start()
         if not self.kubeconfig.exists():
             token = self._credentials.tokens[ADMIN]

@@ -42,9 +42,7 @@ class ProgressPrinter(InstallerReporter):
     def _print(self, index: int, done: int) -> None:
         record = self._records[index]
         line = json.dumps([f"{record.name.normalized} {record.version}", done, record.size or 0])
-        os.write(
-            sys.stdout.fileno(), f"{line}\n".encode()
-        )  # one write, because threads share the pipe
+        os.write(sys.stdout.fileno(), f"{line}\n".encode())  # One write: threads share the pipe.
 
 
 async def download(staging: Path, versions: str) -> None:

@@ -19,7 +19,7 @@ _TOKEN_SECONDS = 24 * 3600
 
 
 @dataclass(frozen=True)
-class _Parts:
+class _Running:
     binaries: Binaries
     workspace: Workspace
     credentials: Credentials
@@ -53,7 +53,7 @@ class ControlPlane:
         self._apiserver_flags = apiserver_flags
         self._apiserver_prefix = apiserver_prefix
         self._etcd_flags = etcd_flags
-        self._entered: _Parts | None = None
+        self._entered: _Running | None = None
 
     def __enter__(self) -> Self:
         if self._entered is not None:
@@ -64,7 +64,7 @@ class ControlPlane:
             credentials = Credentials(workspace.folder, self._users)
             etcd = Etcd(workspace, binaries.etcd, self._etcd_flags)
             etcd.start()
-            self._entered = _Parts(binaries, workspace, credentials, etcd, apiservers=[])
+            self._entered = _Running(binaries, workspace, credentials, etcd, apiservers=[])
             self.add_apiserver(prefix=self._apiserver_prefix, flags=self._prepare_audit())
         except BaseException:
             self._entered = None
@@ -73,19 +73,19 @@ class ControlPlane:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        workspace = self._parts.workspace
+        workspace = self._running.workspace
         self._entered = None
         workspace.close()
 
     @property
     def apiserver(self) -> ApiServer:
         """The first apiserver: the one that `url` and the kubeconfigs name."""
-        return self._parts.apiservers[0]
+        return self._running.apiservers[0]
 
     @property
     def etcd(self) -> Etcd:
         """`url`, `pid`, `log`, `stop()`, `start()`. A restart keeps the port and the data."""
-        return self._parts.etcd
+        return self._running.etcd
 
     @property
     def url(self) -> str:
@@ -98,19 +98,19 @@ class ControlPlane:
 
     @property
     def kubectl(self) -> Path:
-        return self._parts.binaries.kubectl
+        return self._running.binaries.kubectl
 
     @property
     def ca_file(self) -> Path:
         """The certificates to trust, for every apiserver of this control plane."""
-        return self._parts.credentials.certificate_file
+        return self._running.credentials.certificate_file
 
     @property
     def audit_log(self) -> Path:
         """The first apiserver's audit events, one JSON document per line."""
         if not self._audit_policy:
             raise ControlPlaneError("there is no audit log: pass audit_policy to ControlPlane")
-        return self._parts.workspace.folder / "audit.log"
+        return self._running.workspace.folder / "audit.log"
 
     @property
     def apiserver_pid(self) -> int:
@@ -118,11 +118,11 @@ class ControlPlane:
 
     @property
     def etcd_pid(self) -> int:
-        return self._parts.etcd.pid
+        return self._running.etcd.pid
 
     @property
     def etcd_url(self) -> str:
-        return self._parts.etcd.url
+        return self._running.etcd.url
 
     def stop_apiserver(self) -> None:
         """Kill the first apiserver, as a crash would."""
@@ -137,21 +137,21 @@ class ControlPlane:
 
         `prefix` is a command that ends by exec-ing its arguments, as `env` and `unshare` do.
         """
-        parts = self._parts
+        running = self._running
         server = ApiServer(
-            f"kube-apiserver-{len(parts.apiservers) + 1}",
-            parts.workspace,
-            parts.credentials,
-            program=[*prefix, str(parts.binaries.apiserver)],
-            flags=[f"--etcd-servers={parts.etcd.url}", *flags, *self._apiserver_flags],
+            f"kube-apiserver-{len(running.apiservers) + 1}",
+            running.workspace,
+            running.credentials,
+            program=[*prefix, str(running.binaries.apiserver)],
+            flags=[f"--etcd-servers={running.etcd.url}", *flags, *self._apiserver_flags],
         )
-        parts.apiservers.append(server)
+        running.apiservers.append(server)
         server.start()
         return server
 
     def kubeconfig_for_user(self, name: str) -> Path:
         """A kubeconfig for one of `users`, who may do only what RBAC grants."""
-        token = self._parts.credentials.tokens.get(name)
+        token = self._running.credentials.tokens.get(name)
         if token is None:
             raise ControlPlaneError(f"no user {name!r}: add it to ControlPlane(users=...)")
         return self._new_kubeconfig(token)
@@ -165,7 +165,7 @@ class ControlPlane:
         return self._new_kubeconfig(granted["status"]["token"])
 
     @property
-    def _parts(self) -> _Parts:
+    def _running(self) -> _Running:
         if self._entered is None:
             raise ControlPlaneError("the control plane is not running: use `with ControlPlane()`")
         return self._entered
@@ -174,7 +174,7 @@ class ControlPlane:
         """Write the policy, and return the flags that apply it."""
         if not self._audit_policy:
             return []
-        policy_file = self._parts.workspace.folder / "audit-policy.json"
+        policy_file = self._running.workspace.folder / "audit-policy.json"
         policy = {
             "apiVersion": "audit.k8s.io/v1",
             "kind": "Policy",
@@ -190,8 +190,8 @@ class ControlPlane:
         ]
 
     def _new_kubeconfig(self, token: str) -> Path:
-        path = self._parts.workspace.folder / f"{uuid.uuid4().hex}.kubeconfig"
-        return self._parts.credentials.write_kubeconfig(path, self.url, token)
+        path = self._running.workspace.folder / f"{uuid.uuid4().hex}.kubeconfig"
+        return self._running.credentials.write_kubeconfig(path, self.url, token)
 
     def _create(self, path: str, body: Mapping[str, object], *, may_exist: bool = False) -> Any:
         try:

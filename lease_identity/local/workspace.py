@@ -18,8 +18,7 @@ class Workspace:
     def __init__(self) -> None:
         self._children: list[subprocess.Popen[bytes]] = []
         self._ports: list[ReservedPort] = []
-        # In its own process group, so that a signal to ours (Ctrl-C, a CI timeout) does not stop
-        # it.
+        # Its own process group keeps it alive after a signal to ours (Ctrl-C, a CI timeout).
         self._janitor = subprocess.Popen(
             [sys.executable, "-I", "-S", _JANITOR, str(os.getpid()), tempfile.gettempdir()],
             stdin=subprocess.PIPE,

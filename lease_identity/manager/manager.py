@@ -3,12 +3,10 @@
 import asyncio
 import contextlib
 from collections.abc import Awaitable, Sequence
-from typing import Self, TypeVar
+from typing import Self
 
 from lease_identity.core.version import VERSION
 from lease_identity.manager.runnable import Runnable, log
-
-T = TypeVar("T")
 
 # Listens for the length of its block, and gives its URL. It raises `SettingError` if it cannot.
 Server = contextlib.AbstractAsyncContextManager[str]
@@ -43,17 +41,18 @@ class Manager:
     async def __aexit__(self, *_: object) -> None:
         await self._exit.aclose()
 
-    async def guard(self, awaitable: Awaitable[T]) -> T:
-        """Await something, but raise `LoopDied` as soon as a loop ends."""
-        awaited = asyncio.ensure_future(awaitable)
+    async def guard(self, *awaitables: Awaitable[object]) -> None:
+        """Wait until one of them is done, but raise `LoopDied` as soon as a loop ends."""
+        waits = [*map(asyncio.ensure_future, awaitables)]
         try:
-            await asyncio.wait([awaited, *self._tasks], return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait([*waits, *self._tasks], return_when=asyncio.FIRST_COMPLETED)
             for task in self._tasks:
                 if task.done() and not task.cancelled():
                     raise LoopDied(f"the {task.get_name()} loop died") from task.exception()
-            return awaited.result()
+            await asyncio.gather(*(wait for wait in waits if wait.done()))
         finally:
-            awaited.cancel()
+            for wait in waits:
+                wait.cancel()
 
     async def _stop_runnables(self) -> None:
         """This finishes even if the caller is cancelled. The release has a time limit."""

@@ -5,10 +5,16 @@ import asyncio
 import contextlib
 import logging
 import math
+from collections.abc import AsyncIterator, Iterable, Sequence
 
+from lease_identity.core import timing
+from lease_identity.core.durations import format_age
 from lease_identity.kube.clock import monotonic
 
 log = logging.getLogger("lease_identity")
+
+_STUCK_GRACE = 120.0
+_SLICE = 100  # About a millisecond of work on members.
 
 
 class Runnable(abc.ABC):
@@ -40,6 +46,20 @@ class Runnable(abc.ABC):
         return []
 
 
+def why_not_live(runnables: Iterable[Runnable]) -> list[str]:
+    """This never depends on the API, because a restart does not fix an outage."""
+    now = monotonic()
+    return [
+        f"the {each.name} loop has made no progress for {format_age(now - each.alive_at)}"
+        for each in runnables
+        if now - each.alive_at > timing.STUCK * each.interval + _STUCK_GRACE
+    ]
+
+
+def why_not_ready(runnables: Iterable[Runnable]) -> list[str]:
+    return [problem for each in runnables for problem in each.why_not_ready()]
+
+
 class Signal:
     """Wakes those who wait at that moment. A waiter checks its condition first, and again after."""
 
@@ -60,3 +80,10 @@ async def sleep_until(moment: float) -> None:
     await asyncio.sleep(max(0.0, moment - monotonic()))
     while (left := moment - monotonic()) > 0:  # asyncio keeps time on another clock.
         await asyncio.sleep(left)
+
+
+async def slices(names: Sequence[str]) -> AsyncIterator[Sequence[str]]:
+    """Long work in short slices, so that the heartbeat on the same event loop is never late."""
+    for start in range(0, len(names), _SLICE):
+        yield names[start : start + _SLICE]
+        await asyncio.sleep(0)

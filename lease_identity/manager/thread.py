@@ -9,8 +9,6 @@ from typing import Any
 from lease_identity.manager.manager import LoopDied, Manager
 from lease_identity.manager.runnable import log
 
-_BUG = {"event": "bug"}
-
 
 def latch() -> Future[None]:
     """A flag for any thread or loop to wait on. A waiter that is cancelled does not change it."""
@@ -70,28 +68,14 @@ class ManagerThread:
 
     async def _run(self) -> None:
         try:
-            async with self.manager:
-                await self._supervise()
+            async with self.manager as manager:
+                if self._ready is not None:
+                    await manager.guard(self._ready(), asyncio.wrap_future(self._stop))
+                self._started.set_result(None)
+                await manager.guard(asyncio.wrap_future(self._stop))
         except Exception as error:
+            if isinstance(error, LoopDied):
+                log.critical("stopped because of a bug", exc_info=True, extra={"event": "bug"})
             if not self._started.done():
                 self._started.set_exception(error)
             raise
-
-    async def _supervise(self) -> None:
-        announcement = asyncio.create_task(self._announce())
-        try:
-            await self.manager.guard(asyncio.wrap_future(self._stop))
-        except LoopDied:
-            log.critical("lease-identity has stopped because of a bug", exc_info=True, extra=_BUG)
-            raise
-        finally:
-            announcement.cancel()
-
-    async def _announce(self) -> None:
-        try:
-            if self._ready is not None:
-                await self._ready()
-        except Exception as error:
-            self._started.set_exception(error)
-        else:
-            self._started.set_result(None)

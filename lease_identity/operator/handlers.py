@@ -5,16 +5,11 @@ from typing import Any
 
 import kopf
 
+from lease_identity.core import settings
 from lease_identity.core.errors import SettingError
-from lease_identity.core.settings import (
-    DEFAULT_GC_CONCURRENCY,
-    DEFAULT_GROUP,
-    DEFAULT_LEASE_DURATION,
-    DEFAULT_NAMESPACE,
-    DEFAULT_RENEW_INTERVAL,
-    Duration,
-)
-from lease_identity.library.identity import StrPath
+from lease_identity.core.settings import Duration
+from lease_identity.kube.cluster import StrPath
+from lease_identity.manager.runnable import why_not_live, why_not_ready
 from lease_identity.operator.membership import Membership
 
 
@@ -41,20 +36,23 @@ def register(
     @kopf.on.probe(id=name, registry=registry)
     async def report(**_: Any) -> dict[str, Any]:
         # kopf's probe is for liveness, so a fault of the API is reported but does not fail it.
-        if problems := membership.why_not_live():
+        if membership.thread.ended.done():
+            raise kopf.PermanentError("lease-identity has stopped")
+        runnables = membership.thread.manager.runnables
+        if problems := why_not_live(runnables):
             raise kopf.PermanentError("; ".join(problems))
-        me, problems = membership.identity, membership.why_not_ready()
+        me, problems = membership.identity, why_not_ready(runnables)
         return {"lease": me.name, "state": me.state, "ready": not problems, "problems": problems}
 
 
 def install(
     *,
-    group: str = DEFAULT_GROUP,
-    namespace: str = DEFAULT_NAMESPACE,
+    group: str = settings.DEFAULT_GROUP,
+    namespace: str = settings.DEFAULT_NAMESPACE,
     labels: Mapping[str, str] | None = None,
     hostname: str | None = None,
-    renew_interval: Duration = DEFAULT_RENEW_INTERVAL,
-    lease_duration: Duration = DEFAULT_LEASE_DURATION,
+    renew_interval: Duration = settings.DEFAULT_RENEW_INTERVAL,
+    lease_duration: Duration = settings.DEFAULT_LEASE_DURATION,
     stable_id: str | None = None,
     release: bool | None = None,
     probe: str | None = None,
@@ -64,7 +62,7 @@ def install(
     probe_insecure: bool = False,
     probe_timeout: Duration | None = None,
     gc: str | bool = "on",
-    gc_concurrency: int = DEFAULT_GC_CONCURRENCY,
+    gc_concurrency: int = settings.DEFAULT_GC_CONCURRENCY,
     watch_group: str | None = None,
     expected: int | None = None,
     listen: str | None = None,

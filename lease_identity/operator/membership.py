@@ -8,16 +8,14 @@ from lease_identity.collect.collector import Collector
 from lease_identity.core.collection import CollectionRule
 from lease_identity.core.group_views import GroupViews
 from lease_identity.core.renewals import Renewals
-from lease_identity.core.scope import make_scope
+from lease_identity.core.scope import read_scope
 from lease_identity.core.settings import CollectorSettings, to_gc_mode
 from lease_identity.hold.heartbeat import Heartbeat, new_claim
 from lease_identity.hold.keywords import read_holder
-from lease_identity.kube.clock import Clock
 from lease_identity.kube.cluster import load_cluster
-from lease_identity.library.holder import Holder
-from lease_identity.manager.health import why_not_live, why_not_ready
+from lease_identity.library.identity import Holder
 from lease_identity.manager.thread import ManagerThread
-from lease_identity.serve.servers import read_serving, serving_manager
+from lease_identity.serve.servers import Servers
 from lease_identity.watch.membership_log import MembershipLog
 from lease_identity.watch.reflector import Reflector
 
@@ -28,16 +26,9 @@ class Membership:
     def __init__(self, keywords: Mapping[str, Any]) -> None:
         """`keywords` are the flags of `run`. A wrong one raises `SettingError`."""
         self.settings, self._probe = read_holder(keywords)
-        self._scope = make_scope(
-            namespace=self.settings.namespace,
-            group=self.settings.group,
-            renew_interval=self.settings.renew_interval,
-            watch_group=keywords["watch_group"],
-        )
-        self._gc = CollectorSettings(
-            mode=to_gc_mode(keywords["gc"]), concurrency=keywords["gc_concurrency"]
-        )
-        self._serving = read_serving(keywords)
+        self._scope = read_scope(keywords)
+        self._gc = CollectorSettings(to_gc_mode(keywords["gc"]), keywords["gc_concurrency"])
+        self._servers = Servers(keywords)
         self.cluster = load_cluster(keywords["kubeconfig"], keywords["context"])
         self.identity, self.thread = self._assemble()
         self._stopped = False
@@ -53,19 +44,11 @@ class Membership:
         self._stopped = True
         await asyncio.wrap_future(self.thread.stop())
 
-    def why_not_live(self) -> list[str]:
-        if self.thread.ended.done():
-            return ["lease-identity has stopped"]
-        return why_not_live(self.thread.manager.runnables)
-
-    def why_not_ready(self) -> list[str]:
-        return why_not_ready(self.thread.manager.runnables)
-
     def _assemble(self) -> tuple[Holder, ManagerThread]:
-        cluster, clock, claim = self.cluster, Clock(), new_claim(self.settings)
+        cluster, claim = self.cluster, new_claim(self.settings)
         renewals = Renewals(self.settings.renew_interval)
-        reflector = Reflector(cluster, clock, GroupViews(self._scope, renewals, claim.holder))
-        heartbeat = Heartbeat(cluster, clock, claim, self._probe, renewals, reflector.apply_own)
+        reflector = Reflector(cluster, GroupViews(self._scope, renewals, claim.holder))
+        heartbeat = Heartbeat(cluster, claim, self._probe, renewals, reflector.apply_own)
         runnables = [*heartbeat.runnables, reflector]
 
         rule = CollectionRule(claim.name, self.settings.lease_duration, renewals)
@@ -73,4 +56,4 @@ class Membership:
         for group in self._scope.groups:
             collector = Collector(cluster, self._gc, rule, reflector, group, heartbeat.beat, slots)
             runnables += [collector, MembershipLog(reflector, group, collector.forecast)]
-        return Holder(heartbeat), ManagerThread(serving_manager(cluster, runnables, self._serving))
+        return Holder(heartbeat), ManagerThread(self._servers.manager_for(cluster, runnables))

@@ -11,8 +11,7 @@ from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
 from lease_identity.core import timing
 from lease_identity.core.errors import SettingError
 from lease_identity.core.listen import Address
-from lease_identity.manager.health import why_not_live, why_not_ready
-from lease_identity.manager.runnable import Runnable
+from lease_identity.manager.runnable import Runnable, why_not_live, why_not_ready
 from lease_identity.serve.grpc_server import Context, OpenWatches, grpc_server
 from lease_identity.serve.listening import cannot_listen
 

@@ -8,8 +8,7 @@ from aiohttp import web
 
 from lease_identity.core.errors import SettingError
 from lease_identity.core.listen import Address
-from lease_identity.manager.health import why_not_live, why_not_ready
-from lease_identity.manager.runnable import Runnable
+from lease_identity.manager.runnable import Runnable, why_not_live, why_not_ready
 from lease_identity.serve.listening import cannot_listen
 from lease_identity.serve.metrics import Metrics
 

@@ -9,10 +9,10 @@ from grpc import StatusCode
 from lease_identity.core.member import Member
 from lease_identity.core.settings import quoted
 from lease_identity.kube.clock import monotonic
+from lease_identity.manager.runnable import slices
 from lease_identity.serve.grpc_server import Context, OpenWatches
 from lease_identity.serve.mirror import Event, Mirror, Standing
 from lease_identity.serve.rate_limit import RateLimit
-from lease_identity.serve.slices import slices
 from lease_identity.serve.v1 import members_pb2 as pb
 
 _CALLS_PER_SECOND = 50

@@ -13,9 +13,8 @@ from lease_identity.core import timing
 from lease_identity.core.member import Member, describe
 from lease_identity.core.state import ObservedLease
 from lease_identity.core.view import NotCurrentReason
-from lease_identity.manager.runnable import Runnable
+from lease_identity.manager.runnable import Runnable, slices
 from lease_identity.serve.backlog import Backlog
-from lease_identity.serve.slices import slices
 from lease_identity.watch.reflector import Reflector
 
 
@@ -46,7 +45,6 @@ class Mirror(Runnable):
         self._reflector = reflector
         self._view = reflector.views[group]
         self._snapshot = Snapshot({}, 0, Standing(NotCurrentReason.UNLISTED, 0))
-        self._was_current = False
         # What watchers have been sent: each member as an ADDED event, for a new watcher to share.
         self._published: dict[str, Event] = {}
         self._published_standing: Standing | None = None
@@ -87,7 +85,7 @@ class Mirror(Runnable):
             tasks.create_task(self._keep_up_with_renewals())
             async for _ in self._reflector.changes(self._view):
                 snapshot = self._refresh()
-                if self._was_current:
+                if self._snapshot.standing.reason is None:  # It has been current once.
                     await self._publish(snapshot)
 
     async def _keep_up_with_renewals(self) -> None:
@@ -108,7 +106,7 @@ class Mirror(Runnable):
     def _refresh(self) -> Snapshot:
         snapshot = self.read()
         if snapshot.standing.reason is None:
-            self._snapshot, self._was_current = snapshot, True
+            self._snapshot = snapshot
         return snapshot
 
     async def _publish(self, snapshot: Snapshot) -> None:

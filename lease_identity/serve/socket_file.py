@@ -16,10 +16,7 @@ _UMASK = 0o777 & ~0o660
 
 @contextlib.contextmanager
 def socket_file(path: Path, listen: Callable[[Path], object]) -> Iterator[None]:
-    """Call `listen` to create a socket at `path`, and remove it afterwards.
-
-    May raise `SettingError`.
-    """
+    """Call `listen` to create a socket at `path`, and remove it later. Raises `SettingError`."""
     try:
         with _locked(path.parent):  # If two processes start together, one must see the other.
             _remove_if_abandoned(path)

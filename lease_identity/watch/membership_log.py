@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 from collections import defaultdict
 from collections.abc import Callable
 
@@ -61,34 +62,22 @@ class MembershipLog(Runnable):
             reason = self._view.not_current_reason(self.mark_alive())
             if reason is not self._reason:
                 self._log_reason(reason)
-            if reason is None and revision != (revision := self._view.revision):
+            if reason is None and revision != (revision := self._view.store.revision):
                 self._log_changes()
             await asyncio.sleep(min(_GATHER_SECONDS, timing.POLL * self.interval))
 
     def _log_reason(self, reason: NotCurrentReason | None) -> None:
         before, self._reason = self._reason, reason
+        not_current = "the view of group %s is not current: %s"
         if reason is NotCurrentReason.PARTIAL:
-            log.warning(
-                "the view of group %s is not current: it has more Leases than the limit of %s",
-                self._group,
-                f"{self._view.store.limit:,}",
-                extra={"event": "over_limit"},
-            )
+            cause = f"it has more Leases than the limit of {self._view.store.limit:,}"
+            log.warning(not_current, self._group, cause, extra={"event": "over_limit"})
         elif reason is None:
-            log.info(
-                "counting group %s%s: %s",
-                self._group,
-                "" if self._states is None else " again",
-                summarize(self._view.counts().leases),
-                extra={"event": "counting"},
-            )
+            group = self._group if self._states is None else f"{self._group} again"
+            counts = summarize(self._view.counts().leases)
+            log.info("counting group %s: %s", group, counts, extra={"event": "counting"})
         elif before is None:
-            log.warning(
-                "the view of group %s is not current: %s",
-                self._group,
-                reason,
-                extra={"event": "blind"},
-            )
+            log.warning(not_current, self._group, reason, extra={"event": "blind"})
 
     def _log_changes(self) -> None:
         leases = self._view.store.leases
@@ -144,6 +133,5 @@ class MembershipLog(Runnable):
         last = max((time for time in times if time is not None), default=None)
         if last is None:
             return f"; {pronoun} will not be deleted by this instance"
-        return (
-            f"; unless renewed, {pronoun} will be deleted in about {format_age(last - now + 0.999)}"
-        )
+        wait = format_age(math.ceil(last - now))
+        return f"; unless renewed, {pronoun} will be deleted in about {wait}"

@@ -12,7 +12,7 @@ from lease_identity.core.scope import Scope
 from lease_identity.core.settings import DEFAULT_GROUP, DEFAULT_NAMESPACE
 from lease_identity.core.text import printable
 from lease_identity.core.view import NotCurrentReason, View
-from lease_identity.kube.clock import Clock, monotonic
+from lease_identity.kube.clock import monotonic
 from lease_identity.kube.cluster import Cluster
 from lease_identity.kube.errors import ApiError
 from lease_identity.kube.leases import LeaseClient
@@ -37,7 +37,7 @@ class Reading:
 
 async def list_once(cluster: Cluster, scope: Scope, deadline: float) -> View:
     """A whole view from one LIST, or an `ApiError`."""
-    reflector = Reflector(cluster, Clock(), GroupViews(scope), deadline)
+    reflector = Reflector(cluster, GroupViews(scope), deadline)
     try:
         await reflector.list_once()
     finally:
@@ -64,7 +64,7 @@ async def follow(
     first = await read_once(cluster, scope)
     yield first
     why_empty = first.why_empty
-    reflector = Reflector(cluster, Clock(), GroupViews(scope))
+    reflector = Reflector(cluster, GroupViews(scope))
     view = reflector.main_view
     changes = reflector.changes(view, also=lambda: _why_late(reflector))
     async with Manager([reflector]) as manager:
@@ -73,9 +73,7 @@ async def follow(
             await manager.guard(sleep_until(monotonic() + tick) if tick else anext(changes))
             if (reason := view.not_current_reason(monotonic())) is not None:
                 error = reflector.cause_of(reason)
-                yield Reading(
-                    [], not_current=f"cannot list the Leases: {error}" if error else reason
-                )
+                yield Reading([], f"cannot list the Leases: {error}" if error else reason)
             elif view.store.leases:
                 why_empty = None
                 yield Reading(_members_now(view), why_late=_why_late(reflector))
@@ -111,7 +109,7 @@ def _members_now(view: View) -> list[Member]:
 async def _why_empty(cluster: Cluster, scope: Scope) -> str:
     if scope.apiservers:
         return NO_APISERVER_LEASES
-    leases = LeaseClient(cluster, Clock(), scope.namespace, _HINT_DEADLINE)
+    leases = LeaseClient(cluster, scope.namespace, _HINT_DEADLINE)
     try:
         reason = await _other_leases(leases, scope) or await _empty_namespace(leases)
     except ApiError:

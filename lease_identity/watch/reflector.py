@@ -9,7 +9,7 @@ from lease_identity.core import timing
 from lease_identity.core.durations import format_duration
 from lease_identity.core.group_views import Deleted, Event, GroupViews
 from lease_identity.core.view import NotCurrentReason, View
-from lease_identity.kube.clock import Clock, monotonic
+from lease_identity.kube.clock import monotonic
 from lease_identity.kube.cluster import Cluster
 from lease_identity.kube.errors import ApiError
 from lease_identity.kube.events import Batch
@@ -29,12 +29,10 @@ async def rest_after_scan(view: View, began_at: float) -> None:
 class Reflector(Runnable):
     name = "view"
 
-    def __init__(
-        self, cluster: Cluster, clock: Clock, views: GroupViews, deadline: float | None = None
-    ) -> None:
+    def __init__(self, cluster: Cluster, views: GroupViews, deadline: float | None = None) -> None:
         super().__init__(views.scope.renew_interval)
         self.scope = views.scope
-        self.clock = clock
+        self.clock = cluster.clock
         self.views = views.by_group
         self.main_view = self.views[self.scope.main_group]
         self.list_retries = RetryTracker("list the Leases", self.interval)
@@ -42,7 +40,7 @@ class Reflector(Runnable):
         self.listed = Signal()
         self._groups = views
         deadline = deadline or page_deadline(self.interval)
-        self._leases = LeaseClient(cluster, clock, self.scope.namespace, deadline, sockets=2)
+        self._leases = LeaseClient(cluster, self.scope.namespace, deadline, sockets=2)
         self._changed = Signal()
         self._wake_lister = Signal()
         self._list_wanted = False
@@ -92,7 +90,7 @@ class Reflector(Runnable):
         seen = None
         while True:
             now = monotonic()
-            if (latest := (view.revision, view.not_current_reason(now), also())) == seen:
+            if (latest := (view.store.revision, view.not_current_reason(now), also())) == seen:
                 await self._changed.wait(now + timing.POLL * self.interval)
                 continue
             seen = latest

@@ -215,15 +215,15 @@ def test_past_the_limit_the_view_is_partial_until_a_list_fits(monkeypatch):
 def test_the_revision_follows_changes_but_not_renewals():
     view, feed = new_view()
     feed.list(0, 2, lease("a"), lease("b", version=2))
-    revision = view.revision
+    revision = view.store.revision
     feed.event(20, lease("a", renewed=20, version=3))
-    assert view.revision == revision
+    assert view.store.revision == revision
     feed.event(41, lease("a", renewed=41, version=4))
-    assert revision != (revision := view.revision), "b went stale"
+    assert revision != (revision := view.store.revision), "b went stale"
     feed.event(42, lease("b", renewed=42, version=5))
-    assert revision != (revision := view.revision), "b is back"
+    assert revision != (revision := view.store.revision), "b is back"
     feed.event(42, lease("b", renewed=42, version=6, labels=(("a", "b"),)))
-    assert revision != view.revision, "b has a new label"
+    assert revision != view.store.revision, "b has a new label"
 
 
 def state_of(view):
@@ -249,7 +249,7 @@ def test_reading_changes_nothing():
         step()
         before = state_of(view)
         reasons |= {view.not_current_reason(now) for now in (0, 45, 501, 525, 530, 9999)}
-        view.counts(), view.members(), view.next_list_at(), view.revision
+        view.counts(), view.members(), view.next_list_at(), view.store.revision
         assert state_of(view) == before
     assert reasons == {None, *NotCurrentReason} - {NotCurrentReason.PARTIAL}
 

@@ -154,7 +154,7 @@ def test_one_slow_run_outlasts_deadlines_and_serves_every_loop(plugin, connect):
         for _ in range(3):
             with pytest.raises(TimeoutError):
                 ask(0.05)
-        assert first.cluster.waiting_for == "the credential plugin plugin"
+        assert first.cluster.login.waiting_for == "the credential plugin plugin"
         (plugin.folder / "go").touch()
     assert [future.result() for future in patient] == ["alice"] * 3
     assert plugin.runs == 1

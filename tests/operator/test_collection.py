@@ -73,7 +73,8 @@ def test_a_dry_run_names_each_lease_once_and_deletes_none(api, start):
 
 
 def test_three_instances_race_over_200_leases(api, start):
-    instances = [start(renew_interval="1s") for _ in range(3)]
+    # The interval is also a DELETE's deadline, and the first 48 each need a TLS handshake.
+    instances = [start(renew_interval="2s", lease_duration="8s") for _ in range(3)]
     for instance in instances:
         instance.wait_ready()
     unexpired = set(api.create_leases(5))

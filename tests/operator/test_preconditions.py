@@ -7,8 +7,8 @@ import pytest
 
 from lease_identity.collect.collector import Collector
 from lease_identity.kube.leases import LeaseClient
-from lease_identity.manager.health import why_not_live
 from lease_identity.manager.manager import LoopDied
+from lease_identity.manager.runnable import why_not_live
 from lease_identity.operator import install
 from tests.support.collection import LONG_AGO, name_of
 

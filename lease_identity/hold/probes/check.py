@@ -1,16 +1,19 @@
 """One health check for each scheme. Each opens a new connection, and never uses a proxy."""
 
 import asyncio
+import contextlib
 import ssl
 from collections.abc import Awaitable, Callable
 
 import aiohttp
 
-from lease_identity.core.errors import SettingError
+from lease_identity.core.errors import SettingError, importing_grpc
 from lease_identity.core.probe_settings import ProbeSettings
-from lease_identity.hold.probes.http import ask_http
 from lease_identity.hold.probes.tls import ProbeTls
 from lease_identity.kube.failures import describe
+
+# The kubelet's limit. Closing the connection before a short body is sent fills the server's log.
+_MOST_BODY_BYTES = 10 * 1024
 
 _Ask = Callable[[ProbeSettings, ssl.SSLContext | None], Awaitable[str | None]]
 
@@ -35,21 +38,30 @@ def _choose(scheme: str) -> _Ask:
     if scheme == "tcp":
         return _ask_tcp
     if scheme in ("http", "https"):
-        return ask_http
-    try:
+        return _ask_http
+    with importing_grpc("probe", f"{scheme}://"):
         from lease_identity.hold.probes.grpc_health import ask_grpc
-    except ModuleNotFoundError:
-        raise SettingError(
-            "probe",
-            f"{scheme}:// needs the 'grpc' extra; "
-            "run pip install '.[grpc]' in a clone of the repository",
-        ) from None
     return ask_grpc
 
 
-async def _ask_tcp(settings: ProbeSettings, _: ssl.SSLContext | None) -> None:
+async def _ask_http(settings: ProbeSettings, tls: ssl.SSLContext | None) -> str | None:
+    """It accepts the same statuses as the kubelet."""
+    url = f"{settings.scheme}://{settings.address}{settings.path}"
+    async with (
+        aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(ssl=tls or False, force_close=True),
+            headers={"User-Agent": "lease-identity-probe"},
+            timeout=aiohttp.ClientTimeout(),  # The prober sets the deadline.
+            auto_decompress=False,
+        ) as session,
+        session.get(url, allow_redirects=False) as reply,
+    ):
+        with contextlib.suppress(asyncio.IncompleteReadError):
+            await reply.content.readexactly(_MOST_BODY_BYTES)
+    return None if 200 <= reply.status < 400 else f"it answered {reply.status}"
+
+
+async def _ask_tcp(settings: ProbeSettings, _tls: ssl.SSLContext | None) -> None:
     loop = asyncio.get_running_loop()
-    transport, _protocol = await loop.create_connection(
-        asyncio.Protocol, settings.host, settings.port
-    )
+    transport, _ = await loop.create_connection(asyncio.Protocol, settings.host, settings.port)
     transport.close()

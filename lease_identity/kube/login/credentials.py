@@ -66,6 +66,7 @@ class Login:
 
     @property
     def waiting_for(self) -> str | None:
+        """The plugin or login that is running now, which may explain a missed deadline."""
         return self._grants.waiting_for if self._grants else None
 
     def limit_pauses(self, seconds: float) -> None:

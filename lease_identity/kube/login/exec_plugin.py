@@ -30,6 +30,7 @@ TIME_LIMIT = 60.0
 # At a terminal, someone may be logging in with a browser.
 TIME_LIMIT_AT_TERMINAL = 600.0
 
+_FIELDS = ("token", "clientCertificateData", "clientKeyData", "expirationTimestamp")
 _TOKEN_LIKE = re.compile(r"(?=[\w+/=.~-]*\d)[\w+/=.~-]{20,}|[\w+=]{32,}")
 
 
@@ -106,15 +107,7 @@ class ExecPlugin:
         try:
             reply = json.loads(output)
             version, status = reply["apiVersion"], reply["status"]
-            token, certificate, key, expiry = (
-                (status.get(name) or "").strip()
-                for name in (
-                    "token",
-                    "clientCertificateData",
-                    "clientKeyData",
-                    "expirationTimestamp",
-                )
-            )
+            token, certificate, key, expiry = ((status.get(name) or "").strip() for name in _FIELDS)
         except (ValueError, KeyError, TypeError, AttributeError):
             raise ApiError(
                 "did not print an ExecCredential in JSON; run it manually to see its output"
