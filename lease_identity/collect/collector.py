@@ -102,7 +102,7 @@ class Collector(Runnable):
                 if lease not in self._answered and lease.uid not in self._reported:
                     due.append(observed)
             elif self._rule.witnessed(observed):
-                next_due_at = min(next_due_at, self._rule.lapses_at(observed))
+                next_due_at = min(next_due_at, self._rule.deletable_at(observed))
         return due, next_due_at
 
     async def _sweep(self, due: list[ObservedLease]) -> None:

@@ -22,9 +22,9 @@ class CollectionRule:
         return self.own.on_time(now) and reason in (None, NotCurrentReason.PARTIAL)
 
     def is_due(self, observed: ObservedLease, now: float) -> bool:
-        return now > self.lapses_at(observed) and self.witnessed(observed)
+        return now > self.deletable_at(observed) and self.witnessed(observed)
 
-    def lapses_at(self, observed: ObservedLease) -> float:
+    def deletable_at(self, observed: ObservedLease) -> float:
         """The first condition: when the Lease has lasted for its full duration."""
         if observed.lease.name == self.own_name or observed.lease.deleting:
             return math.inf
@@ -43,7 +43,7 @@ class CollectionRule:
     def expected_at(self, observed: ObservedLease, now: float) -> float:
         """When the Lease will be deleted, if nothing changes."""
         witnessed_at = min(self._witnessed_at(observed), now + self._witness_time(observed))
-        return max(now, self.lapses_at(observed), witnessed_at)
+        return max(now, self.deletable_at(observed), witnessed_at)
 
     def _witnessed_at(self, observed: ObservedLease) -> float:
         return max(observed.seen_at, self.own.run_start) + self._witness_time(observed)

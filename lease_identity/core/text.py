@@ -1,5 +1,15 @@
 """Makes untrusted text safe for one log line or one table cell."""
 
+import re
+
+# PEM, as text or base64; a kubeconfig in base64; a JWT; JSON; several lines.
+_CONTENT = re.compile(r'-----BEGIN|LS0tLS1CRUdJT|YXBpVmVyc2lvb|(^|/)eyJ|\{\s*"|\n.*\S')
+
+
+def is_file_content(path: str) -> bool:
+    """Whether a file's content was given in place of its path. It must then not be shown."""
+    return bool(_CONTENT.search(path.strip()))
+
 
 def printable(text: str, limit: int = 120) -> str:
     """Escape control characters, so that they do not reach a terminal, and truncate long text."""

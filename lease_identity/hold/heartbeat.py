@@ -64,8 +64,8 @@ class Heartbeat(Runnable):
         self._stored: Json | None = None  # The last version from the server that was ours.
         self._has_held = False
         self._creation: asyncio.Task[Json] | None = None
-        self._stray = False  # A create request got no answer, and may still succeed.
-        self._rival: ObservedLease | None = None
+        self._unanswered = False  # A create request got no answer, and may still succeed.
+        self._other_holder: ObservedLease | None = None
 
     @property
     def runnables(self) -> list[Runnable]:
@@ -119,7 +119,7 @@ class Heartbeat(Runnable):
         try:
             if self.claim.settings.releases and (self._has_held or self._creation):
                 await release(
-                    self.claim, self._leases, self._stored, self._creation, lambda: self._stray
+                    self.claim, self._leases, self._stored, self._creation, lambda: self._unanswered
                 )
         finally:
             await self._leases.api.close()
@@ -146,17 +146,17 @@ class Heartbeat(Runnable):
         sent_at = monotonic()
         self._stored = await (self._leases.update(body) if stored else self._create(body))
         if stored:
-            self._stray = False
+            self._unanswered = False
 
         extra = {"lease": self.claim.name}
-        if self._rival is not None:
+        if self._other_holder is not None:
             log.info("took the Lease back", extra={"event": "taken_back", **extra})
         elif stored is None and self._has_held:
             self.recreations += 1
             log.warning(
                 "our Lease was gone; created it again", extra={"event": "recreated", **extra}
             )
-        self._has_held, self._rival = True, None
+        self._has_held, self._other_holder = True, None
         now = monotonic()
         self.renewals.succeeded(sent_at, now)
         self.attempts.add("success", now - began_at)
@@ -183,7 +183,7 @@ class Heartbeat(Runnable):
         try:
             return await self._leases.create(body)
         except ApiError as error:
-            self._stray |= error.status in (None, HTTPStatus.GATEWAY_TIMEOUT)
+            self._unanswered |= error.status in (None, HTTPStatus.GATEWAY_TIMEOUT)
             raise
 
     def _yields_to(self, found: Json) -> bool:
@@ -193,10 +193,10 @@ class Heartbeat(Runnable):
         if not self._has_held:
             return False  # The newest process wins, because the previous one may have crashed.
         at = self.clock.instant()
-        self._rival = observe(read_lease(found), self._rival, at, self.interval)
+        self._other_holder = observe(read_lease(found), self._other_holder, at, self.interval)
         # The failure that we just had may also be the only reason why the holder did not renew.
         settling = at.now - self.retries.failed_at < timing.SETTLE * self.interval
-        return settling or self._rival.state(at.now) is State.LIVE
+        return settling or self._other_holder.state(at.now) is State.LIVE
 
     def _step_back(self, lease: Lease) -> None:
         if self.renewals.state is not HolderState.DISPLACED:

@@ -1,12 +1,12 @@
 """A holder's validated settings, from the flags of `hold` or from keywords with the same names."""
 
-import os
 import socket
 from collections.abc import Mapping
 from typing import Any
 
 from lease_identity.core.probe_settings import ProbeSettings, probe_settings
 from lease_identity.core.settings import HolderSettings, to_seconds
+from lease_identity.kube.cluster import to_path
 
 
 def read_holder(keywords: Mapping[str, Any]) -> tuple[HolderSettings, ProbeSettings | None]:
@@ -25,5 +25,5 @@ def read_holder(keywords: Mapping[str, Any]) -> tuple[HolderSettings, ProbeSetti
         renew_interval=settings.renew_interval,
         timeout=keywords["probe_timeout"],
         insecure=keywords["probe_insecure"],
-        **{key: os.fspath(at) for key in ("ca", "cert", "key") if (at := keywords[f"probe_{key}"])},
+        **{key: to_path(f"probe_{key}", keywords[f"probe_{key}"]) for key in ("ca", "cert", "key")},
     )

@@ -20,11 +20,11 @@ async def release(
     leases: LeaseClient,
     stored: Json | None,
     creation: asyncio.Task[Json] | None,
-    has_stray: Callable[[], bool],
+    create_unanswered: Callable[[], bool],
 ) -> None:
     """`stored` is the Lease as last seen. `creation` is our last POST, which may be in progress.
 
-    A stray is a POST that got no answer. It may still succeed, so look for it until the deadline.
+    A POST that got no answer may still succeed, so look for its Lease until the deadline.
     """
     outcome, cause, conflicts = None, "no answer in time", 0
     try:
@@ -36,7 +36,7 @@ async def release(
                 try:
                     latest = await _delete_if_ours(claim, leases, stored)
                     outcome = _RELEASED if outcome == _RELEASED else latest
-                    if not has_stray():
+                    if not create_unanswered():
                         break
                     await asyncio.sleep(_RETRY_SECONDS)
                 except ApiError as error:

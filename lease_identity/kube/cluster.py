@@ -11,7 +11,7 @@ from urllib.parse import quote
 from yarl import URL
 
 from lease_identity.core.errors import SettingError, hiding_causes
-from lease_identity.core.text import printable
+from lease_identity.core.text import is_file_content, printable
 from lease_identity.core.version import VERSION
 from lease_identity.kube.clock import Clock
 from lease_identity.kube.errors import ApiError
@@ -53,9 +53,18 @@ class Cluster:
         self.dns_lifetime = min(self.dns_lifetime, seconds)
 
 
+def to_path(setting: str, value: StrPath | None) -> str | None:
+    if not isinstance(value, str | os.PathLike | None):
+        raise SettingError(setting, f"use a file's path, not {type(value).__name__}")
+    if value and is_file_content(os.fspath(value)):
+        raise SettingError(setting, "it has content instead of a path; use a file's path")
+    return None if value is None else os.fspath(value)
+
+
 @hiding_causes()
 def load_cluster(kubeconfig: StrPath | None, context: str | None) -> Cluster:
     """Reads files, but uses no network and runs no plugin. Raises SettingError."""
+    to_path("kubeconfig", kubeconfig or os.environ.get("KUBECONFIG"))
     config = load_kubeconfig(kubeconfig)
     name = context or config.current_context
     if name in config.contexts:

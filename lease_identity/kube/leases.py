@@ -37,19 +37,19 @@ class LeaseClient:
 
     async def get(self, name: str) -> Json | None:
         try:
-            return await self._call_for_lease("get", "GET", self._path_of(name))
+            return await self._call("get", "GET", self._path_of(name))
         except ApiError as error:
             if error.status == HTTPStatus.NOT_FOUND:
                 return None
             raise
 
     async def create(self, body: Json) -> Json:
-        return await self._call_for_lease("create", "POST", self.path, body)
+        return await self._call("create", "POST", self.path, body)
 
     async def update(self, body: Json) -> Json:
         """PUT, not PATCH, because the uid in the body stops it from recreating a deleted Lease."""
         path = self._path_of(body["metadata"]["name"])
-        return await self._call_for_lease("update", "PUT", path, body)
+        return await self._call("update", "PUT", path, body)
 
     async def delete(self, lease: Lease) -> bool:
         """Delete exactly this version. Return False if a finalizer delays the deletion."""
@@ -127,9 +127,7 @@ class LeaseClient:
                 error.status,
             ) from None
 
-    async def _call_for_lease(
-        self, verb: str, method: str, path: str, body: Json | None = None
-    ) -> Json:
+    async def _call(self, verb: str, method: str, path: str, body: Json | None = None) -> Json:
         with self._naming_the_verb(verb):
             reply = await self.api.call(method, path, body)
         with expecting_leases():

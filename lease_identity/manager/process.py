@@ -42,10 +42,11 @@ async def _run(manager: ManagerThread, operator: Operator | None) -> None:
     signal_wait: asyncio.Future[Any] = asyncio.create_task(signalled.wait())
     await asyncio.wait([signal_wait, *ends], return_when=asyncio.FIRST_COMPLETED)
     exit_within(_EXIT_SECONDS, 0 if signalled.is_set() else 1)
+    stopping.set_result(None)
+    manager.stop()  # The release does not wait for kopf to reach its cleanup.
+    await asyncio.gather(*(ends if operator else ends[:1]))
     # A second signal must not turn a clean exit into a death by signal.
     for number in SIGNALS:
         loop.remove_signal_handler(number)
         signal.signal(number, signal.SIG_IGN)
-    stopping.set_result(None)
-    manager.stop()  # The release does not wait for kopf to reach its cleanup.
-    await asyncio.gather(*(ends if operator else ends[:1]))
+    manager.start().result()  # Raises if it could not start.

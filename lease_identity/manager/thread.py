@@ -40,7 +40,7 @@ class ManagerThread:
     def __init__(
         self, manager: Manager, ready: Callable[[], Awaitable[None]] | None = None
     ) -> None:
-        """The start is complete when `ready` returns, and has failed if it raises."""
+        """The start is complete when `ready` returns. Only `start` reports a failure to start."""
         self.manager = manager
         self.ended = latch()
         self._ready = ready
@@ -76,6 +76,6 @@ class ManagerThread:
         except Exception as error:
             if isinstance(error, LoopDied):
                 log.critical("stopped because of a bug", exc_info=True, extra={"event": "bug"})
-            if not self._started.done():
-                self._started.set_exception(error)
-            raise
+            if self._started.done():
+                raise
+            self._started.set_exception(error)

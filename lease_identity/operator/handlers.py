@@ -78,6 +78,6 @@ def install(
     Metrics are served only if `listen` is given. The operator's settings, login and logging stay
     as they are.
     """
-    membership = Membership(locals())
+    membership = Membership(locals(), reusable=True)
     register(membership, registry)
     return membership

@@ -23,7 +23,7 @@ from lease_identity.watch.reflector import Reflector
 class Membership:
     """An operator's place in its group. `identity` has the `name`, `holder` and `state`."""
 
-    def __init__(self, keywords: Mapping[str, Any]) -> None:
+    def __init__(self, keywords: Mapping[str, Any], *, reusable: bool = False) -> None:
         """`keywords` are the flags of `run`. A wrong one raises `SettingError`."""
         self.settings, self._probe = read_holder(keywords)
         self._scope = read_scope(keywords)
@@ -31,17 +31,15 @@ class Membership:
         self._servers = Servers(keywords)
         self.cluster = load_cluster(keywords["kubeconfig"], keywords["context"])
         self.identity, self.thread = self._assemble()
-        self._stopped = False
+        self._reusable = reusable  # A program may run kopf more than once, as its tests do.
 
     async def start(self) -> None:
         """Return when the servers listen. This does not wait for the API, which may be down."""
-        if self._stopped:  # A program may run kopf more than once, as its tests do.
+        if self._reusable and self.thread.ended.done():
             self.identity, self.thread = self._assemble()
-            self._stopped = False
         await asyncio.wrap_future(self.thread.start())
 
     async def stop(self) -> None:
-        self._stopped = True
         await asyncio.wrap_future(self.thread.stop())
 
     def _assemble(self) -> tuple[Holder, ManagerThread]:

@@ -5,6 +5,7 @@ import logging
 from collections.abc import AsyncIterator, Sequence
 
 from aiohttp import web
+from prometheus_client import CollectorRegistry, generate_latest
 
 from lease_identity.core.errors import SettingError
 from lease_identity.core.listen import Address
@@ -22,10 +23,11 @@ async def serve_http(
     address: Address, runnables: Sequence[Runnable], expected: int | None
 ) -> AsyncIterator[str]:
     """Listen, and yield the URL. Raises `SettingError` if the port cannot be used."""
-    metrics = Metrics(runnables, expected)
+    registry = CollectorRegistry(auto_describe=False)
+    registry.register(Metrics(runnables, expected))
 
     async def answer_metrics(_: web.Request) -> web.Response:
-        return web.Response(body=metrics.render(), headers={"Content-Type": _METRICS_TYPE})
+        return web.Response(body=generate_latest(registry), headers={"Content-Type": _METRICS_TYPE})
 
     async def answer_livez(_: web.Request) -> web.Response:
         return _verdict(why_not_live(runnables))

@@ -11,7 +11,7 @@ from lease_identity.core.settings import quoted
 from lease_identity.kube.clock import monotonic
 from lease_identity.manager.runnable import slices
 from lease_identity.serve.grpc_server import Context, OpenWatches
-from lease_identity.serve.mirror import Event, Mirror, Standing
+from lease_identity.serve.mirror import Event, Mirror, ViewStatus
 from lease_identity.serve.rate_limit import RateLimit
 from lease_identity.serve.v1 import members_pb2 as pb
 
@@ -39,7 +39,7 @@ class Members:
         async with self._paging:
             snapshot, after = mirror.read(), request.page_token
             names = sorted(name for name in snapshot.leases if name > after)
-            page, size = pb.ListMembersResponse(view=_view(snapshot.standing)), 0
+            page, size = pb.ListMembersResponse(view=_view(snapshot.status)), 0
             async for some in slices(names[: request.page_size or None]):
                 for name in some:
                     if size < _PAGE_BYTES:
@@ -57,12 +57,12 @@ class Members:
         mirror, fields = await self._admit(request, context)
         snapshot = mirror.read()
         if request.name not in snapshot.leases:
-            view = "the view" if snapshot.standing.reason is None else "the last current view"
+            view = "the view" if snapshot.status.reason is None else "the last current view"
             await context.abort(
                 StatusCode.NOT_FOUND, f"{view} has no member {quoted(request.name)}"
             )
         return pb.GetMemberResponse(
-            member=_member(snapshot.member(request.name), fields), view=_view(snapshot.standing)
+            member=_member(snapshot.member(request.name), fields), view=_view(snapshot.status)
         )
 
     async def WatchMembers(self, request: pb.WatchMembersRequest, context: Context) -> None:
@@ -95,7 +95,7 @@ class Members:
             )
         mirror = self._mirrors[group]
         if not mirror.synced:
-            why = mirror.read().standing.reason or "it is being read"
+            why = mirror.read().status.reason or "it is being read"
             await context.abort(StatusCode.FAILED_PRECONDITION, f"there is no view yet: {why}")
         return mirror, ["name", *paths] if paths else _FIELDS
 
@@ -107,14 +107,14 @@ def _member(member: Member, fields: Sequence[str]) -> pb.Member:
     return pb.Member(**values)
 
 
-def _view(standing: Standing) -> pb.View:
+def _view(status: ViewStatus) -> pb.View:
     as_of = Timestamp()
-    as_of.FromMilliseconds(round(standing.server_time * 1000))
-    return pb.View(current=standing.reason is None, as_of=as_of, reason=standing.reason)
+    as_of.FromMilliseconds(round(status.server_time * 1000))
+    return pb.View(current=status.reason is None, as_of=as_of, reason=status.reason)
 
 
 def _event(event: Event, mirror: Mirror, fields: Sequence[str]) -> pb.WatchMembersResponse:
-    if isinstance(event.subject, Standing):
+    if isinstance(event.subject, ViewStatus):
         return pb.WatchMembersResponse(type=event.type, view=_view(event.subject))
     member = mirror.with_latest_renewal(event.subject)
     return pb.WatchMembersResponse(type=event.type, member=_member(member, fields))

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate
 from typing import Any
 
-from prometheus_client import CollectorRegistry, generate_latest, registry
+from prometheus_client import registry
 from prometheus_client.core import (
     CounterMetricFamily,
     GaugeMetricFamily,
@@ -48,11 +48,6 @@ class Metrics(registry.Collector):
     def __init__(self, runnables: Sequence[Runnable], expected: int | None) -> None:
         self._runnables = runnables
         self._expected = expected
-        self._registry = CollectorRegistry(auto_describe=False)
-        self._registry.register(self)
-
-    def render(self) -> bytes:
-        return generate_latest(self._registry)
 
     def collect(self) -> Iterable[Metric]:
         families: dict[str, Metric] = {}

@@ -18,7 +18,7 @@ from lease_identity.serve.backlog import Backlog
 from lease_identity.watch.reflector import Reflector
 
 
-class Standing(NamedTuple):
+class ViewStatus(NamedTuple):
     reason: NotCurrentReason | None
     server_time: float  # When the members were last known to be true.
 
@@ -26,7 +26,7 @@ class Standing(NamedTuple):
 class Snapshot(NamedTuple):
     leases: Mapping[str, ObservedLease]
     as_of: float
-    standing: Standing
+    status: ViewStatus
 
     def member(self, name: str) -> Member:
         return describe(self.leases[name], self.as_of)
@@ -34,7 +34,7 @@ class Snapshot(NamedTuple):
 
 class Event(NamedTuple):
     type: Literal["ADDED", "MODIFIED", "DELETED", "SYNCED", "VIEW_CHANGED"]
-    subject: Member | Standing
+    subject: Member | ViewStatus
 
 
 class Mirror(Runnable):
@@ -44,15 +44,15 @@ class Mirror(Runnable):
         super().__init__(reflector.interval)
         self._reflector = reflector
         self._view = reflector.views[group]
-        self._snapshot = Snapshot({}, 0, Standing(NotCurrentReason.UNLISTED, 0))
+        self._snapshot = Snapshot({}, 0, ViewStatus(NotCurrentReason.UNLISTED, 0))
         # What watchers have been sent: each member as an ADDED event, for a new watcher to share.
         self._published: dict[str, Event] = {}
-        self._published_standing: Standing | None = None
+        self._published_status: ViewStatus | None = None
         self._backlogs: set[Backlog[Event]] = set()
 
     @property
     def synced(self) -> bool:
-        return self._published_standing is not None
+        return self._published_status is not None
 
     def read(self) -> Snapshot:
         """The view if it is current. Otherwise the last one that was, with the reason."""
@@ -62,12 +62,12 @@ class Mirror(Runnable):
 
     @contextlib.contextmanager
     def watch(self) -> Iterator[Backlog[Event]]:
-        standing = self._published_standing
-        assert standing is not None
-        if standing.reason is None:
-            standing = self._snapshot.standing  # The same members, at a later time.
+        status = self._published_status
+        assert status is not None
+        if status.reason is None:
+            status = self._snapshot.status  # The same members, at a later time.
         backlog: Backlog[Event] = Backlog()
-        backlog.extend([*self._published.values(), Event("SYNCED", standing)], len(self._published))
+        backlog.extend([*self._published.values(), Event("SYNCED", status)], len(self._published))
         self._backlogs.add(backlog)
         try:
             yield backlog
@@ -85,7 +85,7 @@ class Mirror(Runnable):
             tasks.create_task(self._keep_up_with_renewals())
             async for _ in self._reflector.changes(self._view):
                 snapshot = self._refresh()
-                if self._snapshot.standing.reason is None:  # It has been current once.
+                if self._snapshot.status.reason is None:  # It has been current once.
                     await self._publish(snapshot)
 
     async def _keep_up_with_renewals(self) -> None:
@@ -98,14 +98,14 @@ class Mirror(Runnable):
         """This may share its Leases with the view, so do not keep it across an `await`."""
         at = self._reflector.clock.instant()
         if (reason := self._view.not_current_reason(at.now)) is not None:
-            return self._snapshot._replace(standing=self._snapshot.standing._replace(reason=reason))
+            return self._snapshot._replace(status=self._snapshot.status._replace(reason=reason))
         as_of = self._view.as_of
-        standing = Standing(None, (at.server or time.time()) - (at.now - as_of))
-        return Snapshot(self._view.store.leases, as_of, standing)
+        status = ViewStatus(None, (at.server or time.time()) - (at.now - as_of))
+        return Snapshot(self._view.store.leases, as_of, status)
 
     def _refresh(self) -> Snapshot:
         snapshot = self.read()
-        if snapshot.standing.reason is None:
+        if snapshot.status.reason is None:
             self._snapshot = snapshot
         return snapshot
 
@@ -123,9 +123,9 @@ class Mirror(Runnable):
                 if known != added:
                     events.append(Event("MODIFIED", added.subject) if known else added)
 
-        published, standing = self._published_standing, snapshot.standing
-        if published is not None and (published.reason is None) != (standing.reason is None):
-            events.append(Event("VIEW_CHANGED", standing))
-        self._published, self._published_standing = after, standing
+        published, status = self._published_status, snapshot.status
+        if published is not None and (published.reason is None) != (status.reason is None):
+            events.append(Event("VIEW_CHANGED", status))
+        self._published, self._published_status = after, status
         for backlog in self._backlogs if events else ():
             backlog.extend(events, len(after))

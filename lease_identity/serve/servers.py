@@ -1,13 +1,12 @@
 """The servers of an instance. Each is imported only if it is enabled, to keep `hold` small."""
 
-import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from lease_identity.core.errors import importing_grpc
 from lease_identity.core.listen import parse_address
 from lease_identity.core.settings import check_whole_number
-from lease_identity.kube.cluster import Cluster
+from lease_identity.kube.cluster import Cluster, to_path
 from lease_identity.manager.manager import Manager, Server
 from lease_identity.manager.runnable import Runnable
 
@@ -16,7 +15,8 @@ class Servers:
     def __init__(self, keywords: Mapping[str, Any]) -> None:
         self._listen = parse_address("listen", keywords["listen"])
         self._grpc_listen = parse_address("grpc_listen", keywords["grpc_listen"])
-        self._socket, self._expected = keywords.get("socket"), keywords.get("expected")
+        self._socket = to_path("socket", keywords.get("socket"))
+        self._expected = keywords.get("expected")
         if self._expected is not None:
             check_whole_number("expected", self._expected, 0)
 
@@ -28,7 +28,7 @@ class Servers:
                 from lease_identity.serve.members_socket import mirrors_of, serve_members
             mirrors = mirrors_of(runnables)
             runnables = [*runnables, *mirrors.values()]
-            servers.append(serve_members(os.fspath(self._socket), mirrors))
+            servers.append(serve_members(self._socket, mirrors))
         if self._grpc_listen is not None:
             with importing_grpc("grpc_listen"):
                 from lease_identity.serve.grpc_health import serve_grpc_health

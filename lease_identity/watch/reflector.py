@@ -27,7 +27,7 @@ async def rest_after_scan(view: View, began_at: float) -> None:
 
 
 class Reflector(Runnable):
-    name = "view"
+    name = "watch"
 
     def __init__(self, cluster: Cluster, views: GroupViews, deadline: float | None = None) -> None:
         super().__init__(views.scope.renew_interval)
@@ -52,8 +52,8 @@ class Reflector(Runnable):
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._keep_listing())
             tasks.create_task(self._keep_watching())
+            await self._keep_listing()
 
     async def close(self) -> None:
         await self._leases.api.close()

@@ -1,6 +1,7 @@
 """No credential reaches a log or an exception, whatever answers in place of the API."""
 
 import asyncio
+import base64
 import re
 import sys
 import traceback
@@ -127,6 +128,26 @@ def test_the_error_for_a_broken_kubeconfig_holds_none_of_its_text(tmp_path, dama
     (tmp_path / "config").write_bytes(b"users:\n- user:\n    token: [file-secret, " + damage)
     with pytest.raises(SettingError) as raised:
         Identity(kubeconfig=tmp_path / "config")
+    assert "file-secret" not in everything_in(raised.value)
+
+
+@pytest.mark.parametrize("setting", ["kubeconfig", "KUBECONFIG", "probe_key", "probe_cert"])
+@pytest.mark.parametrize(
+    "content",
+    [
+        '{"users": [{"user": {"token": "file-secret"}}]}',
+        "users:\n- user:\n    token: file-secret\n",
+        "-----BEGIN PRIVATE KEY----- file-secret -----END PRIVATE KEY-----",
+        base64.b64encode(b"apiVersion: v1").decode() + "file-secret",
+    ],
+    ids=["json", "yaml", "pem", "base64"],
+)
+def test_a_files_content_in_place_of_its_path_is_in_no_error(monkeypatch, setting, content):
+    monkeypatch.setenv("KUBECONFIG", content)
+    keywords = {} if setting == "KUBECONFIG" else {setting: content}
+    with pytest.raises(SettingError, match="content instead of a path") as raised:
+        Identity(probe="https://127.0.0.1:1", **keywords)
+    assert raised.value.setting == setting.lower()
     assert "file-secret" not in everything_in(raised.value)
 
 

@@ -1,4 +1,6 @@
 import asyncio
+import json
+import socket
 import subprocess
 import sys
 import threading
@@ -70,6 +72,28 @@ def test_cancellation_releases_the_lease(api, where, cancelled):
         assert api.lease_names() == set()
 
     asyncio.run(cancel())
+
+
+def test_a_timeout_does_not_replace_a_cancellation(tmp_path, caplog):
+    """The timeout has passed, and the release is still waiting for a silent API."""
+
+    async def cancel(identity):
+        task = asyncio.create_task(identity.__aenter__())
+        await asyncio.sleep(1)
+        assert task.cancel()
+        await asyncio.wait([task])
+        assert task.cancelled()
+
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        server = f"http://127.0.0.1:{silent.getsockname()[1]}"
+        config = {
+            "current-context": "a",
+            "contexts": [{"name": "a", "context": {"cluster": "a"}}],
+            "clusters": [{"name": "a", "cluster": {"server": server}}],
+        }
+        (tmp_path / "config").write_text(json.dumps(config))
+        asyncio.run(cancel(Identity(kubeconfig=tmp_path / "config", timeout=0.2)))
+    assert "cannot release" in caplog.text
 
 
 def test_it_can_be_entered_again_but_not_twice_at_once(api, where):

@@ -1,5 +1,6 @@
 """`install()` in an operator of the user's, under stock `kopf run`."""
 
+import asyncio
 import inspect
 import json
 import re
@@ -159,6 +160,23 @@ def test_kopf_can_run_twice_in_one_program(api, monkeypatch):
     assert len(names) == 2
 
 
+def test_it_starts_again_after_a_start_that_failed(api):
+    taken = socket.create_server(("127.0.0.1", 0))
+    membership = install(
+        namespace=api.namespace,
+        kubeconfig=api.plane.kubeconfig,
+        listen=f"127.0.0.1:{taken.getsockname()[1]}",
+        registry=kopf.OperatorRegistry(),
+    )
+    with taken, pytest.raises(SettingError, match="already in use"):
+        asyncio.run(membership.start())
+    membership.thread.ended.result()
+    asyncio.run(membership.start())
+    wait_for_value(api.lease_names, {membership.identity.name})
+    asyncio.run(membership.stop())
+    assert api.lease_names() == set()
+
+
 def test_it_takes_the_flags_of_run_except_for_logging():
     flags = {parameter.name for parameter in run.params} - {"log_format", "log_level"}
     assert set(inspect.signature(install).parameters) == flags | {"registry"}
@@ -176,6 +194,9 @@ def test_it_takes_the_flags_of_run_except_for_logging():
         ("listen", 8080),
         ("watch_group", ["a"]),
         ("kubeconfig", "/no/such/file"),
+        ("kubeconfig", 3),
+        ("socket", 3),
+        ("probe_ca", b"ca.pem"),
     ],
 )
 def test_a_wrong_keyword_is_refused_at_once(keyword, value):

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from lease_identity.core.text import printable
+from lease_identity.core.text import is_file_content, printable
 from lease_identity.kube.errors import ApiError
 from lease_identity.kube.login.grants import Grant, GrantCache, Issuer
 from lease_identity.kube.login.kubeconfig import decode
@@ -143,11 +143,8 @@ def read_source(source: Source, what: str) -> bytes | None:
         content = source.read_bytes()
     except (OSError, ValueError) as failure:
         problem = getattr(failure, "strerror", "not a path")
-        # If a key was pasted instead of its path, it must not be shown.
-        if any(sign in str(source) for sign in ("-----BEGIN", "LS0tLS1CRUdJT", "/eyJ")):
-            raise ApiError(
-                f"{what} has content instead of a path; use the path of a file"
-            ) from None
+        if is_file_content(str(source)):
+            raise ApiError(f"{what} has content instead of a path; use a file's path") from None
         shown = printable(str(source), 200)
         raise ApiError(f"cannot read {what} {shown} ({problem}); fix the path") from None
     with suppress(UnicodeError):

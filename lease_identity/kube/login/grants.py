@@ -49,7 +49,7 @@ class GrantCache:
         """Waits only if there is no grant, or it has expired."""
         now = time.monotonic()
         if now >= self._renew_at:
-            fetching = self._start(in_trouble=False)
+            fetching = self._start(refused=False)
             if now >= self._expires_at:
                 return await self._outcome(fetching)
         assert self._grant
@@ -58,7 +58,7 @@ class GrantCache:
     async def replace(self, refused: Grant) -> Grant:
         if self._grant and self._grant is not refused:
             return self._grant
-        return await self._outcome(self._start(in_trouble=True))
+        return await self._outcome(self._start(refused=True))
 
     async def _outcome(self, fetching: Future[None] | None) -> Grant:
         if fetching:
@@ -67,7 +67,7 @@ class GrantCache:
             raise ApiError(self._failure)
         return self._grant
 
-    def _start(self, *, in_trouble: bool) -> Future[None] | None:
+    def _start(self, *, refused: bool) -> Future[None] | None:
         with self._lock:
             if not self._fetching and time.monotonic() >= self._paused_until:
                 done: Future[None] = Future()
@@ -75,12 +75,12 @@ class GrantCache:
                 done.set_running_or_notify_cancel()
                 # Do not use the loop's executor, because Python waits for its threads at exit.
                 threading.Thread(
-                    target=self._fetch, args=(done, in_trouble), name="login", daemon=True
+                    target=self._fetch, args=(done, refused), name="login", daemon=True
                 ).start()
                 self._fetching = done
             return self._fetching
 
-    def _fetch(self, done: Future[None], in_trouble: bool) -> None:
+    def _fetch(self, done: Future[None], refused: bool) -> None:
         grant, failure = None, ""
         try:
             grant = self._issuer.fetch()
@@ -89,17 +89,17 @@ class GrantCache:
         except Exception as error:  # Its text may contain a secret, and callers must not hang.
             failure = f"{self._issuer.name} failed ({type(error).__name__})"
         with self._lock:
-            self._record(grant, in_trouble)
+            self._record(grant, refused)
             self._failure = failure
             self._fetching = None
         done.set_result(None)
 
-    def _record(self, grant: Grant | None, in_trouble: bool) -> None:
+    def _record(self, grant: Grant | None, refused: bool) -> None:
         now = time.monotonic()
         lifetime = grant.expires - time.time() if grant else 0.0
         if now > self._paused_until + 4 * LONGEST_PAUSE:
             self._pause = 0.0
-        if in_trouble or lifetime <= 0:
+        if refused or lifetime <= 0:
             self._pause = min(max(2 * self._pause, SHORTEST_PAUSE), self.longest_pause)
         else:
             self._pause = 0.0
