@@ -15,6 +15,7 @@ from lease_identity.cli.options import variable_of
 from lease_identity.cli.run import run
 from lease_identity.cli.status import status
 from lease_identity.core.errors import SettingError
+from lease_identity.core.settings import whole_number_advice
 from lease_identity.core.text import printable
 from lease_identity.core.version import VERSION
 
@@ -89,8 +90,7 @@ def _problem(error: click.BadParameter) -> str:
     """The message from click, except for its unclear "is not in the range x>=0"."""
     kind = error.param and error.param.type
     if isinstance(kind, click.IntRange):
-        most = "or more" if kind.max is None else f"to {kind.max}"
-        return f"use a whole number, {kind.min} {most}"
+        return whole_number_advice(kind.min, kind.max)
     return error.message
 
 

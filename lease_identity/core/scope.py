@@ -94,13 +94,13 @@ def make_scope(
 def _apiserver_scope(
     namespace: str | None, group: str | None, selector: str | None, renew_interval: float
 ) -> Scope:
-    for setting, conflicts, reason in (
-        ("namespace", namespace not in (None, _APISERVER_NAMESPACE), "Leases are in kube-system"),
-        ("group", group not in (None, _APISERVER), f"group is {_APISERVER}"),
-        ("selector", selector is not None, "Leases have their own labels"),
-    ):
-        if conflicts:
-            raise SettingError(setting, f"the apiservers' {reason}; remove this setting")
+    fix = "remove this setting"
+    if namespace not in (None, _APISERVER_NAMESPACE):
+        raise SettingError("namespace", f"the apiservers' Leases are in kube-system; {fix}")
+    if group not in (None, _APISERVER):
+        raise SettingError("group", f"the apiservers' group is {_APISERVER}; {fix}")
+    if selector is not None:
+        raise SettingError("selector", f"the apiservers' Leases have their own labels; {fix}")
     return Scope(
         namespace=_APISERVER_NAMESPACE,
         groups=(_APISERVER,),

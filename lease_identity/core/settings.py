@@ -97,8 +97,11 @@ def to_gc_mode(value: str | bool) -> GcMode:
 
 def check_whole_number(setting: str, value: int, least: int, most: int | None = None) -> None:
     if type(value) is not int or value < least or (most is not None and value > most):
-        upper = "or more" if most is None else f"to {most}"
-        raise SettingError(setting, f"use a whole number, {least} {upper}")
+        raise SettingError(setting, whole_number_advice(least, most))
+
+
+def whole_number_advice(least: float | None, most: float | None) -> str:
+    return f"use a whole number, {least} " + ("or more" if most is None else f"to {most}")
 
 
 def to_seconds(setting: str, value: Duration) -> float:

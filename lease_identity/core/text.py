@@ -1,9 +1,18 @@
 """Makes untrusted text safe for one log line or one table cell."""
 
 import re
+from collections.abc import Iterable
 
 # PEM, as text or base64; a kubeconfig in base64; a JWT; JSON; several lines.
 _CONTENT = re.compile(r'-----BEGIN|LS0tLS1CRUdJT|YXBpVmVyc2lvb|(^|/)eyJ|\{\s*"|\n.*\S')
+_SHORTEST_SECRET = 6  # Hiding a shorter text would damage ordinary words.
+
+
+def hide_secrets(text: str, secrets: Iterable[str]) -> str:
+    for secret in sorted(secrets, key=len, reverse=True):  # One secret may contain another.
+        if len(secret) >= _SHORTEST_SECRET:
+            text = text.replace(secret, "***")
+    return text
 
 
 def is_file_content(path: str) -> bool:

@@ -49,4 +49,4 @@ async def _run(manager: ManagerThread, operator: Operator | None) -> None:
     for number in SIGNALS:
         loop.remove_signal_handler(number)
         signal.signal(number, signal.SIG_IGN)
-    manager.start().result()  # Raises if it could not start.
+    manager.started.result()  # Raises if it could not start.

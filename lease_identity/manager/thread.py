@@ -40,11 +40,11 @@ class ManagerThread:
     def __init__(
         self, manager: Manager, ready: Callable[[], Awaitable[None]] | None = None
     ) -> None:
-        """The start is complete when `ready` returns. Only `start` reports a failure to start."""
+        """The start is complete when `ready` returns. A failure to start is only in `started`."""
         self.manager = manager
         self.ended = latch()
         self._ready = ready
-        self._started = latch()
+        self.started = latch()
         self._stop = latch()
         self._lock = threading.Lock()
         self._launched = False
@@ -54,7 +54,7 @@ class ManagerThread:
             if not self._launched:
                 self._launched = True
                 run_in_thread("lease-identity", self._run, self.ended)
-        return self._started
+        return self.started
 
     def stop(self) -> Future[None]:
         with self._lock:
@@ -62,7 +62,7 @@ class ManagerThread:
                 self._stop.set_result(None)
             if not self._launched:
                 self._launched = True
-                self._started.set_result(None)
+                self.started.set_result(None)
                 self.ended.set_result(None)
         return self.ended
 
@@ -71,11 +71,11 @@ class ManagerThread:
             async with self.manager as manager:
                 if self._ready is not None:
                     await manager.guard(self._ready(), asyncio.wrap_future(self._stop))
-                self._started.set_result(None)
+                self.started.set_result(None)
                 await manager.guard(asyncio.wrap_future(self._stop))
         except Exception as error:
             if isinstance(error, LoopDied):
                 log.critical("stopped because of a bug", exc_info=True, extra={"event": "bug"})
-            if self._started.done():
+            if self.started.done():
                 raise
-            self._started.set_exception(error)
+            self.started.set_exception(error)

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from lease_identity.core.text import is_file_content, printable
+from lease_identity.core.text import hide_secrets, is_file_content, printable
 from lease_identity.kube.errors import ApiError
 from lease_identity.kube.login.grants import Grant, GrantCache, Issuer
 from lease_identity.kube.login.kubeconfig import decode
@@ -17,7 +17,6 @@ from lease_identity.kube.login.tls import make_context
 
 REREAD_INTERVAL = 1.0
 _REMEMBERED = 4  # A reply may quote a token that has just been replaced.
-_SHORTEST_SECRET = 6  # Hiding a shorter text would damage ordinary words.
 
 Source = Path | bytes | None
 
@@ -77,10 +76,7 @@ class Login:
 
     def redact(self, text: str) -> str:
         """Hide our token or password in text from outside, such as a gateway's error message."""
-        for authorization in self._used.copy():
-            if len(secret := authorization.partition(" ")[2]) >= _SHORTEST_SECRET:
-                text = text.replace(secret, "***")
-        return text
+        return hide_secrets(text, (each.partition(" ")[2] for each in self._used.copy()))
 
     async def current(self) -> Credentials:
         grant = await self._grants.current() if self._grants else None

@@ -18,7 +18,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from lease_identity.core.text import printable
+from lease_identity.core.text import hide_secrets, printable
 from lease_identity.kube.errors import ApiError
 from lease_identity.kube.login.credentials import bearer_authorization
 from lease_identity.kube.login.grants import Grant
@@ -133,9 +133,8 @@ class ExecPlugin:
         """The end of its stderr, without its arguments, env values and anything like a token."""
         text = stderr[-65536:].decode(errors="replace")
         values = (arg.split("=", 1)[-1] if arg.startswith("-") else arg for arg in self._args)
-        for secret in sorted({*values, *self._env.values(), self._last_token}, key=len)[::-1]:
-            if len(secret) >= 6 and not secret.startswith("--"):
-                text = text.replace(secret, "***")
+        secrets = {*values, *self._env.values(), self._last_token}
+        text = hide_secrets(text, (each for each in secrets if not each.startswith("--")))
         lines = _TOKEN_LIKE.sub("***", text).strip().splitlines()
         return printable(" ".join(" ".join(lines[-3:]).split()), 300)
 
