@@ -1,18 +1,21 @@
 """The two clocks used to measure ages: our monotonic clock, and the server's clock."""
 
 import functools
+import sys
 import time
 from email.utils import parsedate_to_datetime
 
 from lease_identity.core.server_time import ServerTime
 from lease_identity.core.state import Instant
 
-# Linux's CLOCK_MONOTONIC stops while the machine is suspended, but Leases keep getting older.
-_COUNTS_SUSPEND = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
+if sys.platform == "win32":
+    monotonic = time.monotonic  # It keeps counting while the machine is suspended.
+else:
+    # Linux's CLOCK_MONOTONIC stops while the machine is suspended, but Leases keep getting older.
+    _COUNTS_SUSPEND = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
 
-
-def monotonic() -> float:
-    return time.clock_gettime(_COUNTS_SUSPEND)
+    def monotonic() -> float:
+        return time.clock_gettime(_COUNTS_SUSPEND)
 
 
 class Clock:
