@@ -7,6 +7,7 @@ from lease_identity.core.errors import SettingError
 
 if TYPE_CHECKING:
     from lease_identity.core.member import Member
+    from lease_identity.core.renewals import HolderState
     from lease_identity.core.state import State
     from lease_identity.kube.errors import ApiError
     from lease_identity.library.identity import Identity
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "ApiError",
+    "HolderState",
     "Identity",
     "Member",
     "SettingError",
@@ -25,6 +27,7 @@ __all__ = [
 # Imported at first use, so that a command loads only the modules that it needs.
 _HOMES = {
     "ApiError": "kube.errors",
+    "HolderState": "core.renewals",
     "Identity": "library.identity",
     "Member": "core.member",
     "State": "core.state",

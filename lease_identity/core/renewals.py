@@ -13,6 +13,7 @@ class HolderState(enum.StrEnum):
     FAILING = "failing"
     PAUSED = "paused"
     DISPLACED = "displaced"
+    STOPPED = "stopped"
 
 
 @dataclass

@@ -1,8 +1,12 @@
 """An aiohttp session that presents one set of credentials, and leaves them in no error."""
 
+import asyncio
+import socket
+from concurrent.futures import Future
 from typing import Any
 
 import aiohttp
+from aiohttp.abc import ResolveResult
 from yarl import URL
 
 from lease_identity.core.errors import hiding_causes
@@ -10,9 +14,27 @@ from lease_identity.kube.cluster import Cluster
 from lease_identity.kube.errors import ApiError
 from lease_identity.kube.failures import describe
 from lease_identity.kube.login.credentials import Credentials
+from lease_identity.kube.threads import call_in_thread, latch, run_loop
 
 # Under the apiserver's 90 s, so that it never closes a socket just as we reuse it.
 _IDLE_SOCKET_LIFETIME = 60.0
+
+
+class _Resolver(aiohttp.ThreadedResolver):
+    """For readers, which run on the program's event loop."""
+
+    async def resolve(
+        self, host: str, port: int = 0, family: socket.AddressFamily = socket.AF_INET
+    ) -> list[ResolveResult]:
+        async def look_up() -> list[ResolveResult]:
+            return await aiohttp.ThreadedResolver().resolve(host, port, family)
+
+        try:
+            return await super().resolve(host, port, family)
+        except RuntimeError:  # That loop's executor refuses work once the main thread has returned.
+            found: Future[list[ResolveResult]] = latch()
+            call_in_thread("look-up", lambda: run_loop(look_up), found)
+            return await asyncio.wrap_future(found)
 
 
 def open_session(cluster: Cluster, credentials: Credentials, sockets: int) -> aiohttp.ClientSession:
@@ -52,7 +74,7 @@ def open_session(cluster: Cluster, credentials: Credentials, sockets: int) -> ai
         )
         proxy = None
     else:
-        connector = aiohttp.TCPConnector(**options)
+        connector = aiohttp.TCPConnector(resolver=_Resolver(), **options)
     return aiohttp.ClientSession(
         connector=connector,
         proxy=proxy,

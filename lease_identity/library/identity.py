@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Mapping
 from concurrent.futures import Future
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from lease_identity.core import settings
 from lease_identity.core.durations import format_duration
@@ -11,31 +11,52 @@ from lease_identity.core.renewals import HolderState
 from lease_identity.core.settings import Duration, to_timeout
 from lease_identity.hold.heartbeat import Heartbeat, new_claim
 from lease_identity.hold.keywords import read_holder
-from lease_identity.kube.cluster import StrPath, load_cluster
+from lease_identity.kube.cluster import Cluster, StrPath
+from lease_identity.library.holding import Holding
 from lease_identity.manager.manager import Manager
-from lease_identity.manager.thread import ManagerThread
+from lease_identity.manager.thread import STOP_SECONDS, ManagerThread, wait_for, wait_for_async
 
 
 class Holder:
-    """What a program can see of its own Lease."""
+    """What a program can see of its own Lease. It is read-only."""
 
-    def __init__(self, heartbeat: Heartbeat) -> None:
-        self._heartbeat = heartbeat
+    def __init__(self, holding: Holding) -> None:
+        self._lease_holding = holding
 
     @property
     def name(self) -> str:
-        """The Lease's name. Without a stable id, each new start has a new name."""
-        return self._heartbeat.claim.name
+        """The Lease's name. Without a stable id, each start and each process has a new name."""
+        return self._lease_holding.run.heartbeat.claim.name
 
     @property
     def holder(self) -> str:
         """The Lease's `holderIdentity`."""
-        return self._heartbeat.claim.holder
+        return self._lease_holding.run.heartbeat.claim.holder
 
     @property
     def state(self) -> HolderState:
-        """`starting`, `holding`, `failing`, `paused` or `displaced`."""
-        return self._heartbeat.renewals.state
+        """`starting`, `holding`, `failing`, `paused`, `displaced` or `stopped`."""
+        return self._lease_holding.state
+
+    if not TYPE_CHECKING:  # Otherwise a type checker would accept any assignment.
+
+        def __setattr__(self, name: str, value: object) -> None:
+            _refuse_change(type(self), name, "set")
+            super().__setattr__(name, value)
+
+        def __delattr__(self, name: str) -> None:
+            _refuse_change(type(self), name, "delete")
+            super().__delattr__(name)
+
+
+def _refuse_change(kind: type[Holder], name: str, change: str) -> None:
+    """A program's subclass may have attributes of its own, with any name that is free."""
+    ours = name in vars(Holder) and getattr(kind, name) is getattr(Holder, name)
+    if not name.startswith("_") and (ours or kind in (Holder, Identity)):
+        maker = "install()" if kind is Holder else "a new Identity()"
+        raise AttributeError(
+            f"cannot {change} {name!r}: an identity is read-only; pass its settings to {maker}"
+        )
 
 
 class Identity(Holder):
@@ -45,6 +66,8 @@ class Identity(Holder):
     Entering the block waits until the Lease exists, or raises `TimeoutError` after `timeout` (None
     waits forever). Inside the block, API failures do not raise. The heartbeat runs in its own
     thread, so it keeps its schedule even if the program or its event loop is blocked.
+
+    Each process that enters gets a Lease of its own. A forked child never touches its parent's.
     """
 
     def __init__(
@@ -70,63 +93,70 @@ class Identity(Holder):
     ) -> None:
         self._settings, self._probe = read_holder(locals())
         self._timeout = None if timeout is None else to_timeout("timeout", timeout)
-        self._cluster = load_cluster(kubeconfig, context)
-        self._thread: ManagerThread | None = None
-        super().__init__(self._new_heartbeat())
+
+        def assemble(cluster: Cluster) -> tuple[Heartbeat, ManagerThread]:
+            heartbeat = Heartbeat(cluster, new_claim(self._settings), self._probe)
+            manager = Manager(heartbeat.runnables)
+            return heartbeat, ManagerThread(manager, lambda: _wait_for_the_lease(heartbeat))
+
+        super().__init__(Holding(kubeconfig, context, assemble))
 
     def __enter__(self) -> Self:
-        started = self._start()
+        started = self.__start()
         try:
-            started.result()
+            in_time = wait_for(started, self._timeout)
         except BaseException:
             self.__exit__()
             raise
+        if not in_time:
+            raise self.__give_up_entering()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._stop().result()
+        wait_for(self.__stop(), STOP_SECONDS)
 
     async def __aenter__(self) -> Self:
-        started = self._start()
+        started = self.__start()
         try:
-            await asyncio.wrap_future(started)
+            in_time = await wait_for_async(started, self._timeout)
         except BaseException:
             await self.__aexit__()
             raise
+        if not in_time:
+            raise self.__give_up_entering()
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        ended = self._stop()
+        ended = self.__stop()
         try:
-            await asyncio.wrap_future(ended)
+            await wait_for_async(ended, STOP_SECONDS)
         except asyncio.CancelledError:
-            await asyncio.wrap_future(ended)  # The release has a time limit, so wait for it.
+            await wait_for_async(ended, STOP_SECONDS)
             raise
 
-    def _new_heartbeat(self) -> Heartbeat:
-        return Heartbeat(self._cluster, new_claim(self._settings), self._probe)
+    # A program's subclass may well have a `_start` or a `_stop` of its own.
+    def __start(self) -> Future[None]:
+        thread = self._lease_holding.run.thread
+        if thread.launched and not thread.stopped:
+            raise RuntimeError("this Identity is already entered; create another Identity")
+        return self._lease_holding.start()
 
-    def _start(self) -> Future[None]:
-        if self._thread is not None:
-            if not self._thread.ended.done():
-                raise RuntimeError("this Identity is already entered; create another Identity")
-            self._heartbeat = self._new_heartbeat()
-        self._thread = ManagerThread(Manager(self._heartbeat.runnables), self._wait_for_the_lease)
-        return self._thread.start()
+    def __stop(self) -> Future[None]:
+        return self._lease_holding.run.thread.stop()
 
-    def _stop(self) -> Future[None]:
-        assert self._thread is not None
-        return self._thread.stop()
+    def __give_up_entering(self) -> TimeoutError:
+        """The time is over, so the release of a Lease that may yet appear goes on without us."""
+        cause = _why_no_lease(self._lease_holding.run.heartbeat)
+        self.__stop()
+        return TimeoutError(f"no Lease after {format_duration(self._timeout or 0)}: {cause}")
 
-    async def _wait_for_the_lease(self) -> None:
-        heartbeat, prober = self._heartbeat, self._heartbeat.prober
-        try:
-            async with asyncio.timeout(self._timeout):
-                while heartbeat.renewals.state is not HolderState.HOLDING:
-                    await heartbeat.beat.wait()
-        except TimeoutError:
-            cause = str(heartbeat.retries.error or "the API has not answered")
-            if prober is not None and not prober.healthy:
-                cause = f"the probe fails: {prober.problem or 'it has not answered'}"
-            waited = format_duration(self._timeout or 0)
-            raise TimeoutError(f"no Lease after {waited}: {cause}") from None
+
+async def _wait_for_the_lease(heartbeat: Heartbeat) -> None:
+    while heartbeat.renewals.state is not HolderState.HOLDING:
+        await heartbeat.beat.wait()
+
+
+def _why_no_lease(heartbeat: Heartbeat) -> str:
+    if (prober := heartbeat.prober) is not None and not prober.healthy:
+        return f"the probe fails: {prober.problem or 'it has not answered'}"
+    return str(heartbeat.retries.error or "the API has not answered")

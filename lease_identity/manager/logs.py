@@ -2,12 +2,16 @@
 
 import json
 import logging
+import sys
+import time
 from collections.abc import Callable
 from datetime import UTC, datetime
 
 from lease_identity.core.text import printable
+from lease_identity.manager.log_queue import QueuedHandler
 
 _LONGEST_LINE = 2000
+_FULL_PIPE_PAUSE = 0.05
 
 
 class _Formatter(logging.Formatter):
@@ -16,9 +20,9 @@ class _Formatter(logging.Formatter):
         self._json, self._redact = log_format == "json", redact
 
     def format(self, record: logging.LogRecord) -> str:
-        time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
+        moment = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
         fields = {
-            "time": time.replace("+00:00", "Z"),
+            "time": moment.replace("+00:00", "Z"),
             "level": record.levelname.lower(),
             "message": printable(self._redact(record.getMessage()), _LONGEST_LINE),
         }
@@ -32,10 +36,27 @@ class _Formatter(logging.Formatter):
 
 def set_up_logs(log_format: str, level: str, redact: Callable[[str], str]) -> None:
     """`redact` hides our credentials in the lines of every logger."""
-    handler = logging.StreamHandler()
+    handler = QueuedHandler(_write_to_stderr) if sys.stderr else logging.NullHandler()
     handler.setFormatter(_Formatter(log_format, redact))
     logging.basicConfig(handlers=[handler], level=logging.ERROR, force=True)
     logging.captureWarnings(True)
+    sys.unraisablehook = _log_unraisable
     logging.getLogger("lease_identity").setLevel(level.upper())
     # kopf logs a traceback for each failure. `run` logs one line when kopf gives up.
     logging.getLogger("kopf").setLevel(logging.CRITICAL + 1)
+
+
+def _write_to_stderr(line: str) -> None:
+    data = f"{line}\n".encode(sys.stderr.encoding, "backslashreplace")
+    # Not through `sys.stderr`: Python aborts at exit if a blocked thread holds that buffer's lock.
+    with open(sys.stderr.fileno(), "wb", buffering=0, closefd=False) as stderr:
+        while data:
+            if written := stderr.write(data):
+                data = data[written:]
+            else:  # The pipe is full, and was given to us in non-blocking mode.
+                time.sleep(_FULL_PIPE_PAUSE)
+
+
+def _log_unraisable(failure: "sys.UnraisableHookArgs") -> None:
+    """Python would write an error in a finalizer to stderr, from whichever thread ran it."""
+    logging.getLogger().error("ignored an error in a finalizer", exc_info=failure.exc_value)

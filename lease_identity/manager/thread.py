@@ -1,37 +1,51 @@
 """A manager in a thread of its own, so that nothing else in the program can delay a renewal."""
 
 import asyncio
+import atexit
+import contextlib
+import os
 import threading
 from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Future
 from typing import Any
 
+from lease_identity.kube.threads import call_in_thread, run_loop
+from lease_identity.kube.threads import latch as latch
+from lease_identity.manager.log_queue import queueing_logs
 from lease_identity.manager.manager import LoopDied, Manager
 from lease_identity.manager.runnable import log
 
+STOP_SECONDS = 4.0  # More than the release and the last log lines may take.
 
-def latch() -> Future[None]:
-    """A flag for any thread or loop to wait on. A waiter that is cancelled does not change it."""
-    future: Future[None] = Future()
-    future.set_running_or_notify_cancel()
-    return future
+_stopping: set["ManagerThread"] = set()
 
 
 def run_in_thread(
     name: str, main: Callable[[], Coroutine[Any, Any, None]], ended: Future[None]
 ) -> None:
-    """Run `main` on a new event loop. The thread never keeps the process from exiting."""
+    """Run `main` on a new event loop. `ended` is always set, also if the thread cannot start."""
 
-    async def run() -> None:
-        # Set from inside the loop, because closing the loop waits for DNS look-ups, which can hang.
-        try:
-            await main()
-        except Exception as error:
-            ended.set_exception(error)
-        else:
-            ended.set_result(None)
+    def run() -> None:
+        with queueing_logs():
+            run_loop(main)
 
-    threading.Thread(target=lambda: asyncio.run(run()), name=name, daemon=True).start()
+    call_in_thread(name, run, ended)
+
+
+def wait_for(future: Future[None], seconds: float | None) -> bool:
+    """Whether it is done in time. If it has failed, this raises its error."""
+    with contextlib.suppress(TimeoutError):
+        future.exception(seconds)
+    if done := future.done():
+        future.result()
+    return done
+
+
+async def wait_for_async(future: Future[None], seconds: float | None) -> bool:
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await asyncio.wrap_future(future)
+    return wait_for(future, 0)
 
 
 class ManagerThread:
@@ -42,40 +56,79 @@ class ManagerThread:
     ) -> None:
         """The start is complete when `ready` returns. A failure to start is only in `started`."""
         self.manager = manager
-        self.ended = latch()
+        self.started: Future[None] = latch()
+        self.ended: Future[None] = latch()
+        self.launched = False
         self._ready = ready
-        self.started = latch()
-        self._stop = latch()
+        self._stop: Future[None] = latch()
+        self._stopped = False
         self._lock = threading.Lock()
-        self._launched = False
+        self._pid = os.getpid()
+
+    @property
+    def inherited(self) -> bool:
+        """Whether this is a forked child. It has no thread, and any lock may be held forever."""
+        return self._pid != os.getpid()
+
+    @property
+    def stopped(self) -> bool:
+        """Whether its loops will do no more work. The release may still be in progress."""
+        return self._stopped or self.inherited
 
     def start(self) -> Future[None]:
         with self._lock:
-            if not self._launched:
-                self._launched = True
-                run_in_thread("lease-identity", self._run, self.ended)
+            launched, self.launched = self.launched, True
+        if not launched:
+            finished = latch()
+            finished.add_done_callback(lambda _: self._finish(finished.exception()))
+            run_in_thread("lease-identity", self._run, finished)
         return self.started
 
     def stop(self) -> Future[None]:
+        if self.inherited:  # The Lease is the parent's.
+            nothing_to_do = latch()
+            nothing_to_do.set_result(None)
+            return nothing_to_do
+        self._stopped = True
         with self._lock:
             if not self._stop.done():
+                _stopping.add(self)
+                self.ended.add_done_callback(lambda _: _stopping.discard(self))
                 self._stop.set_result(None)
-            if not self._launched:
-                self._launched = True
-                self.started.set_result(None)
-                self.ended.set_result(None)
+            if not self.launched:
+                self.launched = True
+                self._finish(None)
         return self.ended
 
     async def _run(self) -> None:
         try:
             async with self.manager as manager:
-                if self._ready is not None:
-                    await manager.guard(self._ready(), asyncio.wrap_future(self._stop))
-                self.started.set_result(None)
-                await manager.guard(asyncio.wrap_future(self._stop))
-        except Exception as error:
-            if isinstance(error, LoopDied):
-                log.critical("stopped because of a bug", exc_info=True, extra={"event": "bug"})
-            if self.started.done():
-                raise
-            self.started.set_exception(error)
+                try:
+                    if self._ready is not None:
+                        await manager.guard(self._ready(), asyncio.wrap_future(self._stop))
+                    self.started.set_result(None)
+                    await manager.guard(asyncio.wrap_future(self._stop))
+                finally:
+                    self._stopped = True
+        except LoopDied:
+            log.critical("stopped because of a bug", exc_info=True, extra={"event": "bug"})
+            raise
+
+    def _finish(self, error: BaseException | None) -> None:
+        self._stopped = True
+        for future in (self.started, self.ended):
+            if future.done():
+                continue
+            if error is None:
+                future.set_result(None)
+            else:
+                future.set_exception(error)
+            error = None
+
+
+@atexit.register
+def _finish_releases() -> None:
+    """An entry that timed out does not wait for its release, but the process should."""
+    for thread in _stopping.copy():
+        with contextlib.suppress(Exception):
+            wait_for(thread.stop(), STOP_SECONDS)

@@ -1,6 +1,7 @@
 """What the operator runs: a heartbeat, a Reflector, and a collector for each group."""
 
 import asyncio
+import contextlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,9 +13,11 @@ from lease_identity.core.scope import read_scope
 from lease_identity.core.settings import CollectorSettings, to_gc_mode
 from lease_identity.hold.heartbeat import Heartbeat, new_claim
 from lease_identity.hold.keywords import read_holder
-from lease_identity.kube.cluster import load_cluster
+from lease_identity.kube.cluster import Cluster
+from lease_identity.library.holding import Holding
 from lease_identity.library.identity import Holder
-from lease_identity.manager.thread import ManagerThread
+from lease_identity.manager.manager import LoopDied
+from lease_identity.manager.thread import STOP_SECONDS, ManagerThread, wait_for_async
 from lease_identity.serve.servers import Servers
 from lease_identity.watch.membership_log import MembershipLog
 from lease_identity.watch.reflector import Reflector
@@ -29,21 +32,30 @@ class Membership:
         self._scope = read_scope(keywords)
         self._gc = CollectorSettings(to_gc_mode(keywords["gc"]), keywords["gc_concurrency"])
         self._servers = Servers(keywords)
-        self.cluster = load_cluster(keywords["kubeconfig"], keywords["context"])
-        self.identity, self.thread = self._assemble()
+        self._holding = Holding(keywords["kubeconfig"], keywords["context"], self._assemble)
+        self.identity = Holder(self._holding)
         self._reusable = reusable  # A program may run kopf more than once, as its tests do.
+
+    @property
+    def cluster(self) -> Cluster:
+        return self._holding.run.cluster
+
+    @property
+    def thread(self) -> ManagerThread:
+        return self._holding.run.thread
 
     async def start(self) -> None:
         """Return when the servers listen. This does not wait for the API, which may be down."""
-        if self._reusable and self.thread.ended.done():
-            self.identity, self.thread = self._assemble()
-        await asyncio.wrap_future(self.thread.start())
+        if self._reusable and self.thread.stopped:
+            with contextlib.suppress(LoopDied):
+                await self.stop()  # The last run may still have the ports.
+        await asyncio.wrap_future(self._holding.start() if self._reusable else self.thread.start())
 
     async def stop(self) -> None:
-        await asyncio.wrap_future(self.thread.stop())
+        await wait_for_async(self.thread.stop(), STOP_SECONDS)
 
-    def _assemble(self) -> tuple[Holder, ManagerThread]:
-        cluster, claim = self.cluster, new_claim(self.settings)
+    def _assemble(self, cluster: Cluster) -> tuple[Heartbeat, ManagerThread]:
+        claim = new_claim(self.settings)
         renewals = Renewals(self.settings.renew_interval)
         reflector = Reflector(cluster, GroupViews(self._scope, renewals, claim.holder))
         heartbeat = Heartbeat(cluster, claim, self._probe, renewals, reflector.apply_own)
@@ -54,4 +66,4 @@ class Membership:
         for group in self._scope.groups:
             collector = Collector(cluster, self._gc, rule, reflector, group, heartbeat.beat, slots)
             runnables += [collector, MembershipLog(reflector, group, collector.forecast)]
-        return Holder(heartbeat), ManagerThread(self._servers.manager_for(cluster, runnables))
+        return heartbeat, ManagerThread(self._servers.manager_for(cluster, runnables))

@@ -18,6 +18,7 @@ from lease_identity.core.version import VERSION
 from lease_identity.hold.attempts import BUCKET_SECONDS
 from lease_identity.hold.heartbeat import Heartbeat
 from lease_identity.kube.clock import monotonic
+from lease_identity.manager.log_queue import LogQueue
 from lease_identity.manager.runnable import Runnable
 from lease_identity.watch.reflector import Reflector
 
@@ -38,8 +39,12 @@ _HELP = {
     "gc_deletions_total": "Attempts to delete a Lease that was due.",
     "probes_total": "Health checks of the server next to this holder.",
     "clock_offset_seconds": "This machine's clock minus the API server's; 0 to 1 if it is correct.",
+    "log_lines_dropped_total": "Log lines that were lost because the log was blocked or broken.",
     "build_info": "The version of lease-identity.",
 }
+
+# The server stops with the heartbeat, so a series for `stopped` would always be 0.
+_EXPORTED_STATES = [state for state in HolderState if state is not HolderState.STOPPED]
 
 _Sample = tuple[str, dict[str, str], float]
 
@@ -75,11 +80,12 @@ class Metrics(registry.Collector):
         first = next(each for each in self._runnables if isinstance(each, Heartbeat | Reflector))
         if (offset := first.clock.offset()) is not None:
             yield "clock_offset_seconds", _own_labels(first), round(offset, 3)
+        yield "log_lines_dropped_total", _own_labels(first), LogQueue.dropped_in_process
 
 
 def _holder_samples(heartbeat: Heartbeat) -> Iterator[_Sample]:
     labels, state = _own_labels(heartbeat), heartbeat.renewals.state
-    yield from _each("holder_state", labels, "state", {s: s is state for s in HolderState})
+    yield from _each("holder_state", labels, "state", {s: s is state for s in _EXPORTED_STATES})
     yield from _each("renewals_total", labels, "result", heartbeat.attempts.results)
     yield "recreations_total", labels, heartbeat.recreations
     if heartbeat.prober is not None:

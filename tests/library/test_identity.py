@@ -8,9 +8,10 @@ from datetime import timedelta
 
 import pytest
 
-from lease_identity import Identity, SettingError
+from lease_identity import HolderState, Identity, SettingError
+from lease_identity.core.claim import Claim
 from tests.support.ports import free_port
-from tests.support.waiting import wait_until
+from tests.support.waiting import wait_for_value, wait_until
 
 
 def block_for_three_renewals(api):
@@ -74,16 +75,9 @@ def test_cancellation_releases_the_lease(api, where, cancelled):
     asyncio.run(cancel())
 
 
-def test_a_timeout_does_not_replace_a_cancellation(tmp_path, caplog):
-    """The timeout has passed, and the release is still waiting for a silent API."""
-
-    async def cancel(identity):
-        task = asyncio.create_task(identity.__aenter__())
-        await asyncio.sleep(1)
-        assert task.cancel()
-        await asyncio.wait([task])
-        assert task.cancelled()
-
+@pytest.fixture
+def silent_api(tmp_path):
+    """A kubeconfig for a server that accepts connections, and never answers."""
     with socket.create_server(("127.0.0.1", 0)) as silent:
         server = f"http://127.0.0.1:{silent.getsockname()[1]}"
         config = {
@@ -92,8 +86,105 @@ def test_a_timeout_does_not_replace_a_cancellation(tmp_path, caplog):
             "clusters": [{"name": "a", "cluster": {"server": server}}],
         }
         (tmp_path / "config").write_text(json.dumps(config))
-        asyncio.run(cancel(Identity(kubeconfig=tmp_path / "config", timeout=0.2)))
+        yield tmp_path / "config"
+
+
+def test_a_timeout_does_not_replace_a_cancellation(silent_api, caplog):
+    """The timeout passes while the cancelled entry waits for its release."""
+
+    async def cancel(identity):
+        task = asyncio.create_task(identity.__aenter__())
+        await asyncio.sleep(1)
+        assert task.cancel()
+        await asyncio.wait([task])
+        assert task.cancelled()
+
+    asyncio.run(cancel(Identity(kubeconfig=silent_api, timeout=2)))
     assert "cannot release" in caplog.text
+
+
+def test_an_entry_that_times_out_does_not_wait_for_its_release(silent_api, caplog):
+    identity = Identity(kubeconfig=silent_api, timeout=0.3)
+    for enter in (identity.__enter__, lambda: asyncio.run(identity.__aenter__())):
+        with pytest.raises(TimeoutError, match="no Lease after 300ms: the API has not answered"):
+            enter()
+        assert identity.state is HolderState.STOPPED
+        assert "cannot release" not in caplog.text
+    wait_until(lambda: caplog.text.count("cannot release") == 2)
+
+
+@pytest.mark.parametrize(
+    ("obstacle", "error"),
+    [
+        ("threading.stack_size(2**50)", "RuntimeError: can't start new thread"),
+        ("resource.setrlimit(resource.RLIMIT_NOFILE, (3, 3))", "Too many open files"),
+        ("threading.Thread.run = lambda _: None", "TimeoutError: no Lease after 1s"),
+    ],
+    ids=["no thread", "no event loop", "the thread never runs"],
+)
+def test_entry_raises_whatever_stops_the_thread(silent_api, obstacle, error):
+    program = f"""
+import os, resource, sys, threading
+from lease_identity import Identity
+me = Identity(kubeconfig=sys.argv[1], timeout=1)
+{obstacle}
+try:
+    me.__enter__()
+except Exception as error:
+    print(f"{{me.state}} {{type(error).__name__}}: {{error}}", flush=True)
+os._exit(0)
+"""
+    command = [sys.executable, "-c", program, silent_api]
+    output = subprocess.run(command, capture_output=True, text=True, timeout=30).stdout
+    assert output.startswith("stopped ")
+    assert error in output
+
+
+def test_the_state_before_inside_and_after_the_block(where):
+    me = Identity(**where)
+    name = me.name
+    assert me.state is HolderState.STARTING
+    with me:
+        assert (me.name, me.state) == (name, HolderState.HOLDING)
+    assert (me.name, me.state) == (name, "stopped")
+
+
+@pytest.mark.parametrize("bug", [ZeroDivisionError, SystemExit])
+def test_the_state_after_the_heartbeat_has_died(api, where, monkeypatch, bug):
+    def fail(*_):
+        raise bug
+
+    me = Identity(**where).__enter__()
+    monkeypatch.setattr(Claim, "renewal", fail)
+    wait_for_value(lambda: me.state, "stopped")
+    wait_for_value(api.lease_names, set())
+    with pytest.raises(RuntimeError, match=r"loop died|ended by SystemExit"):
+        me.__exit__()
+
+
+@pytest.mark.parametrize("attribute", ["labels", "group", "name", "holder", "state", "anything"])
+def test_it_is_read_only(silent_api, attribute):
+    me = Identity(kubeconfig=silent_api)
+    with pytest.raises(AttributeError, match=f"cannot set '{attribute}'.* a new Identity"):
+        setattr(me, attribute, {"zone": "b"})
+    with pytest.raises(AttributeError, match=f"cannot delete '{attribute}'.* a new Identity"):
+        delattr(me, attribute)
+
+
+def test_a_subclass_may_have_attributes_of_its_own(api, where):
+    class Worker(Identity):
+        def __init__(self):
+            self.labels = {"zone": "a"}
+            super().__init__(labels=self.labels, **where)
+            self.jobs = 0
+            self._start = self._stop = self._holding = self._thread = None
+
+    with Worker() as me:
+        me.jobs += 1
+        del me.labels
+        assert (me.jobs, api.lease_names()) == (1, {me.name})
+        with pytest.raises(AttributeError, match="read-only"):
+            me.state = "paused"
 
 
 def test_it_can_be_entered_again_but_not_twice_at_once(api, where):

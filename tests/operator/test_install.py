@@ -177,6 +177,21 @@ def test_it_starts_again_after_a_start_that_failed(api):
     assert api.lease_names() == set()
 
 
+def test_its_identity_is_read_only_and_follows_each_run(api):
+    where = {"namespace": api.namespace, "kubeconfig": api.plane.kubeconfig}
+    membership = install(**where, registry=kopf.OperatorRegistry())
+    me = membership.identity
+    with pytest.raises(AttributeError, match=r"cannot set 'labels'.* install\(\)"):
+        me.labels = {"zone": "b"}
+    assert me.state == "starting"
+    for _ in range(2):
+        asyncio.run(membership.start())
+        wait_for_value(lambda: me.state, "holding")
+        assert api.lease_names() == {me.name}
+        asyncio.run(membership.stop())
+        assert me.state == "stopped"
+
+
 def test_it_takes_the_flags_of_run_except_for_logging():
     flags = {parameter.name for parameter in run.params} - {"log_format", "log_level"}
     assert set(inspect.signature(install).parameters) == flags | {"registry"}

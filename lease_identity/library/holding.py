@@ -1,0 +1,60 @@
+"""A program's heartbeat and its thread. Each start, and each forked process, gets new ones."""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import Future
+from pathlib import Path
+from typing import NamedTuple
+
+from lease_identity.core.renewals import HolderState
+from lease_identity.hold.heartbeat import Heartbeat
+from lease_identity.kube.cluster import Cluster, StrPath, load_cluster
+from lease_identity.manager.thread import ManagerThread
+
+Assemble = Callable[[Cluster], tuple[Heartbeat, ManagerThread]]
+
+
+class Run(NamedTuple):
+    cluster: Cluster
+    heartbeat: Heartbeat
+    thread: ManagerThread
+
+
+class Holding:
+    def __init__(self, kubeconfig: StrPath | None, context: str | None, assemble: Assemble) -> None:
+        self._assemble = assemble
+        cluster = load_cluster(kubeconfig, context)
+        # The program may change its folder before it forks.
+        self._kubeconfig = kubeconfig and Path(os.path.expanduser(kubeconfig)).absolute()  # noqa: PTH111
+        self._context = context
+        # By process id, oldest first. A child keeps its parent's run: if Python freed that run, it
+        # would close connections that the parent still uses.
+        self._runs = {os.getpid(): self._new_run(cluster)}
+
+    @property
+    def run(self) -> Run:
+        """This process's run. In a child that has none yet, the parent's, if that was started."""
+        if own := self._runs.get(os.getpid()):
+            return own
+        *_, inherited = self._runs.copy().values()
+        if inherited.thread.launched:
+            return inherited
+        return self._runs.setdefault(os.getpid(), self._new_run(inherited.cluster))
+
+    @property
+    def state(self) -> HolderState:
+        run = self.run
+        return HolderState.STOPPED if run.thread.stopped else run.heartbeat.renewals.state
+
+    def start(self) -> Future[None]:
+        """Start the run, or a new one if it has stopped."""
+        run = self.run
+        if run.thread.stopped:
+            cluster = run.cluster
+            if run.thread.inherited:  # The parent may have been in the middle of a login.
+                cluster = load_cluster(self._kubeconfig, self._context)
+            run = self._runs[os.getpid()] = self._new_run(cluster)
+        return run.thread.start()
+
+    def _new_run(self, cluster: Cluster) -> Run:
+        return Run(cluster, *self._assemble(cluster))
