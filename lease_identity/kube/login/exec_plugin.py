@@ -24,6 +24,7 @@ from lease_identity.kube.login.credentials import bearer_authorization
 from lease_identity.kube.login.grants import Grant
 from lease_identity.kube.login.kubeconfig import Section
 from lease_identity.kube.login.tls import make_context
+from lease_identity.kube.threads import call_with_subprocesses
 
 API_VERSIONS = ("client.authentication.k8s.io/v1", "client.authentication.k8s.io/v1beta1")
 TIME_LIMIT = 60.0
@@ -57,7 +58,7 @@ class ExecPlugin:
         self._last_token = ""
 
     def fetch(self) -> Grant:
-        status, output, stderr = self._run()
+        status, output, stderr = call_with_subprocesses(self._run)
         if status:
             said = self._stderr_tail(stderr)
             raise ApiError(f"ended with status {status}" + (f": {said}" if said else ""))

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from lease_identity.kube.errors import ApiError
+from lease_identity.kube.threads import start_thread
 
 SHORTEST_PAUSE = 1.0
 LONGEST_PAUSE = 2.0
@@ -74,10 +75,13 @@ class GrantCache:
                 # A running future cannot be cancelled, so no caller's deadline ends the fetch.
                 done.set_running_or_notify_cancel()
                 # Do not use the loop's executor, because Python waits for its threads at exit.
-                threading.Thread(
-                    target=self._fetch, args=(done, refused), name="login", daemon=True
-                ).start()
-                self._fetching = done
+                try:
+                    start_thread("login", lambda: self._fetch(done, refused))
+                except RuntimeError as error:
+                    self._record(None, refused)
+                    self._failure = f"{self._issuer.name} cannot be run ({error})"
+                else:
+                    self._fetching = done
             return self._fetching
 
     def _fetch(self, done: Future[None], refused: bool) -> None:

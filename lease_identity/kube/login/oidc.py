@@ -3,7 +3,6 @@
 The `kubernetes` package does not verify the issuer's certificate unless it is given a CA.
 """
 
-import asyncio
 import base64
 import json
 import os
@@ -27,6 +26,7 @@ from lease_identity.kube.login.grants import LONGEST_HEAD_START, Grant
 from lease_identity.kube.login.kubeconfig import Section, decode, load_kubeconfig
 from lease_identity.kube.login.proxy import proxy_from_environment
 from lease_identity.kube.login.tls import make_context
+from lease_identity.kube.threads import run_loop
 
 TIME_LIMIT = 30.0
 _TOKEN_KEYS = ("id-token", "refresh-token")
@@ -71,7 +71,7 @@ class OidcProvider:
 
     def _refresh(self, *, keep_on_failure: bool) -> None:
         try:
-            reply = asyncio.run(self._ask_issuer())
+            reply = run_loop(self._ask_issuer)
         except ApiError:
             if keep_on_failure:
                 return

@@ -22,6 +22,17 @@ class _Context(ssl.SSLContext):
 
     server_name = ""
 
+    def __new__(cls, *args: Any) -> "_Context":
+        """gevent may replace `ssl.SSLContext` after our import. The old setters then never end."""
+        if not issubclass(cls, ssl.SSLContext):
+            cls = type(cls.__name__, (cls, ssl.SSLContext), {})
+        return super().__new__(cls, *args)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """aiohttp verifies nothing if it is given a context from before that replacement."""
+        return ssl.SSLContext
+
     def wrap_bio(self, *args: Any, **kwargs: Any) -> ssl.SSLObject:
         if self.server_name:
             kwargs["server_hostname"] = self.server_name
