@@ -174,7 +174,7 @@ class Collector(Runnable):
     def _log(self, action: str, event: str, observed: ObservedLease) -> None:
         now, lease = monotonic(), observed.lease
         if observed.valid:
-            age, duration = now - observed.renewed_at, format_duration(lease.duration or 0)
+            age, duration = now - observed.renewal.at, format_duration(lease.duration or 0)
             reason = f"expired, last renewed {format_age(age)} ago, duration {duration}"
         else:
             age = now - observed.created_at

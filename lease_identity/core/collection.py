@@ -46,10 +46,17 @@ class CollectionRule:
         return max(now, self.deletable_at(observed), witnessed_at)
 
     def _witnessed_at(self, observed: ObservedLease) -> float:
-        return max(observed.seen_at, self.own.run_start) + self._witness_time(observed)
+        return max(observed.renewal.seen_at, self.own.run_start) + self._witness_time(observed)
 
     def _witness_time(self, observed: ObservedLease) -> float:
-        return timing.WITNESS * max(observed.interval, self.own.interval)
+        """Longer than a running holder would stay silent."""
+        lease, shortest = observed.lease, timing.WITNESS * self.own.interval
+        if lease.interval and timing.LIVE * lease.interval <= (lease.duration or 0):
+            return max(shortest, timing.WITNESS * lease.interval)
+        if observed.renewal.back_dated and not lease.interval:
+            return shortest
+        # Other software wrote it. We know only that its holder must renew within the duration.
+        return max(shortest, (observed.valid and lease.duration) or self.own_duration)
 
 
 class AnsweredDeletions:

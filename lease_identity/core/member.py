@@ -41,7 +41,7 @@ def describe(observed: ObservedLease, at: float) -> Member:
         state=observed.state(at),
         labels=dict(lease.labels),
         holder=lease.holder,
-        age_seconds=max(0.0, at - observed.renewed_at) if observed.valid else None,
+        age_seconds=max(0.0, at - observed.renewal.at) if observed.valid else None,
         expires_in_seconds=_expires_at(observed, at) - at if observed.valid else None,
         renew_time=lease.renew_time,
         lease_duration_seconds=lease.duration,

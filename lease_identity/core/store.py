@@ -6,11 +6,13 @@ go backwards when etcd is restored from a backup.
 """
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from lease_identity.core import timing
 from lease_identity.core.lease import Lease
-from lease_identity.core.state import Instant, ObservedLease, observe
+from lease_identity.core.server_time import Instant, StampClock
+from lease_identity.core.state import ObservedLease, observe
 
 MOST_LEASES = 50_000
 
@@ -28,8 +30,9 @@ class _Listing:
 
 
 class LeaseStore:
-    def __init__(self, interval: float, own_holder: str | None = None) -> None:
+    def __init__(self, interval: float, clock: StampClock, own_holder: str | None = None) -> None:
         self.leases: dict[str, ObservedLease] = {}
+        self.doubted: list[str] = []  # The Leases whose age may be in doubt.
         self.limit = MOST_LEASES
         self.overflowed = False  # Some Leases were left out.
         self.listed_version = 0  # The last LIST covered every change up to this one.
@@ -38,15 +41,17 @@ class LeaseStore:
         # following a large group does not need a scan for each event.
         self.revision = 0
         self._interval = interval
+        self._clock = clock
         self._own_holder = own_holder
         self._deletions: dict[str, _Deletion] = {}
         self._listing = _Listing(-math.inf)
         self._judged_at = -math.inf
         self._states_last_until = math.inf
 
-    def put(self, lease: Lease, at: Instant) -> None:
+    def put(self, lease: Lease, at: Instant, sent_at: float | None = None) -> None:
+        """For the reply to a write of our own, `sent_at` is when we sent that write."""
         if lease.version > max(self.listed_version, self._known_version(lease.name)):
-            self._store(lease, at)
+            self._store(lease, at, sent_at)
 
     def remove(self, name: str, version: int, now: float) -> None:
         """Note that the Lease is gone: this version of it, and all earlier versions."""
@@ -97,20 +102,48 @@ class LeaseStore:
                 (observed.state_until(at) for observed in self.leases.values()), default=math.inf
             )
 
+    def date_again(self, at: Instant) -> None:
+        """Date the renewals that we did not see happen again, now that we have a better clock."""
+        for before in [each for each in self.leases.values() if not each.renewal.witnessed]:
+            lease, then = before.lease, at.rewound(before.renewal.seen_at)
+            after = observe(lease, None, then, self._interval, ours=self._is_ours(lease))
+            self._keep(before, replace(after, heard_at=before.heard_at))
+
     def _known_version(self, name: str, since: float = -math.inf) -> int:
         if (observed := self.leases.get(name)) is not None:
             return observed.lease.version if observed.heard_at >= since else 0
         deletion = self._deletions.get(name)
         return deletion.version if deletion and deletion.heard_at >= since else 0
 
-    def _store(self, lease: Lease, at: Instant) -> None:
-        before = self.leases.get(lease.name)
-        ours = lease.holder == self._own_holder
+    def _store(self, lease: Lease, at: Instant, since: float | None = None) -> None:
+        before, ours = self.leases.get(lease.name), self._is_ours(lease)
         if before is None and len(self.leases) >= self.limit:
             self.overflowed = self._listing.overflowed = True
             if not ours:
                 return
-        after = self.leases[lease.name] = observe(lease, before, at, self._interval, ours=ours)
+        if since is None and self._is_witnessed(lease, before):
+            since = self._judged_at
+            recent = at.now - since <= timing.CURRENT * self._interval
+            if recent and before and lease.stamp is not None and not lease.never_renewed:
+                self._clock.note(lease.stamp, self.listed_as_of, at.now)
+        at = self._clock.correct(at)
+        self._keep(before, observe(lease, before, at, self._interval, since=since, ours=ours))
+
+    def _is_witnessed(self, lease: Lease, before: ObservedLease | None) -> bool:
+        """Whether this is a renewal that was written after the last LIST."""
+        if self.listed_as_of == -math.inf or lease.version <= self.listed_version:
+            return False
+        if before is None:  # An edit of its labels can bring an old Lease into the group.
+            return lease.stamp is not None and not lease.edited
+        return lease.version > before.lease.version and lease.renew_time != before.lease.renew_time
+
+    def _is_ours(self, lease: Lease) -> bool:
+        return lease.holder == self._own_holder
+
+    def _keep(self, before: ObservedLease | None, after: ObservedLease) -> None:
+        self.leases[after.lease.name] = after
+        if after.renewal.doubt and not (before and before.renewal is after.renewal):
+            self.doubted.append(after.lease.name)
         self._states_last_until = min(self._states_last_until, after.state_until(self._judged_at))
         if before is None or self._shown(before) != self._shown(after):
             self.revision += 1

@@ -35,6 +35,8 @@ CURRENT = 3
 SETTLE = 2
 # A failed renewal of our own starts that wait again, but only this long after the outage.
 SETTLE_RESTARTS = 4
+# If clocks disagree about a Lease, its holder gets this long to show that it is running.
+DOUBT = 2
 # The shortest time between two LISTs.
 LIST_PAUSE = 0.25
 # The shortest time between opening two watches.

@@ -12,8 +12,9 @@ from dataclasses import dataclass
 from lease_identity.core import timing
 from lease_identity.core.lease import Lease
 from lease_identity.core.member import Member, describe
-from lease_identity.core.renewals import Renewals
-from lease_identity.core.state import Instant, State, date_whole_second
+from lease_identity.core.own_writes import OwnWrites
+from lease_identity.core.server_time import Instant
+from lease_identity.core.state import ObservedLease, State
 from lease_identity.core.store import LeaseStore
 
 
@@ -21,6 +22,11 @@ class NotCurrentReason(enum.StrEnum):
     UNLISTED = "the Leases have not been listed yet"
     SILENT = "there has been no update from the API"
     REFUSED = "our own renewals are failing, so those of other members may be failing too"
+    OUTDATED = (
+        "the API lists the Leases without our latest renewal; "
+        "if etcd was restored from a backup, restart the apiservers"
+    )
+    CLOCKS = "the clocks disagree, and the members still have time to renew"
     SETTLING = "the API is back, and the members still have time to renew"
     PARTIAL = "the group has more Leases than the view can hold"
 
@@ -33,12 +39,14 @@ class Counts:
 
 
 class View:
-    def __init__(self, store: LeaseStore, interval: float, own: Renewals | None = None) -> None:
+    def __init__(self, store: LeaseStore, interval: float, writes: OwnWrites | None = None) -> None:
         self.store = store
         self.as_of = -math.inf
         self.synced_time: float | None = None  # The last `as_of` that was current, in server time.
         self._interval = interval
-        self._own = own
+        self._writes = writes
+        self._own = writes.renewals if writes else None
+        self._doubted: ObservedLease | None = None
         self._listed_at = -math.inf
         self._synced_as_of = -math.inf
         self._interrupted = False
@@ -53,7 +61,14 @@ class View:
             return reason
         if self._unsettled_gap_end() is not None:
             return NotCurrentReason.SETTLING
+        if self._doubted is not None:
+            return NotCurrentReason.CLOCKS
         return NotCurrentReason.PARTIAL if self.store.overflowed else None
+
+    @property
+    def doubt(self) -> str | None:
+        """How the clocks disagree, while that leaves the state of a Lease unknown."""
+        return self._doubted.renewal.doubt if self._doubted else None
 
     def counts(self) -> Counts:
         at = self.as_of
@@ -78,6 +93,10 @@ class View:
             self._listed_at + timing.LIST_PERIOD * self._interval,
             self.as_of + timing.SILENCE * self._interval,
         )
+        if self._doubted is not None:
+            due = min(due, self._doubt_ends_at(self._doubted))
+        if self._writes is not None and self._writes.need_list():
+            due = self._listed_at
         if self._unsettled_gap_end() is not None and self.as_of < self._settles_at():
             return min(due, self._settles_at())
         return due
@@ -86,21 +105,26 @@ class View:
 
     def watched(self, lease: Lease, at: Instant) -> None:
         """A watch sends events in order, so all is known up to the time of this Lease's renewal."""
-        if self._listed_at == -math.inf or lease.version <= self.store.listed_version:
+        # After a silence, events may be a backlog whose stamps only look recent. A LIST ends it.
+        if self._is_silent(at.now) or lease.version <= self.store.listed_version:
             return
-        written_at = date_whole_second(lease.stamp, at)
-        if written_at is not None:
+        written_at = at.whole_second(lease.stamp)
+        if written_at is not None and not at.is_before(lease.stamp or 0):
             self._advance(written_at, at.now)
 
     def listed(self, at: Instant) -> None:
         self._advance(self.store.listed_as_of, at.now)
         self._listed_at = at.now
 
+    def note_gap(self, now: float) -> None:
+        self._gap_end = now
+
     def list_failed(self, now: float) -> None:
         if now - self.as_of >= timing.SILENCE * self._interval:
             self._interrupted = True
 
     def finish_update(self, at: Instant) -> None:
+        self._doubted = self._find_doubted()
         if self._outage(at.now):
             return
         # After a gap the Leases are old, but their holders are not at fault. Wait for them, once.
@@ -109,7 +133,8 @@ class View:
             if self.as_of < self._settles_at() and not self._all_on_time(max(self.as_of, gap_end)):
                 return
             self._settled_gap_end = gap_end
-        if at.server is not None and not self.store.overflowed and self._synced_as_of < self.as_of:
+        current = not self.store.overflowed and self._doubted is None
+        if current and at.server is not None and self._synced_as_of < self.as_of:
             self._synced_as_of = self.as_of
             self.synced_time = at.server - (at.now - self.as_of)
 
@@ -125,11 +150,34 @@ class View:
     def _outage(self, now: float) -> NotCurrentReason | None:
         if self._listed_at == -math.inf:
             return NotCurrentReason.UNLISTED
-        if now - self.as_of > timing.CURRENT * self._interval:
+        if self._is_silent(now):
             return NotCurrentReason.SILENT
         if self._own is not None and self._own.refused(now):
             return NotCurrentReason.REFUSED
+        if self._writes is not None and self._writes.prove_outdated(now):
+            return NotCurrentReason.OUTDATED
         return None
+
+    def _is_silent(self, now: float) -> bool:
+        return now - self.as_of > timing.CURRENT * self._interval
+
+    def _find_doubted(self) -> ObservedLease | None:
+        names = self.store.doubted
+        while names:
+            observed = self.store.leases.get(names[-1])
+            if observed and observed.renewal.doubt and self.as_of <= self._doubt_ends_at(observed):
+                return observed
+            names.pop()
+        return None
+
+    def _doubt_ends_at(self, observed: ObservedLease) -> float:
+        """Silence shows that a holder is not live, but never that it is.
+
+        The limit is in our own intervals, so that one Lease cannot hold up the view for long.
+        """
+        seen_at = observed.renewal.seen_at
+        ends_at = max(seen_at + timing.DOUBT * self._interval, observed.live_until)
+        return min(ends_at, seen_at + timing.LIVE * self._interval)
 
     def _unsettled_gap_end(self) -> float | None:
         gap_end = max(self._gap_end, self._own.recovered_at if self._own else -math.inf)

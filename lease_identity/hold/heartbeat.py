@@ -4,6 +4,7 @@ This is not a lock and gives no fencing. A Lease shows only that its holder's wr
 """
 
 import asyncio
+import math
 import random
 import uuid
 from collections.abc import Callable
@@ -66,6 +67,7 @@ class Heartbeat(Runnable):
         self._creation: asyncio.Task[Json] | None = None
         self._unanswered = False  # A create request got no answer, and may still succeed.
         self._other_holder: ObservedLease | None = None
+        self._known_at = -math.inf  # When the last request that showed us the Lease was sent.
 
     @property
     def runnables(self) -> list[Runnable]:
@@ -136,8 +138,10 @@ class Heartbeat(Runnable):
         elif self._creation is None and self.claim.settings.stable_id is None:
             return await self._write(None, began_at)  # The name is new, so no GET is needed.
 
+        asked_at = monotonic()
         found = await self._leases.get(self.claim.name)
         if found is not None and self._yields_to(found):
+            self._known_at = asked_at
             return self._step_back(read_lease(found))
         return await self._write(found, began_at)
 
@@ -156,7 +160,7 @@ class Heartbeat(Runnable):
             log.warning(
                 "our Lease was gone; created it again", extra={"event": "recreated", **extra}
             )
-        self._has_held, self._other_holder = True, None
+        self._has_held, self._other_holder, self._known_at = True, None, sent_at
         now = monotonic()
         self.renewals.succeeded(sent_at, now)
         self.attempts.add("success", now - began_at)
@@ -193,7 +197,9 @@ class Heartbeat(Runnable):
         if not self._has_held:
             return False  # The newest process wins, because the previous one may have crashed.
         at = self.clock.instant()
-        self._other_holder = observe(read_lease(found), self._other_holder, at, self.interval)
+        self._other_holder = observe(
+            read_lease(found), self._other_holder, at, self.interval, since=self._known_at
+        )
         # The failure that we just had may also be the only reason why the holder did not renew.
         settling = at.now - self.retries.failed_at < timing.SETTLE * self.interval
         return settling or self._other_holder.state(at.now) is State.LIVE

@@ -5,8 +5,7 @@ import sys
 import time
 from email.utils import parsedate_to_datetime
 
-from lease_identity.core.server_time import ServerTime
-from lease_identity.core.state import Instant
+from lease_identity.core.server_time import Instant, ServerTime
 
 if sys.platform == "win32":
     monotonic = time.monotonic  # It keeps counting while the machine is suspended.
@@ -28,8 +27,7 @@ class Clock:
             self._server.note(date, sent_at, monotonic())
 
     def instant(self) -> Instant:
-        now = monotonic()
-        return Instant(now, self._server.at(now))
+        return self._server.instant(monotonic(), time.time())
 
     def offset(self) -> float | None:
         """This machine's wall clock minus the server's. A correct clock gives 0 to 1 s."""

@@ -76,7 +76,10 @@ class MembershipLog(Runnable):
             group = self._group if self._states is None else f"{self._group} again"
             counts = summarize(self._view.counts().leases)
             log.info("counting group %s: %s", group, counts, extra={"event": "counting"})
-        elif before is None:
+        elif reason is NotCurrentReason.CLOCKS:
+            cause = f"{reason} ({self._view.doubt})"
+            log.warning(not_current, self._group, cause, extra={"event": "clocks_disagree"})
+        elif before is None or reason is NotCurrentReason.OUTDATED:
             log.warning(not_current, self._group, reason, extra={"event": "blind"})
 
     def _log_changes(self) -> None:
@@ -123,7 +126,9 @@ class MembershipLog(Runnable):
     def _problem(self, observed: ObservedLease) -> str:
         if not observed.valid:
             return "it has no readable renewTime or duration"
-        return f"last renewed {format_age(self._view.as_of - observed.renewed_at)} ago"
+        if observed.lease.released:
+            return "it was released (its holderIdentity is empty)"
+        return f"last renewed {format_age(self._view.as_of - observed.renewal.at)} ago"
 
     def _outlook(self, pronoun: str, leases: list[ObservedLease]) -> str:
         if all(observed.lease.deleting for observed in leases):

@@ -1,5 +1,7 @@
 """What `status` shows: a group read once or followed, and an explanation if it is empty."""
 
+import asyncio
+import contextlib
 from collections.abc import AsyncGenerator
 from dataclasses import dataclass, field, replace
 from http import HTTPStatus
@@ -17,7 +19,7 @@ from lease_identity.kube.cluster import Cluster
 from lease_identity.kube.errors import ApiError
 from lease_identity.kube.leases import LeaseClient
 from lease_identity.manager.manager import Manager
-from lease_identity.manager.runnable import sleep_until
+from lease_identity.manager.runnable import log, sleep_until
 from lease_identity.watch.membership_log import NO_APISERVER_LEASES
 from lease_identity.watch.reflector import Reflector
 
@@ -35,22 +37,62 @@ class Reading:
     why_late: str | None = field(default=None, compare=False)  # This is not a change of members.
 
 
+class NotCurrent(ApiError):
+    """The API answered, but its answer gives no count that we can trust."""
+
+
 async def list_once(cluster: Cluster, scope: Scope, deadline: float) -> View:
-    """A whole view from one LIST, or an `ApiError`."""
-    reflector = Reflector(cluster, GroupViews(scope), deadline)
+    """A whole view, or an `ApiError`. One LIST is enough, unless the clocks disagree."""
+    views = GroupViews(scope)
+    view = await _list(cluster, views, deadline)
+    if (doubt := view.doubt) is None:
+        return view
+    patience = timing.DOUBT * scope.renew_interval
+    waited = format_duration(patience)
+    line = "the clocks disagree: %s; watching for up to %s to see who renews"
+    log.warning(line, doubt, waited, extra={"event": "clocks_disagree"})
+    await _watch_while_in_doubt(Reflector(cluster, views, deadline), patience)
+    if view.not_current_reason(monotonic()) is not None:
+        await _list(cluster, views, deadline)  # Only a LIST proves that a holder was silent.
+    if view.doubt is not None:
+        raise NotCurrent(
+            f"the clocks disagree ({view.doubt}), and a member that may be live did not renew "
+            f"within {waited}; check the clocks of this machine, the apiservers and any proxy"
+        )
+    if (reason := view.not_current_reason(monotonic())) is not None:
+        raise NotCurrent(reason)
+    return view
+
+
+async def _list(cluster: Cluster, views: GroupViews, deadline: float) -> View:
+    reflector = Reflector(cluster, views, deadline)
     try:
         await reflector.list_once()
     finally:
         await reflector.close()
     store = reflector.main_view.store
     if store.overflowed:
-        raise ApiError(f"{NotCurrentReason.PARTIAL}, which is {store.limit:,}")
+        raise NotCurrent(f"{NotCurrentReason.PARTIAL}, which is {store.limit:,}")
     return reflector.main_view
 
 
+async def _watch_while_in_doubt(reflector: Reflector, seconds: float) -> None:
+    view = reflector.main_view
+    changes = reflector.changes(view)
+    async with Manager([reflector]) as manager:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while view.doubt is not None:
+                    await manager.guard(anext(changes))
+
+
 async def read_once(cluster: Cluster, scope: Scope) -> Reading:
-    """Raises `ApiError` if the Leases cannot be listed."""
-    members = (await list_once(cluster, scope, _DEADLINE)).members()
+    """Raises `ApiError` if the members cannot be known."""
+    return await _reading(cluster, scope, await list_once(cluster, scope, _DEADLINE))
+
+
+async def _reading(cluster: Cluster, scope: Scope, view: View) -> Reading:
+    members = view.members()
     return Reading(members, why_empty=None if members else await _why_empty(cluster, scope))
 
 
@@ -61,9 +103,10 @@ async def follow(
 
     Only the first can raise `ApiError`: a later outage is a reading that is not current.
     """
-    first = await read_once(cluster, scope)
-    yield first
-    why_empty = first.why_empty
+    why_empty, view = None, await _list(cluster, GroupViews(scope), _DEADLINE)
+    if view.doubt is None:  # Otherwise the loop says so.
+        yield (first := await _reading(cluster, scope, view))
+        why_empty = first.why_empty
     reflector = Reflector(cluster, GroupViews(scope))
     view = reflector.main_view
     changes = reflector.changes(view, also=lambda: _why_late(reflector))
@@ -72,14 +115,20 @@ async def follow(
         while True:
             await manager.guard(sleep_until(monotonic() + tick) if tick else anext(changes))
             if (reason := view.not_current_reason(monotonic())) is not None:
-                error = reflector.cause_of(reason)
-                yield Reading([], f"cannot list the Leases: {error}" if error else reason)
+                yield Reading([], _why_not_current(reflector, reason))
             elif view.store.leases:
                 why_empty = None
                 yield Reading(_members_now(view), why_late=_why_late(reflector))
             else:
                 why_empty = why_empty or await _why_empty(cluster, scope)
                 yield Reading([], why_empty=why_empty, why_late=_why_late(reflector))
+
+
+def _why_not_current(reflector: Reflector, reason: NotCurrentReason) -> str:
+    cause = reflector.cause_of(reflector.main_view, reason)
+    if isinstance(cause, ApiError):
+        return f"cannot list the Leases: {cause}"
+    return f"{reason} ({cause})" if cause else reason
 
 
 def _why_late(reflector: Reflector) -> str | None:

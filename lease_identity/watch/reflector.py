@@ -69,12 +69,14 @@ class Reflector(Runnable):
         problems = []
         for group, view in self.views.items():
             if (reason := view.not_current_reason(monotonic())) is not None:
-                cause = f" ({error})" if (error := self.cause_of(reason)) else ""
+                cause = f" ({error})" if (error := self.cause_of(view, reason)) else ""
                 problems.append(f"the view of group {group} is not current: {reason}{cause}")
         return problems
 
-    def cause_of(self, reason: NotCurrentReason) -> ApiError | None:
-        """The error of the last LIST, if that is why the view is not current."""
+    def cause_of(self, view: View, reason: NotCurrentReason) -> ApiError | str | None:
+        """The error of the last LIST, or how the clocks disagree, if that is behind the reason."""
+        if reason is NotCurrentReason.CLOCKS:
+            return view.doubt
         unread = reason in (NotCurrentReason.UNLISTED, NotCurrentReason.SILENT)
         return self.list_retries.error if unread else None
 
@@ -82,6 +84,8 @@ class Reflector(Runnable):
         """Show a write or deletion of this instance at once, before the watch sends it."""
         self._groups.apply(event, self.clock.instant(), watched=False)
         self._changed.notify()
+        if self._groups.next_list_at() <= monotonic():
+            self._wake_lister.notify()
 
     async def changes(
         self, view: View, also: Callable[[], object] = lambda: None

@@ -32,7 +32,7 @@ def first_due(value, beats=range(0, 5000, 10)):
         (EXPIRED, 60),
         ({**EXPIRED, "interval": 1}, 60),
         ({**EXPIRED, "interval": 100}, 600),
-        ({"duration": None}, 60),
+        ({"duration": None}, 600),
         ({"duration": None, "created": EPOCH}, 601),
         ({**EXPIRED, "deleting": True}, None),
         ({**EXPIRED, "name": "me"}, None),
@@ -40,6 +40,34 @@ def first_due(value, beats=range(0, 5000, 10)):
 )
 def test_when_a_lease_becomes_due(fields, due):
     assert first_due(lease(**fields)) == due
+
+
+SLOW = {"renewed": -7200, "duration": 300, "interval": None}
+JUST_CREATED = {"skew": -7200, "created": EPOCH, "duration": 300, "interval": None}
+
+
+@pytest.mark.parametrize(
+    ("fields", "due"),
+    [
+        pytest.param(SLOW, 300, id="silent since an outage"),
+        pytest.param(SLOW | {"renewed": 0, "skew": -7200}, 300, id="its clock is behind"),
+        pytest.param(SLOW | {"interval": 100}, 300, id="it renews three times a duration"),
+        pytest.param(JUST_CREATED | {"interval": 100}, 300, id="new, behind, and states it"),
+        pytest.param(SLOW | {"duration": 5}, 60, id="never less than six of our intervals"),
+        pytest.param(JUST_CREATED, 60, id="created back-dated"),
+        pytest.param(
+            SLOW | {"renewed": 0, "skew": -7200, "renewed_by_other": True},
+            60,
+            id="back-dated with kubectl",
+        ),
+    ],
+)
+def test_a_holder_that_may_be_slower_than_us_gets_its_whole_duration(fields, due):
+    assert first_due(lease(**fields)) == due
+
+
+def test_a_released_lease_is_not_collected_before_its_duration():
+    assert first_due(lease(holder="", duration=300, interval=None)) == 301
 
 
 def test_time_without_our_own_renewals_does_not_count():

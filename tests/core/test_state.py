@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lease_identity.core.member import describe
-from lease_identity.core.server_time import ServerTime
-from lease_identity.core.state import Instant, State, observe
+from lease_identity.core.server_time import Instant, ServerTime
+from lease_identity.core.state import State, observe
 from tests.support.values import EPOCH, at, lease, seeded
 
 HOURS_2 = 7200
@@ -60,7 +60,9 @@ def test_invalid(fields):
     assert first_seen(value).state(0) is first_seen(value).state(1e12) is State.INVALID
 
 
-@pytest.mark.parametrize(("stated", "used"), [(60, 60), (900, 900), (901, 10), (0, 10), (None, 10)])
+@pytest.mark.parametrize(
+    ("stated", "used"), [(60, 60), (1200, 1200), (3600, 10), (0, 10), (None, 10)]
+)
 def test_our_interval_replaces_an_unusable_one(stated, used):
     assert first_seen(lease(interval=stated)).interval == used
 
@@ -69,18 +71,24 @@ def test_no_lease_is_live_past_its_duration():
     assert first_seen(lease(duration=15, interval=None)).state(16) is State.EXPIRED
 
 
+def test_a_released_lease_is_stale_at_once_and_expires_as_usual():
+    observed = first_seen(lease(holder=""))
+    assert [observed.state(now) for now in (0, 3600, 3601)] == ["stale", "stale", "expired"]
+    assert not observed.on_time(0)
+
+
 def test_an_edit_is_not_a_renewal():
     before = first_seen(lease())
     edited = lease(version=2, labels=(("a", "b"),), stamp=EPOCH + 100)
     after = observe(edited, before, at(100), 10.0)
-    assert (after.renewed_at, after.seen_at, after.state(100)) == (0, 0, State.STALE)
+    assert (after.renewal.at, after.renewal.seen_at, after.state(100)) == (0, 0, State.STALE)
 
 
 @pytest.mark.parametrize("field", ["uid", "holder", "renew_time"])
 def test_a_new_uid_holder_or_time_is_a_renewal(field):
     changed = lease(version=2, stamp=EPOCH + 100, **{field: "new"})
     after = observe(changed, first_seen(lease()), at(100), 10.0)
-    assert (after.seen_at, after.state(100)) == (100, State.LIVE)
+    assert (after.renewal.seen_at, after.state(100)) == (100, State.LIVE)
 
 
 def test_without_server_time_a_lease_ages_from_when_it_is_first_seen():
@@ -94,19 +102,21 @@ def test_an_age_is_never_too_high_and_at_most_3s_too_low(renewed, age, flight, s
     now = renewed + age
     server = ServerTime()
     server.note((EPOCH + now - flight) // 1, now - flight, now)
-    observed = observe(lease(renewed=renewed, skew=skew), None, Instant(now, server.at(now)), 10.0)
-    assert age - 3 <= now - observed.renewed_at <= age + 1e-6
+    observed = observe(
+        lease(renewed=renewed, skew=skew), None, server.instant(now, EPOCH + now), 10.0
+    )
+    assert age - 3 <= now - observed.renewal.at <= age + 1e-6
 
 
 def test_a_reply_read_after_a_pause_does_not_set_server_time_back():
     server = ServerTime()
     server.note(EPOCH, 0, 0)
     server.note(EPOCH + 10, 10, 500)
-    assert server.at(500) == EPOCH + 500
+    assert server.instant(500, 0).server == EPOCH + 500
 
 
 def test_server_time_follows_a_step_of_the_servers_clock():
     server = ServerTime()
     server.note(EPOCH, 0, 0)
     server.note(EPOCH - 100, 10, 12)
-    assert server.at(12) == EPOCH - 100
+    assert server.instant(12, 0).server == EPOCH - 100

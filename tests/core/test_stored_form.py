@@ -54,7 +54,11 @@ def test_the_stamp_is_the_latest_entry_that_owns_the_renew_time():
     owner = {"f:spec": {"f:renewTime": {}}}
     others = [entry(50, {"f:metadata": {}}), entry(51, {"f:spec": 1}), entry(52, []), {}]
     lease = read_lease(stored(managedFields=[entry(20, owner), entry(10, owner), *others]))
-    assert lease.stamp == 20
+    assert (lease.stamp, lease.edited, lease.renewed_by_other) == (20, True, True)
+
+    holder = {"f:spec": {"f:renewTime": {}, "f:holderIdentity": {}}}
+    lease = read_lease(stored(managedFields=[entry(20, holder), entry(10, {"f:metadata": {}})]))
+    assert (lease.stamp, lease.edited, lease.renewed_by_other) == (20, False, False)
 
 
 def test_a_takeover_counts_a_transition_and_keeps_unknown_fields():

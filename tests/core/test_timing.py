@@ -27,6 +27,10 @@ def test_after_an_outage_a_holder_renews_before_it_is_counted_as_stale():
     assert t.REQUEST_DEADLINE + t.LONGEST_RETRY < t.SETTLE
 
 
+def test_a_holder_whose_age_is_in_doubt_has_time_for_a_renewal_and_a_retry():
+    assert 1 + t.JITTER + t.REQUEST_DEADLINE + t.FIRST_RETRY < t.DOUBT <= t.LIVE
+
+
 def test_a_stale_member_is_seen_before_its_lease_can_be_collected():
     assert t.LIVE + t.SILENCE < t.WITNESS
 

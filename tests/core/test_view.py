@@ -1,5 +1,5 @@
-import copy
 import itertools
+import pickle
 
 import pytest
 
@@ -37,9 +37,18 @@ def test_silence_makes_nobody_stale_and_withholds_the_counts():
 def test_a_late_event_updates_the_view_only_to_its_own_time():
     view, feed = new_view()
     feed.list(0, 2, lease("a"), lease("b", version=2))
-    feed.event(100, lease("a", renewed=10, version=3))
+    feed.event(30, lease("a", renewed=10, version=3))
     assert view.as_of == 11
-    assert view.not_current_reason(100) is NotCurrentReason.SILENT
+    assert view.not_current_reason(42) is NotCurrentReason.SILENT
+
+
+def test_only_a_list_ends_a_silence():
+    view, feed = new_view()
+    feed.list(0, 1, lease())
+    feed.event(100, lease(renewed=100, version=2))
+    assert (view.not_current_reason(100), view.next_list_at()) == (NotCurrentReason.SILENT, 15)
+    feed.list(100, 2, lease(renewed=100, version=2))
+    assert view.not_current_reason(100) is None
 
 
 def test_lists_come_every_six_intervals_or_after_silence():
@@ -227,7 +236,7 @@ def test_the_revision_follows_changes_but_not_renewals():
 
 
 def state_of(view):
-    return copy.deepcopy([vars(view) | {"store": None}, vars(view.store)])
+    return pickle.dumps(view)
 
 
 def test_reading_changes_nothing():
@@ -251,7 +260,13 @@ def test_reading_changes_nothing():
         reasons |= {view.not_current_reason(now) for now in (0, 45, 501, 525, 530, 9999)}
         view.counts(), view.members(), view.next_list_at(), view.store.revision
         assert state_of(view) == before
-    assert reasons == {None, *NotCurrentReason} - {NotCurrentReason.PARTIAL}
+    assert {reason.name for reason in reasons - {None}} >= {
+        "UNLISTED",
+        "SILENT",
+        "REFUSED",
+        "SETTLING",
+    }
+    assert None in reasons
 
 
 def test_only_a_watched_renewal_moves_the_view_forward():

@@ -8,6 +8,9 @@ from hypothesis import Phase, assume, given, settings
 from hypothesis import strategies as st
 
 from lease_identity.core.collection import CollectionRule
+from lease_identity.core.own_writes import OwnWrites
+from lease_identity.core.store import LeaseStore
+from lease_identity.core.view import View
 from tests.simulation.world import CollectorPlan, HolderPlan, Plan, World
 from tests.support.values import seeded
 
@@ -56,35 +59,136 @@ def plans(draw, intervals=INTERVALS, event_loss=(0, 0.3, 1)):
     )
 
 
+@st.composite
+def with_wrong_servers(draw, plans):
+    """Each Date header may be wrong, and each holder may write through a wrong apiserver.
+
+    A process with a wrong Date has a correct clock, and so does a holder with a wrong stamp. If
+    both are wrong, they may agree with each other, and then no reader can know.
+    """
+
+    def holder(plan):
+        skew = draw(st.sampled_from([0, 0, -7200, -60, -7, 25, 120]))
+        return replace(plan, stamp_skew=skew, skew=0) if skew else plan
+
+    def collector(plan):
+        date = draw(st.sampled_from([0, 15, 60, 7200, -120, "missing", "frozen"]))
+        plan = replace(plan, holder=holder(plan.holder), date=date)
+        return replace(plan, holder=replace(plan.holder, skew=0)) if date else plan
+
+    plan = draw(plans)
+    return replace(
+        plan,
+        holders=tuple(map(holder, plan.holders)),
+        collectors=tuple(map(collector, plan.collectors)),
+    )
+
+
+@st.composite
+def with_other_software(draw, plans):
+    """A holder that renews up to 12 times more slowly than a collector, three times a duration."""
+    interval, states_interval = draw(st.sampled_from([20, 60])), draw(st.booleans())
+    other = replace(
+        draw(holders(st.just(interval))), duration=3 * interval, states_interval=states_interval
+    )
+    if not states_interval and other.skew < 0:
+        # Until its first renewal it looks back-dated, so let it renew before any collector starts.
+        other = replace(other, starts_at=-2 * interval)
+    plan = draw(plans)
+    return replace(plan, holders=(*plan.holders, other))
+
+
 def check_safety(world):
     for deletion in world.deletions:
         assert not deletion.could_have_renewed, "a renewing holder was collected"
-        if deletion.plan.skew >= 0:
+        if deletion.plan.skew >= 0 and deletion.plan.stamp_skew == 0:
             age = deletion.at - deletion.last_renewal
             assert age >= deletion.plan.duration, "a Lease went before its duration"
 
 
-@many_worlds
-@given(plans())
-def test_only_the_dead_are_collected_and_all_of_them(plan):
+def check_collection(plan):
     world = World(plan).run(END)
     check_safety(world)
     alive = {name for name, holder in world.holders.items() if holder.plan.dies_at == math.inf}
     assert set(world.leases) == alive
 
 
-@many_worlds
-@given(plans(intervals=st.just(10), event_loss=(0, 1)))
-def test_counts_are_correct_or_absent(plan):
+def check_counts(plan):
+    world = check_no_count_is_wrong(plan)
+    assert all(each.view.not_current_reason(world.now) is None for each in world.collectors)
+
+
+def check_no_count_is_wrong(plan):
     # If the API works for less than an interval between faults, some holders renew by luck and the
     # others really cannot.
-    faults = plan.outages + plan.refusals
+    faults = plan.outages + plan.refusals + plan.restores
     assume(not any(0 < start - end <= 11 for start, _ in faults for _, end in faults))
+    world = World(plan).run(FAULTS_END + 100)
+    assert world.miscounted == [], "a count was wrong"
+    return world
+
+
+@st.composite
+def counting_plans(draw):
+    plan = draw(plans(intervals=st.just(10), event_loss=(0, 1)))
     # An instance that starts just when a fault ends cannot know about that fault.
     collectors = [replace(c, holder=replace(c.holder, starts_at=0)) for c in plan.collectors]
-    world = World(replace(plan, collectors=tuple(collectors))).run(FAULTS_END + 100)
-    assert world.miscounted == []
-    assert all(each.view.not_current_reason(world.now) is None for each in world.collectors)
+    return replace(plan, collectors=tuple(collectors))
+
+
+@st.composite
+def late_readers(draw):
+    """They hold no Lease, and find members that are running and members that have died."""
+    plan = draw(counting_plans())
+    readers = [
+        replace(
+            each, holds=False, holder=replace(each.holder, starts_at=draw(st.integers(115, 800)))
+        )
+        for each in plan.collectors
+    ]
+    return replace(plan, collectors=tuple(readers), outages=(), refusals=())
+
+
+@st.composite
+def restored_plans(draw):
+    plan = draw(counting_plans())
+    return replace(plan, restores=tuple((start + 0.5, end) for start, end in draw(spans(2))))
+
+
+@many_worlds
+@given(plans())
+def test_only_the_dead_are_collected_and_all_of_them(plan):
+    check_collection(plan)
+
+
+@many_worlds
+@given(with_wrong_servers(plans()))
+def test_collection_with_wrong_servers(plan):
+    check_safety(World(plan).run(END))
+
+
+@many_worlds
+@given(with_other_software(plans()))
+def test_collection_with_slow_holders(plan):
+    check_collection(plan)
+
+
+@many_worlds
+@given(counting_plans())
+def test_counts_are_correct_or_absent(plan):
+    check_counts(plan)
+
+
+@many_worlds
+@given(with_wrong_servers(counting_plans() | late_readers()))
+def test_counts_with_wrong_servers(plan):
+    check_counts(plan)
+
+
+@many_worlds
+@given(restored_plans())
+def test_counts_when_etcd_is_restored_under_the_apiserver(plan):
+    check_counts(plan)
 
 
 class WithoutExpiry(CollectionRule):
@@ -99,22 +203,53 @@ class WithoutWitness(CollectionRule):
 
 class WitnessByTheClockAlone(CollectionRule):
     def witnessed(self, observed):
-        return self.own.latest - observed.seen_at >= 6 * max(observed.interval, self.own.interval)
+        return self.own.latest - observed.renewal.seen_at >= self._witness_time(observed)
+
+
+class SixIntervalsForEveryone(CollectionRule):
+    def _witness_time(self, observed):
+        return 6 * max(observed.interval, self.own.interval)
+
+
+until_caught = settings(
+    seeded, max_examples=1000, phases=[Phase.generate], report_multiple_bugs=False
+)
 
 
 @pytest.mark.parametrize(
-    ("broken_rule", "harm"),
+    ("broken_rule", "worlds", "harm"),
     [
-        (WithoutExpiry, "before its duration"),
-        (WithoutWitness, "renewing holder was collected"),
-        (WitnessByTheClockAlone, "renewing holder was collected"),
+        (WithoutExpiry, plans(), "before its duration"),
+        (WithoutWitness, plans(), "renewing holder was collected"),
+        (WitnessByTheClockAlone, plans(), "renewing holder was collected"),
+        (SixIntervalsForEveryone, with_other_software(plans()), "renewing holder was collected"),
     ],
 )
-def test_dropping_a_condition_is_caught(broken_rule, harm):
-    @settings(seeded, max_examples=1000, phases=[Phase.generate], report_multiple_bugs=False)
-    @given(plans())
+def test_dropping_a_condition_is_caught(broken_rule, worlds, harm):
+    @until_caught
+    @given(worlds)
     def check(plan):
         check_safety(World(plan, broken_rule).run(END))
 
     with pytest.raises(AssertionError, match=harm):
+        check()
+
+
+@pytest.mark.parametrize(
+    ("owner", "rule", "worlds"),
+    [
+        (LeaseStore, "_is_witnessed", with_wrong_servers(counting_plans())),
+        (View, "_find_doubted", with_wrong_servers(late_readers())),
+        (OwnWrites, "prove_outdated", restored_plans()),
+    ],
+)
+def test_dropping_a_rule_of_the_view_is_caught(monkeypatch, owner, rule, worlds):
+    monkeypatch.setattr(owner, rule, lambda *_: None)
+
+    @until_caught
+    @given(worlds)
+    def check(plan):
+        check_no_count_is_wrong(plan)
+
+    with pytest.raises(AssertionError, match="a count was wrong"):
         check()

@@ -4,7 +4,7 @@ import heapq
 import itertools
 import math
 import random
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from lease_identity.core.collection import CollectionRule
 from lease_identity.core.group_views import Deleted, GroupViews
@@ -12,7 +12,7 @@ from lease_identity.core.lease import Lease
 from lease_identity.core.renewals import Renewals, next_beat, retry_delay
 from lease_identity.core.scope import make_scope
 from lease_identity.core.server_time import ServerTime
-from lease_identity.core.state import Instant, State
+from lease_identity.core.state import State
 from tests.support.values import EPOCH, lease
 
 Span = tuple[float, float]
@@ -25,6 +25,8 @@ class HolderPlan:
     skew: float = 0
     starts_at: float = 0
     dies_at: float = math.inf
+    stamp_skew: float = 0  # Of the apiserver that takes its writes.
+    states_interval: bool = True
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,8 @@ class CollectorPlan:
     pauses: tuple[Span, ...] = ()
     event_delay: float = 0  # The maximum. Events keep their order.
     event_loss: float = 0
+    date: float | str = 0  # How far the Date header is ahead, or "missing", or "frozen".
+    holds: bool = True  # False for `observe`.
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,7 @@ class Plan:
     collectors: tuple[CollectorPlan, ...]
     outages: tuple[Span, ...] = ()  # Nothing works.
     refusals: tuple[Span, ...] = ()  # Reads and deletions work, and renewals do not.
+    restores: tuple[Span, ...] = ()  # Versions go back, and reads stay at the start of the span.
     seed: int = 0
 
 
@@ -61,7 +66,7 @@ class World:
     plan: Plan
     rule_type: type[CollectionRule] = CollectionRule
     now: float = 0
-    version: int = 0
+    version: int = 10**9
     leases: dict[str, Lease] = field(default_factory=dict)
     deletions: list[Deletion] = field(default_factory=list)
     miscounted: list[tuple[float, str]] = field(default_factory=list)
@@ -69,6 +74,10 @@ class World:
     def __post_init__(self):
         self.random = random.Random(self.plan.seed)
         self._queue, self._order = [], itertools.count()
+        self._cache = None
+        for start, end in self.plan.restores:
+            self.schedule(start, self._restore)
+            self.schedule(end, self._restart)
         self.collectors = [Collector(self, f"c{n}", p) for n, p in enumerate(self.plan.collectors)]
         holders = [Holder(self, f"h{n}", p) for n, p in enumerate(self.plan.holders)]
         self.holders = {holder.name: holder for holder in holders + self.collectors}
@@ -91,15 +100,17 @@ class World:
             return None
         self.version += 1
         before = self.leases.get(holder.name)
+        stamp = (EPOCH + self.now + holder.plan.stamp_skew) // 1
         self.leases[holder.name] = written = lease(
             holder.name,
             renewed=self.now,
             skew=holder.plan.skew,
             version=self.version,
             uid=before.uid if before else f"uid-{self.version}",
-            created=before.created if before else (EPOCH + self.now) // 1,
+            created=before.created if before else stamp,
+            stamp=stamp,
             duration=holder.plan.duration,
-            interval=holder.plan.interval,
+            interval=holder.plan.interval if holder.plan.states_interval else None,
         )
         self._announce(written)
         return written
@@ -120,8 +131,21 @@ class World:
         self.version += 1
         self._announce(Deleted(judged.name, self.version))
 
+    def listing(self):
+        return self._cache or (list(self.leases.values()), self.version)
+
+    def _restore(self):
+        self._cache = self.listing()
+        self.version -= 10**6
+        for name, stored in self.leases.items():
+            self.leases[name] = replace(stored, version=stored.version - 10**6)
+
+    def _restart(self):
+        if not within(self.plan.restores, self.now):
+            self._cache = None
+
     def _announce(self, event):
-        for collector in self.collectors:
+        for collector in () if self._cache else self.collectors:
             collector.send_event(event)
 
 
@@ -166,33 +190,38 @@ class Collector(Holder):
         super().__init__(world, name, plan.holder, plan.pauses)
         interval = self.plan.interval
         scope = make_scope(group="g", renew_interval=interval)
-        self.views = GroupViews(scope, self.renewals, f"holder-{name}")
+        self.views = GroupViews(scope, self.renewals if plan.holds else None, f"holder-{name}")
         self.view = self.views.by_group["g"]
         self.rule = world.rule_type(name, self.plan.duration, self.renewals)
-        self._watch = plan
+        self._faults = plan
         self._server = ServerTime()
         self._last_event_at = 0
         self.act(self.plan.starts_at, self.look)
 
     def instant(self, reply=False):
-        now = self.world.now
-        if reply:
-            self._server.note((EPOCH + now) // 1, now, now)
-        return Instant(now, self._server.at(now))
+        now, date = self.world.now, self._faults.date
+        if reply and date != "missing":
+            time = self.plan.starts_at if date == "frozen" else now + date
+            self._server.note((EPOCH + time) // 1, now, now)
+        return self._server.instant(now, EPOCH + now + self.plan.skew)
+
+    def beat(self):
+        if self._faults.holds:
+            super().beat()
 
     def wrote(self, written):
         self.views.apply(written, self.instant(reply=True), watched=False)
 
     def send_event(self, event):
         world = self.world
-        if world.now < self.plan.starts_at or world.random.random() < self._watch.event_loss:
+        if world.now < self.plan.starts_at or world.random.random() < self._faults.event_loss:
             return
 
         def receive():
             self.views.apply(event, self.instant())
             self._check_counts()
 
-        delay = world.random.random() * self._watch.event_delay
+        delay = world.random.random() * self._faults.event_delay
         self._last_event_at = max(self._last_event_at, world.now + delay)
         self.act(self._last_event_at, receive)
 
@@ -215,9 +244,10 @@ class Collector(Holder):
             views.list_failed(world.now)
             return
         at = self.instant(reply=True)
+        leases, version = world.listing()
         views.begin_list(at.now)
-        views.add_listed(world.leases.values(), at)
-        views.end_list(world.version, at)
+        views.add_listed(leases, at)
+        views.end_list(version, at)
 
     def _check_counts(self):
         now, view = self.world.now, self.view
@@ -226,7 +256,8 @@ class Collector(Holder):
         for name, observed in view.store.leases.items():
             holder = self.world.holders[name]
             # A clock that is behind is trusted until the holder's first renewal.
-            excused = holder.pauses or (holder.plan.skew < 0 and observed.lease.never_renewed)
+            behind = holder.plan.skew < holder.plan.stamp_skew
+            excused = holder.pauses or (behind and observed.lease.never_renewed)
             if observed.state(view.as_of) is State.LIVE:
                 wrong = now - holder.plan.dies_at > 7 * holder.plan.interval + 2
             else:

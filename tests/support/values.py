@@ -5,7 +5,7 @@ import dataclasses
 from hypothesis import HealthCheck, settings
 
 from lease_identity.core.lease import Lease
-from lease_identity.core.state import Instant
+from lease_identity.core.server_time import Instant
 
 EPOCH = 1_800_000_000  # The server's time when our monotonic clock reads 0.
 
@@ -31,6 +31,8 @@ def lease(name="a", *, renewed=0.0, skew=0.0, version=1, **fields) -> Lease:
         renew_time=f"time-{renewed}",
         renewed=EPOCH + renewed + skew,
         stamp=(EPOCH + renewed) // 1,
+        edited=False,
+        renewed_by_other=False,
         created=EPOCH - 1_000_000,
         duration=3600,
         interval=10.0,

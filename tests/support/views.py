@@ -8,18 +8,22 @@ from tests.support.values import at
 class Feed:
     def __init__(self, views: GroupViews) -> None:
         self.views = views
+        self.at = at  # A test may replace the clocks.
 
     def list(self, now, version, *leases, meanwhile=lambda: None):
         self.views.begin_list(now)
         meanwhile()
-        self.views.add_listed(leases, at(now))
-        self.views.end_list(version, at(now))
+        self.views.add_listed(leases, self.at(now))
+        self.views.end_list(version, self.at(now))
 
     def event(self, now, lease):
-        self.views.apply(lease, at(now))
+        self.views.apply(lease, self.at(now))
+
+    def own_write(self, now, lease):
+        self.views.apply(lease, self.at(now), watched=False)
 
     def deletion(self, now, name, version):
-        self.views.apply(Deleted(name, version), at(now))
+        self.views.apply(Deleted(name, version), self.at(now))
 
 
 def new_view(own=None, own_holder=None):
