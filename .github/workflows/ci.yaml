@@ -33,6 +33,11 @@ jobs:
     - name: Let the tests use unshare without root
       if: matrix.target == 'test' || matrix.target == 'faults'
       run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
+    - name: Use etcd 3.5
+      if: matrix.target == 'faults'
+      run: |
+        assets=$(.ci/etcd-3.5)
+        echo "KUBEBUILDER_ASSETS=$assets" >>"$GITHUB_ENV"
     - name: Install kind
       if: matrix.target == 'e2e'
       uses: helm/kind-action@v1

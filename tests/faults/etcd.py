@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 import psutil
 
 from lease_identity.local import ControlPlane
+from tests.support.programs import not_tested
 
 _BALLAST = base64.b64encode(b"/ballast").decode()
 _MEGABYTE = base64.b64encode(bytes(2**20)).decode()
@@ -34,6 +35,12 @@ def out_of_space(plane: ControlPlane) -> Iterator[None]:
     finally:
         for alarm in _call(plane, "maintenance/alarm", action="GET").get("alarms", ()):
             _call(plane, "maintenance/alarm", action="DEACTIVATE", **alarm)
+
+
+def require_lists_from_the_cache(plane: ControlPlane) -> None:
+    version = _call(plane, "maintenance/status")["version"]
+    if tuple(map(int, version.split(".")[:3])) < (3, 5, 13):
+        not_tested(f"etcd is {version}; use KUBEBUILDER_ASSETS=$(.ci/etcd-3.5) for 3.5")
 
 
 def take_backup(plane: ControlPlane, backup: Path) -> None:

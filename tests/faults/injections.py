@@ -3,6 +3,8 @@
 import asyncio
 import json
 import threading
+import time
+from email.utils import formatdate
 
 from aiohttp import web
 
@@ -46,6 +48,20 @@ def hold_until(delivered: threading.Event) -> Fault:
         while not delivered.is_set():
             await asyncio.sleep(0.02)
         return await exchange.answer(await exchange.forward())
+
+    return fault
+
+
+def wrong_date(how: float | str) -> Fault:
+    """The Date header is this many seconds ahead, or "frozen", or "missing"."""
+    frozen_at = time.time()
+
+    async def fault(exchange: Exchange):
+        reply = await exchange.forward()
+        if how == "missing":  # It is empty, because aiohttp adds one if there is none.
+            return await exchange.answer(reply, Date="")
+        date = frozen_at if how == "frozen" else time.time() + how
+        return await exchange.answer(reply, Date=formatdate(date, usegmt=True))
 
     return fault
 

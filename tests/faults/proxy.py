@@ -60,8 +60,9 @@ class Exchange:
             await reply.read()
         return reply
 
-    async def answer(self, reply: aiohttp.ClientResponse) -> web.StreamResponse:
+    async def answer(self, reply: aiohttp.ClientResponse, **changed: str) -> web.StreamResponse:
         headers = {key: reply.headers[key] for key in _PASSED_BACK if key in reply.headers}
+        headers |= changed
         if self.verb != "watch":
             body = await reply.read()
             await self.proxy.hang_if_silenced(self.request)

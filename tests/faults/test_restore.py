@@ -1,7 +1,7 @@
 """etcd is restored from a backup, so every resourceVersion goes backwards."""
 
 from tests.faults import etcd
-from tests.faults.fleet import let_it_last
+from tests.faults.fleet import LONG, let_it_last
 from tests.faults.member import DURATION
 from tests.faults.monitor import Counts
 from tests.faults.outages import apiserver_killed
@@ -33,6 +33,28 @@ def test_etcd_is_restored_from_a_backup(fleet, control_plane, tmp_path):
     fleet.recovers(at_the_backup)
     assert _version(api) < version_before
     assert api.lease_names() == {returning, *(member.lease for member in fleet)}
+
+
+def test_etcd_is_restored_under_a_running_apiserver(fleet, control_plane, tmp_path):
+    """The apiserver's watch cache stays in the past, and answers every LIST."""
+    etcd.require_lists_from_the_cache(control_plane)
+    fleet.start()
+    etcd.take_backup(control_plane, tmp_path / "backup")
+    fleet.api.create_leases(1000, group="other")  # The restored etcd will not reach these versions.
+    fleet.most_repeats = 3
+
+    try:
+        etcd.restore(control_plane, tmp_path / "backup")
+        for member in fleet:
+            member.instance.wait_for_log("restored from a backup, restart the apiservers", 60)
+        with fleet.monitor.not_current():
+            let_it_last(LONG)
+        for member in fleet:
+            assert "without our latest renewal" in member.instance.get("/readyz")[1]
+    finally:
+        control_plane.stop_apiserver()
+        control_plane.start_apiserver()
+    fleet.recovers()
 
 
 def _version(api) -> int:
