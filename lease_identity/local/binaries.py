@@ -1,18 +1,16 @@
 """Where etcd, kube-apiserver and kubectl come from: KUBEBUILDER_ASSETS, or the user's cache."""
 
 import os
-import platform
 import re
 import subprocess
 import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+from lease_identity.local.conda import install_from_conda_forge
+from lease_identity.local.envtest import install_from_envtest, this_platform
 from lease_identity.local.errors import ControlPlaneError
-from lease_identity.local.install import install
-
-# A range, because each platform has its own set of builds.
-_DEFAULT_VERSIONS = ">=1.30,<2"
+from lease_identity.local.install import PROGRAMS
 
 
 @dataclass(frozen=True)
@@ -27,6 +25,8 @@ def find_binaries(version: str | None = None) -> Binaries:
 
     KUBEBUILDER_ASSETS is used first, unless it has a different version than the one requested.
     """
+    if sys.platform == "win32":  # It lacks the process groups that make sure the servers stop.
+        raise ControlPlaneError("the local control plane needs Linux or macOS: on Windows, use WSL")
     if version is not None and not re.fullmatch(r"\d+\.\d+(\.\d+)?", version):
         raise ControlPlaneError(f"version {version!r} is not a release such as '1.29' or '1.29.4'")
 
@@ -35,10 +35,15 @@ def find_binaries(version: str | None = None) -> Binaries:
         if version is None or _is_version(binaries.apiserver, version):
             return binaries
 
-    name = f"kubernetes-{version or 'default'}-{sys.platform}-{platform.machine()}"
-    prefix = _cache_folder() / name
-    if not prefix.exists():
-        install(prefix, f"{version}.*" if version else _DEFAULT_VERSIONS)
+    mirror = os.environ.get("ENVTEST_INDEX_URL")
+    if this_platform() == "linux-amd64" and not mirror:
+        prefix = _cache_folder() / f"kubernetes-{version or 'default'}-linux-x86_64"
+        if not prefix.exists():
+            install_from_conda_forge(prefix, version)
+    else:
+        prefix = _cache_folder() / f"envtest-{version or 'default'}-{this_platform()}"
+        if not prefix.exists():
+            install_from_envtest(prefix, version, mirror)
     return _binaries_in(prefix / "bin", f"delete {prefix} to download it again")
 
 
@@ -48,7 +53,7 @@ def _cache_folder() -> Path:
 
 
 def _binaries_in(folder: Path, advice: str) -> Binaries:
-    paths = [folder / name for name in ("etcd", "kube-apiserver", "kubectl")]
+    paths = [folder / name for name in PROGRAMS]
     missing = [path.name for path in paths if not (path.is_file() and os.access(path, os.X_OK))]
     if missing:
         raise ControlPlaneError(f"{folder} has no executable {', '.join(missing)}: {advice}")

@@ -1,5 +1,7 @@
 """The errors of a local control plane."""
 
+OTHER_WAY = "or set KUBEBUILDER_ASSETS to a folder with etcd, kube-apiserver and kubectl"
+
 
 class ControlPlaneError(RuntimeError):
     """The control plane could not be installed, started or reached. The message says why."""

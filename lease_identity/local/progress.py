@@ -34,11 +34,12 @@ class DownloadDisplay:
         if self._animated:
             self._bars.stop()
 
-    def update(self, package: str, done: int, total: int) -> None:
+    def update(self, package: str, done: int, total: int | None) -> None:
+        """`total` is None while the size is not known."""
         if self._animated:
             if package not in self._tasks:
                 self._tasks[package] = self._bars.add_task(package, total=total)
-            self._bars.update(self._tasks[package], completed=done)
-        elif done >= total and package not in self._finished:
+            self._bars.update(self._tasks[package], completed=done, total=total)
+        elif total is not None and done >= total and package not in self._finished:
             self._finished.add(package)
             say(f"  downloaded {package} ({total / 1e6:.1f} MB)")
