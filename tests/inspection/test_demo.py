@@ -12,6 +12,7 @@ import pytest
 from tests.inspection.helpers import on_terminal
 from tests.support.command import command_line, environment, run_cli
 from tests.support.instance import Instance
+from tests.support.programs import require_linux
 from tests.support.waiting import wait_until
 
 STORY_TIMEOUT = 180
@@ -138,10 +139,11 @@ def test_once_fails_if_a_step_is_not_seen(once, scratch):
 
 
 def test_a_missing_extra_is_one_line(tmp_path):
+    require_linux("conda-forge's control plane", machine="x86_64")
     (tmp_path / "sitecustomize.py").write_text("import sys\nsys.modules['rattler'] = None")
     variables = {"PYTHONPATH": tmp_path, "XDG_CACHE_HOME": tmp_path, "KUBEBUILDER_ASSETS": None}
 
-    result = run_cli("demo", env=variables)
+    result = run_cli("demo", env=variables | {"ENVTEST_INDEX_URL": None})
 
     [line] = result.stderr.splitlines()
     assert "pip install '.[local]'" in line

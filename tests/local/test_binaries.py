@@ -1,4 +1,4 @@
-"""Finding and downloading the programs. The download tests reach conda-forge."""
+"""Finding and downloading the programs. The download tests reach the real conda-forge."""
 
 import subprocess
 import sys
@@ -7,6 +7,7 @@ import pytest
 
 from lease_identity.local import ControlPlaneError
 from lease_identity.local.binaries import find_binaries
+from tests.support.programs import require_linux
 from tests.support.waiting import wait_until
 
 FIND = "from lease_identity.local.binaries import find_binaries; print(find_binaries().kubectl)"
@@ -20,7 +21,9 @@ def assets():
 
 @pytest.fixture
 def empty_cache(assets, tmp_path, monkeypatch):
+    require_linux("conda-forge's control plane", machine="x86_64")
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.delenv("ENVTEST_INDEX_URL", raising=False)
     monkeypatch.delenv("KUBEBUILDER_ASSETS", raising=False)
     return tmp_path / "lease-identity"
 

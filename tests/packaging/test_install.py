@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.command import prefix_for
+from tests.support.programs import require_program
 from tests.support.waiting import wait_until
 
 ROOT = Path(__file__).parents[2]
@@ -24,13 +25,14 @@ def wheel(folder):
 
 
 def git_url(folder):
+    git = require_program("git", package="git")
     repository = folder / "repository"
     shutil.copytree(ROOT / "lease_identity", repository / "lease_identity")
     for name in ("pyproject.toml", "README.md", "LICENSE", ".gitignore"):
         shutil.copy(ROOT / name, repository)
     identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
     for step in (["init", "-q"], ["add", "."], ["commit", "-qm", "Test", "--no-gpg-sign"]):
-        call("git", *identity, *step, cwd=repository)
+        call(git, *identity, *step, cwd=repository)
     return f"git+{repository.as_uri()}"
 
 

@@ -29,8 +29,12 @@ SETS = {
 
 def find_program(name: str) -> Path:
     """The only program in a set. A separate process keeps rattler's threads out of this one."""
-    folder = subprocess.check_output([sys.executable, "-P", __file__, name], text=True)
-    return Path(folder.strip()) / name
+    from tests.support.programs import not_tested  # As a script, this file cannot import it.
+
+    result = subprocess.run([sys.executable, "-P", __file__, name], capture_output=True, text=True)
+    if result.returncode:  # conda-forge does not have every program for every platform.
+        not_tested(f"cannot get {name} from conda-forge: {result.stderr.strip()}")
+    return Path(result.stdout.strip()) / name
 
 
 async def _install(specs: list[str], prefix: Path) -> None:

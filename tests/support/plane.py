@@ -1,8 +1,7 @@
 """A control plane set up for the other helpers."""
 
-import os
-
 from lease_identity.local import ControlPlane
+from tests.support.programs import require_unshare
 
 # The helpers use their own user, so that the audit log separates them from the product.
 HARNESS_USER = "harness"
@@ -27,6 +26,5 @@ def audited_plane(*, users=None, **options) -> ControlPlane:
 
 
 def hostname_prefix(hostname: str) -> list[str]:
-    """A command prefix under which a program sees another hostname. Linux only."""
-    become_root = [] if os.geteuid() == 0 else ["--user", "--map-root-user"]
-    return ["unshare", *become_root, "--uts", "sh", "-c", 'hostname "$0" && exec "$@"', hostname]
+    """A command prefix under which a program sees another hostname."""
+    return require_unshare("--uts", "sh", "-c", 'hostname "$0" && exec "$@"', hostname)

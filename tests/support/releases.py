@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 from tests.support.command import prefix_for
+from tests.support.programs import not_tested, require_program
 
 # The commit that first wrote each format of the Lease. Add one with each new format.
 FORMATS = {1: "1e0580d"}
@@ -16,12 +17,14 @@ _UV = Path(sys.executable).with_name("uv")
 
 def install_release(commit: str, folder: Path, *uv_flags: str) -> list[object]:
     """Returns the `prefix` under which a `Launcher` runs that release."""
-    archive = subprocess.run(["git", "archive", commit], cwd=_ROOT, capture_output=True)
-    assert archive.returncode == 0, (
-        f"cannot read commit {commit}; in a shallow clone, run `git fetch --unshallow`: "
-        f"{archive.stderr.decode()}"
-    )
-    subprocess.run(["tar", "-x"], cwd=folder, input=archive.stdout, check=True)
+    git = require_program("git", package="git")
+    archive = subprocess.run([git, "archive", commit], cwd=_ROOT, capture_output=True)
+    if archive.returncode:
+        not_tested(
+            f"cannot read commit {commit}; in a shallow clone, run `git fetch --unshallow`: "
+            f"{archive.stderr.decode()}"
+        )
+    subprocess.run(["tar", "-xf", "-"], cwd=folder, input=archive.stdout, check=True)
     flags = ["--quiet", "--frozen", "--no-dev", "--no-editable", *uv_flags]
     subprocess.run(
         [_UV, "sync", *flags, "--extra", "grpc", "--python", sys.executable],
