@@ -1,18 +1,14 @@
 """Ways to hand a member a token, and tokens that the apiserver can be made to refuse."""
 
 import http.client
-import os
 import ssl
-import subprocess
 import uuid
 from contextlib import closing
 from urllib.parse import urlsplit
 
-import pytest
-
 from tests.faults.fleet import Fleet
 from tests.faults.member import Member
-from tests.support.programs import require_program
+from tests.support.programs import require_unshare
 from tests.support.waiting import wait_until
 
 PLUGIN_TOKEN_SECONDS = 3
@@ -25,7 +21,8 @@ echo run >> runs
 [ -e broken ] && echo "login failed for $(cat token) with $PASSWORD" >&2 && exit 1
 printf '{{"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential",
   "status": {{"token": "%s", "expirationTimestamp": "%s"}}}}' \\
-  "$(cat token)" "$(date -u -d '{PLUGIN_TOKEN_SECONDS} seconds' +%FT%TZ)"
+  "$(cat token)" "$(date -u -d '{PLUGIN_TOKEN_SECONDS} seconds' +%FT%TZ 2>/dev/null ||
+    date -u -v+{PLUGIN_TOKEN_SECONDS}S +%FT%TZ)"  # GNU's date, or else BSD's
 """
 
 # Mount over /var/run first, so that nothing is written to the machine's real /var/run.
@@ -55,12 +52,8 @@ def use_exec_plugin(fleet: Fleet, member: Member) -> None:
 
 
 def use_pod_token(fleet: Fleet, member: Member) -> None:
-    become_root = [] if os.geteuid() == 0 else ["--user", "--map-root-user"]
-    unshare = [require_program("unshare", package="util-linux"), *become_root, "--mount"]
-    member.prefix = [*unshare, "--propagation=private", "sh", "-c", _MOUNT, member.folder]
-    trial = subprocess.run([*member.prefix, "true"], capture_output=True, text=True)
-    if trial.returncode:
-        pytest.fail(f"this test needs root or user namespaces: {trial.stderr}", pytrace=False)
+    mount = ["--mount", "--propagation=private", "sh", "-c", _MOUNT, member.folder]
+    member.prefix = require_unshare(*mount)
     address = urlsplit(fleet.api.plane.url)
     member.user = None
     member.env = {

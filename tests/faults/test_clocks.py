@@ -8,7 +8,7 @@ import pytest
 from tests.faults.fleet import LONG, let_it_last
 from tests.faults.member import INTERVAL, Member
 from tests.faults.monitor import Counts
-from tests.support.programs import require_program
+from tests.support.programs import require_linux, require_program
 from tests.support.waiting import wait_until
 
 HOUR = 3600
@@ -18,6 +18,7 @@ WITH_BYSTANDER = Counts(live=3, stale=1)
 
 @pytest.fixture
 def fleet(fleet):
+    require_linux("LD_PRELOAD")
     faketime = require_program("faketime", package="faketime")
     command = [faketime, "-m", "-f", "+0", "printenv", "LD_PRELOAD"]
     library = subprocess.check_output(command, text=True).strip()

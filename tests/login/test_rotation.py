@@ -1,7 +1,6 @@
 """Files that change while a Connection is open."""
 
 import asyncio
-import sys
 import tempfile
 
 import pytest
@@ -10,6 +9,7 @@ from lease_identity import Identity
 from lease_identity.kube.errors import ApiError
 from lease_identity.kube.login import credentials, tls
 from tests.support.certificates import Authority
+from tests.support.programs import require_linux
 from tests.support.waiting import wait_for_value
 
 PAIR = {"client-certificate": "crt", "client-key": "key"}
@@ -133,8 +133,8 @@ def test_unchanged_files_keep_their_ssl_context(
     assert asyncio.run(login.current()).tls is asyncio.run(login.current()).tls
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has files in memory")
 def test_a_key_needs_no_writable_folder(write, connect, authority, save_pair, monkeypatch):
+    require_linux("a file in memory")
     save_pair(*authority.issue("carol"))
     monkeypatch.setattr(tempfile, "tempdir", "/no/such/folder")
     assert connect(write(PAIR)).user() == "carol"
