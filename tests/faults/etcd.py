@@ -23,9 +23,9 @@ def out_of_space(plane: ControlPlane) -> Iterator[None]:
     try:
         for _ in range(100):
             reply = _call(plane, "kv/put", key=_BALLAST, value=_MEGABYTE)
-            if "error" in reply:
+            if "message" in reply:
                 break
-        assert "space exceeded" in reply.get("error", ""), reply
+        assert "space exceeded" in reply.get("message", ""), reply
         # The alarm refuses writes until it is disarmed. A file that is over the quota would also
         # refuse deletions, which is the harmless case, so free the space first.
         revision = _call(plane, "kv/deleterange", key=_BALLAST)["header"]["revision"]

@@ -42,7 +42,7 @@ def test_holders_that_renew_are_counted_as_live(fleet, reader, start, cli, how):
     fleet.use_proxy()
     with fleet.proxy.injecting(wrong_date(how)):
         fleet.start()
-        with fleet.monitor.undisturbed():
+        with fleet.monitor.undisturbed(fleet):
             reader.instance = start("observe", kubeconfig=reader.write_kubeconfig(), **TIMES)
             reader.instance.wait_listening(60)
             fleet.monitor.follow(reader)

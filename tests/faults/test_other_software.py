@@ -8,7 +8,7 @@ from tests.faults.fleet import WITNESS, let_it_last
 from tests.faults.member import DURATION, INTERVAL
 from tests.faults.outages import apiserver_killed
 from tests.support.leases import seconds_ago
-from tests.support.waiting import wait_until
+from tests.support.waiting import wait_for_value, wait_until
 
 SLOW_INTERVAL = 10
 SLOW_DURATION = 30
@@ -62,3 +62,15 @@ def test_a_slow_holder_with_a_clock_two_hours_behind_is_not_collected(api, start
         wait_until(lambda: collected(api, abandoned), 2 * WITNESS)
         wait_until(lambda: renewals() >= 2 or collected(api, name), 3 * SLOW_INTERVAL)
     assert not collected(api, name)
+
+
+def test_a_released_lease_is_not_live(api, start, cli):
+    run = start_run(start).wait_ready()
+    stated = {"lease-identity/renew-interval": "1m"}
+    name = api.create_lease(annotations=stated)["metadata"]["name"]
+    wait_for_value(lambda: run.metric("leases", state="live"), 2)
+
+    api.patch_lease(name, {"spec": {"holderIdentity": ""}})
+    run.wait_for_log("it was released")
+    assert (run.metric("leases", state="live"), run.metric("leases", state="stale")) == (1, 1)
+    assert cli("status", expected=2).returncode == 1
