@@ -9,7 +9,7 @@ from pathlib import Path
 
 from lease_identity.local.conda import install_from_conda_forge
 from lease_identity.local.envtest import install_from_envtest, this_platform
-from lease_identity.local.errors import ControlPlaneError
+from lease_identity.local.errors import OTHER_WAY, ControlPlaneError
 from lease_identity.local.install import PROGRAMS
 
 
@@ -38,23 +38,32 @@ def find_binaries(version: str | None = None) -> Binaries:
     mirror = os.environ.get("ENVTEST_INDEX_URL")
     if this_platform() == "linux-amd64" and not mirror:
         prefix = _cache_folder() / f"kubernetes-{version or 'default'}-linux-x86_64"
-        if not prefix.exists():
+        if not _is_installed(prefix):
             install_from_conda_forge(prefix, version)
     else:
         prefix = _cache_folder() / f"envtest-{version or 'default'}-{this_platform()}"
-        if not prefix.exists():
+        if not _is_installed(prefix):
             install_from_envtest(prefix, version, mirror)
     return _binaries_in(prefix / "bin", f"delete {prefix} to download it again")
 
 
+def _is_installed(prefix: Path) -> bool:
+    return os.access(prefix, os.F_OK)  # Path.exists() raises if this user may not enter a parent.
+
+
 def _cache_folder() -> Path:
-    root = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+    try:
+        root = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+    except RuntimeError:  # A container may run under a user id that has no account.
+        raise ControlPlaneError(
+            f"this user has no home folder: set XDG_CACHE_HOME, {OTHER_WAY}"
+        ) from None
     return Path(root).absolute() / "lease-identity"
 
 
 def _binaries_in(folder: Path, advice: str) -> Binaries:
     paths = [folder / name for name in PROGRAMS]
-    missing = [path.name for path in paths if not (path.is_file() and os.access(path, os.X_OK))]
+    missing = [path.name for path in paths if not (os.access(path, os.X_OK) and path.is_file())]
     if missing:
         raise ControlPlaneError(f"{folder} has no executable {', '.join(missing)}: {advice}")
     return Binaries(*paths)

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import platform
+import pwd
 import signal
 import ssl
 import stat
@@ -333,6 +334,26 @@ def test_only_plain_http_urls_are_followed(url, mirror, refusal, monkeypatch, tm
 
     monkeypatch.setenv("ENVTEST_INDEX_URL", url)
     assert "ENVTEST_INDEX_URL must be an http or https URL" in refusal()
+
+
+@pytest.mark.parametrize("variable", ["XDG_CACHE_HOME", "KUBEBUILDER_ASSETS"])
+def test_a_folder_that_cannot_be_searched_is_named(variable, refusal, monkeypatch, tmp_path):
+    """A long name stands for a missing permission, which would not stop root."""
+    monkeypatch.setenv(variable, str(tmp_path / ("x" * 300)))
+
+    message = refusal()
+
+    assert "x" * 300 in message
+    assert variable in message
+
+
+def test_a_user_without_a_home_is_told_what_to_set(refusal, monkeypatch):
+    for name in ("XDG_CACHE_HOME", "HOME"):
+        monkeypatch.delenv(name, raising=False)
+    unknown = max(user.pw_uid for user in pwd.getpwall()) + 12345
+    monkeypatch.setattr(os, "getuid", lambda: unknown)
+
+    assert "no home folder: set XDG_CACHE_HOME" in refusal()
 
 
 def test_on_windows_it_can_be_imported_and_says_what_it_needs():

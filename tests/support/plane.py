@@ -27,4 +27,5 @@ def audited_plane(*, users=None, **options) -> ControlPlane:
 
 def hostname_prefix(hostname: str) -> list[str]:
     """A command prefix under which a program sees another hostname."""
+    __tracebackhide__ = True  # A skip then names the test, not this line.
     return require_unshare("--uts", "sh", "-c", 'hostname "$0" && exec "$@"', hostname)
