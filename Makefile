@@ -6,7 +6,9 @@ READY := .venv/.synced
 
 .PHONY: demo test faults e2e bench image lint format proto clean
 
-demo: $(READY)
+# Without the test tools: some of them have no wheel for macOS, and would need a compiler.
+demo: | $(UV)
+	@$(UV) sync --quiet --locked --inexact --no-dev --extra local --compile-bytecode --python $(PYTHON)
 	@$(BIN)/lease-identity demo $(ARGS)
 
 # The tests mostly wait for timers, so it is faster to use more workers than cores.
