@@ -43,6 +43,7 @@ class View:
         self.store = store
         self.as_of = -math.inf
         self.synced_time: float | None = None  # The last `as_of` that was current, in server time.
+        self.doubt: str | None = None  # How the clocks disagree, while an age is in doubt.
         self._interval = interval
         self._writes = writes
         self._own = writes.renewals if writes else None
@@ -64,11 +65,6 @@ class View:
         if self._doubted is not None:
             return NotCurrentReason.CLOCKS
         return NotCurrentReason.PARTIAL if self.store.overflowed else None
-
-    @property
-    def doubt(self) -> str | None:
-        """How the clocks disagree, while that leaves the state of a Lease unknown."""
-        return self._doubted.renewal.doubt if self._doubted else None
 
     def counts(self) -> Counts:
         at = self.as_of
@@ -125,6 +121,8 @@ class View:
 
     def finish_update(self, at: Instant) -> None:
         self._doubted = self._find_doubted()
+        # Keep the first cause, so that it is not reported again for each Lease.
+        self.doubt = (self.doubt or self._doubted.renewal.doubt) if self._doubted else None
         if self._outage(at.now):
             return
         # After a gap the Leases are old, but their holders are not at fault. Wait for them, once.

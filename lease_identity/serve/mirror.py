@@ -13,6 +13,7 @@ from lease_identity.core import timing
 from lease_identity.core.member import Member, describe
 from lease_identity.core.state import ObservedLease
 from lease_identity.core.view import NotCurrentReason
+from lease_identity.kube.clock import monotonic
 from lease_identity.manager.runnable import Runnable, slices
 from lease_identity.serve.backlog import Backlog
 from lease_identity.watch.reflector import Reflector
@@ -96,11 +97,10 @@ class Mirror(Runnable):
 
     def _latest(self) -> Snapshot:
         """This may share its Leases with the view, so do not keep it across an `await`."""
-        at = self._reflector.clock.instant()
-        if (reason := self._view.not_current_reason(at.now)) is not None:
+        if (reason := self._view.not_current_reason(monotonic())) is not None:
             return self._snapshot._replace(status=self._snapshot.status._replace(reason=reason))
         as_of = self._view.as_of
-        status = ViewStatus(None, (at.server or time.time()) - (at.now - as_of))
+        status = ViewStatus(None, self._view.synced_time or time.time() - (monotonic() - as_of))
         return Snapshot(self._view.store.leases, as_of, status)
 
     def _refresh(self) -> Snapshot:

@@ -196,6 +196,7 @@ class Collector(Holder):
         self._faults = plan
         self._server = ServerTime()
         self._last_event_at = 0
+        self._watches = 0
         self.act(self.plan.starts_at, self.look)
 
     def instant(self, reply=False):
@@ -217,9 +218,10 @@ class Collector(Holder):
         if world.now < self.plan.starts_at or world.random.random() < self._faults.event_loss:
             return
 
-        def receive():
-            self.views.apply(event, self.instant())
-            self._check_counts()
+        def receive(watch=self._watches):
+            if watch == self._watches:
+                self.views.apply(event, self.instant())
+                self._check_counts()
 
         delay = world.random.random() * self._faults.event_delay
         self._last_event_at = max(self._last_event_at, world.now + delay)
@@ -239,12 +241,14 @@ class Collector(Holder):
         self.act(world.now + self.plan.interval / 4, self.look)
 
     def _list(self):
-        world, views = self.world, self.views
+        world, views, store = self.world, self.views, self.view.store
         if not world.up:
             views.list_failed(world.now)
             return
         at = self.instant(reply=True)
         leases, version = world.listing()
+        if version < store.listed_version or store.listed_as_of == -math.inf:
+            self._watches += 1  # The Reflector starts a new watch from this LIST.
         views.begin_list(at.now)
         views.add_listed(leases, at)
         views.end_list(version, at)
