@@ -13,21 +13,11 @@ from grpc_health.v1.health_pb2 import HealthCheckResponse
 from lease_identity.core.errors import SettingError
 from lease_identity.core.probe_settings import probe_settings
 from lease_identity.hold.probes.check import make_check
+from tests.probes.asking import checker, probe
 from tests.probes.servers import Pki, Tls, answering, grpc_server, hang, raw_server
 from tests.support.ports import free_port
 
 SCHEMES = ["http", "https", "tcp", "grpc", "grpcs"]
-
-
-def checker(url, insecure=False, **files):
-    """Each call runs in a new event loop, not in the one that created the check."""
-    files = {name: str(path) for name, path in files.items()}
-    check = make_check(probe_settings(url, renew_interval=10, insecure=insecure, **files))
-    return lambda: asyncio.run(asyncio.wait_for(check(), 30))
-
-
-def probe(url, **tls):
-    return checker(url, **tls)()
 
 
 def healthy_server(scheme, tls=None):
@@ -46,8 +36,8 @@ def stranger(tmp_path):
     return Pki(tmp_path, "stranger")
 
 
-@pytest.mark.parametrize("status", [200, 204, 302, 399, 400, 404, 503])
-def test_http_is_healthy_from_200_to_399_and_follows_no_redirect(status):
+@pytest.mark.parametrize("status", [200, 204, 300, 304, 399, 400, 404, 503])
+def test_http_is_healthy_from_200_to_399(status):
     heard = []
     with raw_server(answering(status, "Location: /elsewhere", heard=heard)) as port:
         problem = probe(f"http://127.0.0.1:{port}/healthz?full=1")

@@ -1,7 +1,6 @@
 """One health check for each scheme. Each opens a new connection, and never uses a proxy."""
 
 import asyncio
-import contextlib
 import ssl
 from collections.abc import Awaitable, Callable
 
@@ -9,11 +8,9 @@ import aiohttp
 
 from lease_identity.core.errors import SettingError, importing_grpc
 from lease_identity.core.probe_settings import ProbeSettings
+from lease_identity.hold.probes.http import HttpProbe
 from lease_identity.hold.probes.tls import ProbeTls
 from lease_identity.kube.failures import describe
-
-# The kubelet's limit. Closing the connection before a short body is sent fills the server's log.
-_MOST_BODY_BYTES = 10 * 1024
 
 _Ask = Callable[[ProbeSettings, ssl.SSLContext | None], Awaitable[str | None]]
 
@@ -38,27 +35,10 @@ def _choose(scheme: str) -> _Ask:
     if scheme == "tcp":
         return _ask_tcp
     if scheme in ("http", "https"):
-        return _ask_http
+        return HttpProbe().ask
     with importing_grpc("probe", f"{scheme}://"):
         from lease_identity.hold.probes.grpc_health import ask_grpc
     return ask_grpc
-
-
-async def _ask_http(settings: ProbeSettings, tls: ssl.SSLContext | None) -> str | None:
-    """It accepts the same statuses as the kubelet."""
-    url = f"{settings.scheme}://{settings.address}{settings.path}"
-    async with (
-        aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(ssl=tls or False, force_close=True),
-            headers={"User-Agent": "lease-identity-probe"},
-            timeout=aiohttp.ClientTimeout(),  # The prober sets the deadline.
-            auto_decompress=False,
-        ) as session,
-        session.get(url, allow_redirects=False) as reply,
-    ):
-        with contextlib.suppress(asyncio.IncompleteReadError):
-            await reply.content.readexactly(_MOST_BODY_BYTES)
-    return None if 200 <= reply.status < 400 else f"it answered {reply.status}"
 
 
 async def _ask_tcp(settings: ProbeSettings, _tls: ssl.SSLContext | None) -> None:
