@@ -31,13 +31,13 @@ def daemon_options(listen: str) -> Callable[[Any], Any]:
         option("--grpc-listen", metavar="HOST:PORT", help="The address for grpc.health.v1."),
         option(
             "--log-format",
-            type=click.Choice(["text", "json"], case_sensitive=False),
+            type=click.Choice(["text", "json"]),
             default="text",
             help="The format of the log, which goes to stderr.",
         ),
         option(
             "--log-level",
-            type=click.Choice(["debug", "info", "warning", "error"], case_sensitive=False),
+            type=click.Choice(["debug", "info", "warning", "error"]),
             default="info",
             help="Log messages of this level and above.",
         ),
@@ -52,10 +52,20 @@ def prepare_grpc(flags: Flags) -> None:
         os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
 
 
+def start_logs(flags: Flags, cluster: "Cluster") -> None:
+    """Set up the log, and move the warnings that waited for it there."""
+    from lease_identity.manager.logs import set_up_logs
+    from lease_identity.manager.runnable import log
+
+    set_up_logs(flags["log_format"], flags["log_level"], cluster.login.redact)
+    warnings = click.get_current_context().ensure_object(list)
+    while warnings:
+        log.warning("%s", warnings.pop(0), extra={"event": "unknown_variable"})
+
+
 def run_daemon(flags: Flags, assemble: Callable[["Cluster"], Sequence["Runnable"]]) -> NoReturn:
     # Imported here, as in each command, so that --help and completion are fast.
     from lease_identity.kube.cluster import load_cluster
-    from lease_identity.manager.logs import set_up_logs
     from lease_identity.manager.process import run_process
     from lease_identity.manager.thread import ManagerThread
     from lease_identity.serve.servers import Servers
@@ -63,5 +73,5 @@ def run_daemon(flags: Flags, assemble: Callable[["Cluster"], Sequence["Runnable"
     prepare_grpc(flags)
     servers = Servers(flags)
     cluster = load_cluster(flags["kubeconfig"], flags["context"])
-    set_up_logs(flags["log_format"], flags["log_level"], cluster.login.redact)
+    start_logs(flags, cluster)
     sys.exit(run_process(ManagerThread(servers.manager_for(cluster, assemble(cluster)))))

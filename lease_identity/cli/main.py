@@ -11,9 +11,9 @@ from lease_identity.cli import plugin
 from lease_identity.cli.demo import demo
 from lease_identity.cli.hold import hold
 from lease_identity.cli.observe import observe
-from lease_identity.cli.options import variable_of
 from lease_identity.cli.run import run
 from lease_identity.cli.status import status
+from lease_identity.cli.variables import variable_of, variable_warnings
 from lease_identity.core.errors import SettingError
 from lease_identity.core.settings import whole_number_advice
 from lease_identity.core.text import printable
@@ -26,8 +26,12 @@ _DAEMONS = [run, hold, observe]
 
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
+        ctx.obj = variable_warnings(self.commands.values())
         try:
             return super().invoke(ctx)
+        except (SettingError, click.UsageError):
+            _print_warnings(ctx.obj)  # There may be no log yet, and they may explain the error.
+            raise
         except KeyboardInterrupt:
             # A signal is the normal way to stop a daemon. Any other command has not finished.
             command = self.commands.get(ctx.invoked_subcommand or "")
@@ -42,8 +46,11 @@ class _Commands(click.Group):
     "--renew-interval is LEASE_IDENTITY_RENEW_INTERVAL.",
 )
 @click.version_option(VERSION, message="lease-identity %(version)s")
-def cli() -> None:
+@click.pass_context
+def cli(ctx: click.Context) -> None:
     """Count the live copies of a server with Kubernetes identity Leases."""
+    if cli.commands[str(ctx.invoked_subcommand)] not in _DAEMONS:  # A daemon logs them.
+        _print_warnings(ctx.obj)
 
 
 def main(program: str = "lease-identity", words: list[str] | None = None) -> NoReturn:
@@ -92,6 +99,11 @@ def _problem(error: click.BadParameter) -> str:
     if isinstance(kind, click.IntRange):
         return whole_number_advice(kind.min, kind.max)
     return error.message
+
+
+def _print_warnings(warnings: list[str]) -> None:
+    while warnings:
+        click.echo(f"warning: {warnings.pop(0)}", err=True)
 
 
 def _fail(message: str, exit_status: int) -> NoReturn:

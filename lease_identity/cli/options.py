@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 import click
 
+from lease_identity.cli.variables import variable_of
 from lease_identity.core.errors import SettingError
 from lease_identity.core.settings import DEFAULT_GROUP, DEFAULT_NAMESPACE, quoted
 
@@ -12,14 +13,12 @@ Flags = Mapping[str, Any]
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-def variable_of(flag: str) -> str:
-    return "LEASE_IDENTITY_" + flag.lstrip("-").replace("-", "_").upper()
-
-
 def option(*names: str, **attributes: Any) -> Callable[[F], F]:
     """A flag that is also an environment variable. click treats an empty variable as not set."""
     flag = next(name for name in names if name.startswith("--")).partition("/")[0]
     attributes.setdefault("show_default", "default" in attributes)
+    if isinstance(kind := attributes.get("type"), click.Choice):
+        attributes["type"] = click.Choice(kind.choices, case_sensitive=False)
     return click.option(*names, envvar=variable_of(flag), **attributes)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from lease_identity.cli import options
-from lease_identity.cli.daemon import daemon_options, prepare_grpc, socket_option
+from lease_identity.cli.daemon import daemon_options, prepare_grpc, socket_option, start_logs
 from lease_identity.core.settings import DEFAULT_GC_CONCURRENCY, MOST_GC_CONCURRENCY, GcMode
 
 
@@ -39,12 +39,11 @@ def run(**flags: Any) -> int:
 
     There is no leader: every instance collects.
     """
-    from lease_identity.manager.logs import set_up_logs
     from lease_identity.manager.process import run_process
     from lease_identity.operator.membership import Membership
     from lease_identity.operator.standalone import operate
 
     prepare_grpc(flags)
     membership = Membership(options.holder_keywords(flags))
-    set_up_logs(flags["log_format"], flags["log_level"], membership.cluster.login.redact)
+    start_logs(flags, membership.cluster)
     return run_process(membership.thread, partial(operate, membership))

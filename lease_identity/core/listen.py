@@ -18,7 +18,7 @@ class Address(NamedTuple):
 
 
 def parse_address(setting: str, text: str | None) -> Address | None:
-    if text is None or text == "off":
+    if text is None or str(text).lower() == "off":
         return None
     match = _ADDRESS.fullmatch(str(text))
     if match is None or int(match["port"]) > 65535:

@@ -90,9 +90,9 @@ class CollectorSettings:
 def to_gc_mode(value: str | bool) -> GcMode:
     if isinstance(value, bool):
         return GcMode.ON if value else GcMode.OFF
-    if value not in list(GcMode):
+    if (word := str(value).lower()) not in list(GcMode):
         raise SettingError("gc", f"{quoted(value)} is not valid; use on, off or dry-run")
-    return GcMode(value)
+    return GcMode(word)
 
 
 def check_whole_number(setting: str, value: int, least: int, most: int | None = None) -> None:

@@ -1,11 +1,17 @@
+import json
 import re
 import socket
 from importlib.metadata import version
 from pathlib import Path
 
+import click
+import kopf
 import pytest
 
+from lease_identity.cli import plugin
 from lease_identity.cli.main import cli as commands
+from lease_identity.cli.variables import variable_warnings
+from lease_identity.operator import install
 from tests.support.command import run_cli
 
 WRONG = [
@@ -79,6 +85,101 @@ def test_the_flag_wins_over_the_variable_and_an_empty_variable_is_unset(api, sta
         "a": "1",
         "example.com/b": "2",
     }
+
+
+def test_every_choice_is_accepted_in_any_case_and_offered_in_lower_case():
+    choices = [
+        (command, parameter, word)
+        for command in commands.commands.values()
+        for parameter in command.params
+        if isinstance(parameter.type, click.Choice)
+        for word in parameter.type.choices
+    ]
+    assert {"gc", "output", "log_level"} <= {parameter.name for _, parameter, _ in choices}
+    for command, parameter, word in choices:
+        flag = parameter.opts[-1]
+        context = command.make_context(command.name, [flag, word.upper()])
+        assert context.params[parameter.name] == word
+        assert word in re.findall(r"[\w-]+", parameter.get_help_record(context)[0])
+        assert word in plugin.completions(commands, [command.name, flag, ""])
+
+
+def test_keywords_in_upper_case_as_flags_and_variables(start):
+    env = {"LEASE_IDENTITY_GC": "Dry-Run", "LEASE_IDENTITY_GRPC_LISTEN": "Off"}
+    line = start(listen="OFF", env=env).wait_for_log("started: .*\n")[0]
+    assert "collection dry-run" in line
+    assert "serving" not in line
+
+
+def test_keywords_in_upper_case_in_the_library(control_plane):
+    membership = install(
+        gc="OFF",
+        listen="OFF",
+        kubeconfig=control_plane.kubeconfig,
+        registry=kopf.OperatorRegistry(),
+    )
+    runnables = membership.thread.manager.runnables
+    assert "collection off" in [text for each in runnables for text in each.describe()]
+
+
+MISSPELT = {"LEASE_IDENTITY_RENEW_INTERVALL": "a secret"}
+WARNING = (
+    "the variable LEASE_IDENTITY_RENEW_INTERVALL is not known, and is ignored; "
+    "the nearest name is LEASE_IDENTITY_RENEW_INTERVAL"
+)
+
+
+@pytest.mark.parametrize("command", ["run", "hold", "observe"])
+def test_a_daemon_logs_a_misspelt_variable(start, command):
+    instance = start(command, env=MISSPELT, log_format="JSON")
+    instance.wait_for_log('"started".*\n')
+    first, second = map(json.loads, instance.log.splitlines()[:2])
+    assert (first["level"], first["event"]) == ("warning", "unknown_variable")
+    assert (first["message"], second["event"]) == (WARNING, "started")
+
+
+def test_other_commands_print_a_misspelt_variable(api, cli):
+    api.create_lease()
+    result = cli("status", output="JSON", env=MISSPELT)
+    assert (result.returncode, result.stderr) == (0, f"warning: {WARNING}\n")
+    assert json.loads(result.stdout)
+    assert run_cli("demo", "--help", env=MISSPELT).stderr == f"warning: {WARNING}\n"
+
+
+def test_a_misspelt_variable_is_shown_before_the_error_that_it_causes():
+    result = run_cli("hold", env={"LEASE_IDENTITY_KUBE_CONFIG": "config"})
+    warning, error = result.stderr.splitlines()
+    assert warning.endswith("the nearest name is LEASE_IDENTITY_KUBECONFIG")
+    assert error.startswith("error: --kubeconfig")
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "nearest"),
+    [
+        ("LEASE_IDENTITY_LABELS", "a=b", "LABEL"),
+        ("LEASE_IDENTITY_NO_RELEASE", "true", "RELEASE"),
+        ("lease_identity_group", "web", "GROUP"),
+        ("LEASE_IDENTITY_LOG-LEVEL\x1b", "info", "LOG_LEVEL"),
+        ("LEASE_IDENTITY_LISTEN_PORT", "8080", "LISTEN"),
+        ("LEASE_IDENTITY_LABELS", "", None),
+        ("LEASE_IDENTITY_OUTPUT", "json", None),
+        ("LEASE_IDENTITY_ONCE", "true", None),
+        ("LEASE_IDENTITY_SERVICE_HOST", "10.0.0.1", None),
+        ("LEASE_IDENTITY_SERVICE_PORT", "8080", None),
+        ("LEASE_IDENTITY_METRICS_SERVICE_PORT_HTTP_2", "8080", None),
+        ("LEASE_IDENTITY_PORT", "tcp://10.0.0.1:8080", None),
+        ("LEASE_IDENTITY_METRICS_PORT", "udp://10.0.0.1:8080", None),
+        ("LEASE_IDENTITY_PORT_8080_TCP", "tcp://10.0.0.1:8080", None),
+        ("LEASE_IDENTITY_METRICS_PORT_8080_TCP_ADDR", "10.0.0.1", None),
+        ("LEASE_IDENTITY_PORT_8080_SCTP_PORT", "8080", None),
+        ("LEASE_IDENTITY_PORT_8080_TCP_PROTO", "tcp", None),
+    ],
+)
+def test_which_variables_are_misspelt(monkeypatch, name, value, nearest):
+    monkeypatch.setattr("os.environ", {name: value})
+    warnings = variable_warnings(commands.commands.values())
+    assert [each.split()[-1] for each in warnings] == [f"LEASE_IDENTITY_{nearest}"] * bool(nearest)
+    assert all(each.isprintable() for each in warnings)
 
 
 def test_version():

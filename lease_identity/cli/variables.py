@@ -1,0 +1,41 @@
+"""The environment variables that set flags, and those that only seem to."""
+
+import difflib
+import os
+import re
+from collections.abc import Iterable
+
+import click
+
+from lease_identity.core.text import printable
+
+_PREFIX = "LEASE_IDENTITY_"
+# The kubelet sets these for each Service in the pod's namespace, and a Service may have our name.
+_SERVICE_LINK = re.compile(
+    r"\w+_(SERVICE_HOST=|SERVICE_PORT(_\w+)?=|PORT=(tcp|udp|sctp)://"
+    r"|PORT_\d+_(TCP|UDP|SCTP)(_PROTO|_PORT|_ADDR)?=)"
+)
+
+
+def variable_of(flag: str) -> str:
+    return _PREFIX + flag.lstrip("-").replace("-", "_").upper()
+
+
+def variable_warnings(commands: Iterable[click.Command]) -> list[str]:
+    """One for each variable that no command reads. Its value may be a secret, and is not shown."""
+    known = {str(each.envvar) for command in commands for each in command.params if each.envvar}
+    return [
+        f"the variable {printable(name)} is not known, and is ignored; "
+        f"the nearest name is {_nearest(name, known)}"
+        for name, value in sorted(os.environ.items())
+        if value
+        and name.upper().startswith(_PREFIX)
+        and name not in known
+        and not _SERVICE_LINK.match(f"{name}={value}")
+    ]
+
+
+def _nearest(name: str, known: set[str]) -> str:
+    endings = [each.removeprefix(_PREFIX) for each in known]
+    (ending,) = difflib.get_close_matches(name.upper().removeprefix(_PREFIX), endings, 1, cutoff=0)
+    return _PREFIX + ending
