@@ -12,11 +12,12 @@ from lease_identity.core import timing
 from lease_identity.core.errors import SettingError
 from lease_identity.core.listen import Address
 from lease_identity.manager.runnable import Runnable, why_not_live, why_not_ready
-from lease_identity.serve.grpc_server import Context, OpenWatches, grpc_server
+from lease_identity.serve.grpc_server import Context, OpenWatches, grpc_server, warning_when_full
 from lease_identity.serve.listening import cannot_listen
 
 _SERVICES = {"liveness": why_not_live, "readiness": why_not_ready, "": why_not_ready}
 _LONGEST_POLL = 0.5
+_EVERY_INTERFACE = ("", "0.0.0.0", "::")  # grpc takes each of them to include IPv4.
 
 
 @contextlib.asynccontextmanager
@@ -34,7 +35,10 @@ async def serve_grpc_health(address: Address, runnables: Sequence[Runnable]) -> 
         except (OSError, UnicodeError, RuntimeError) as error:
             raise SettingError("grpc_listen", cannot_listen(address, error)) from None
         await server.start()
-        yield f"grpc://{Address(address.host, port)}"
+        url = f"grpc://{Address(address.host, port)}"
+        host = "127.0.0.1" if address.host in _EVERY_INTERFACE else address.host
+        async with warning_when_full(url, lambda: asyncio.open_connection(host, port)):
+            yield url
 
 
 class _Health(health_pb2_grpc.HealthServicer):

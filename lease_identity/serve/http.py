@@ -5,12 +5,15 @@ import logging
 from collections.abc import AsyncIterator, Sequence
 
 from aiohttp import web
+from aiohttp.typedefs import Handler
 from prometheus_client import CollectorRegistry, generate_latest
 
 from lease_identity.core.errors import SettingError
 from lease_identity.core.listen import Address
 from lease_identity.manager.runnable import Runnable, why_not_live, why_not_ready
-from lease_identity.serve.listening import cannot_listen
+from lease_identity.serve.acceptor import Acceptor
+from lease_identity.serve.limits import HTTP_SHARE, most_connections
+from lease_identity.serve.listening import cannot_listen, listen_on
 from lease_identity.serve.metrics import Metrics
 
 _METRICS_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -35,20 +38,34 @@ async def serve_http(
     async def answer_readyz(_: web.Request) -> web.Response:
         return _verdict(why_not_ready(runnables))
 
-    app = web.Application()
+    app = web.Application(middlewares=[_one_request_per_connection])
     app.router.add_get("/metrics", answer_metrics)
     app.router.add_get("/livez", answer_livez)
     app.router.add_get("/readyz", answer_readyz)
     runner = web.AppRunner(app, access_log=None, logger=_SILENT, shutdown_timeout=0.1)
     await runner.setup()
-    try:
+    assert runner.server is not None
+    async with contextlib.AsyncExitStack() as stack:
+        stack.push_async_callback(runner.cleanup)
         try:
-            await web.TCPSite(runner, address.host or None, address.port).start()
+            listeners = await listen_on(address, stack)
         except (OSError, UnicodeError) as error:
             raise SettingError("listen", cannot_listen(address, error)) from None
-        yield f"http://{Address(address.host, runner.addresses[0][1])}"
-    finally:
-        await runner.cleanup()
+        url = f"http://{Address(address.host, listeners[0].getsockname()[1])}"
+        async with Acceptor(runner.server, most_connections(HTTP_SHARE), url).accepting(listeners):
+            yield url
+
+
+@web.middleware
+async def _one_request_per_connection(request: web.Request, handler: Handler) -> web.StreamResponse:
+    """Then no client keeps an idle connection, or reuses one just as we close it."""
+    try:
+        response = await handler(request)
+    except web.HTTPException as refusal:
+        refusal.force_close()
+        raise
+    response.force_close()
+    return response
 
 
 def _verdict(reasons: list[str]) -> web.Response:

@@ -1,9 +1,27 @@
-"""The message for an address that we cannot listen on."""
+"""Listening on an address, and the message if we cannot."""
 
+import asyncio
+import contextlib
 import errno
 import os
+import socket
 
 from lease_identity.core.listen import Address
+
+_BACKLOG = 512  # A connection that waits here takes no descriptor.
+
+
+async def listen_on(address: Address, stack: contextlib.AsyncExitStack) -> list[socket.socket]:
+    """A listening socket for each address of the host. `stack` closes them."""
+    server = await asyncio.get_running_loop().create_server(
+        asyncio.Protocol, address.host or None, address.port, start_serving=False
+    )
+    with contextlib.closing(server):
+        listeners = [stack.enter_context(each.dup()) for each in server.sockets]
+    for each in listeners:
+        each.setblocking(False)
+        each.listen(_BACKLOG)
+    return listeners
 
 
 def cannot_listen(address: Address, error: Exception) -> str:

@@ -1,5 +1,6 @@
 """The members API on its Unix socket."""
 
+import asyncio
 import contextlib
 import os
 from collections.abc import AsyncIterator, Mapping, Sequence
@@ -7,7 +8,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from lease_identity.manager.runnable import Runnable
-from lease_identity.serve.grpc_server import MOST_WATCHES, grpc_server
+from lease_identity.serve.grpc_server import MOST_WATCHES, grpc_server, warning_when_full
 from lease_identity.serve.members import Members
 from lease_identity.serve.mirror import Mirror
 from lease_identity.serve.socket_file import socket_file
@@ -30,7 +31,9 @@ async def serve_members(path: str, mirrors: Mapping[str, Mirror]) -> AsyncIterat
         add_MembersServicer_to_server(Members(mirrors, default_group=[*mirrors][-1]), server)
         with socket_file(Path(path), lambda at: server.add_insecure_port(_url(at))):
             await server.start()
-            yield f"unix:{path}"
+            url = f"unix:{path}"
+            async with warning_when_full(url, lambda: asyncio.open_unix_connection(path)):
+                yield url
 
 
 def _url(path: Path) -> str:
