@@ -12,6 +12,7 @@ from lease_identity.manager.runnable import log
 
 RELEASE_SECONDS = 2.5
 _RETRY_SECONDS = 0.25
+_LONGEST_RETRY_AFTER = 1.0  # The next try may reach a server that is not the busy one.
 _RELEASED = "released Lease %s"
 
 
@@ -43,7 +44,8 @@ async def release(
                     conflicts += error.status == HTTPStatus.CONFLICT
                     if error.status != HTTPStatus.CONFLICT or conflicts > 1:  # One is normal.
                         cause = str(error)
-                        await asyncio.sleep(error.retry_after or _RETRY_SECONDS)
+                        asked = min(error.retry_after or 0, _LONGEST_RETRY_AFTER)
+                        await asyncio.sleep(asked or _RETRY_SECONDS)
                 stored = None
     except TimeoutError:
         if creation is not None:

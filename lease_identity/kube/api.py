@@ -23,19 +23,27 @@ from lease_identity.kube.connection import Connection
 from lease_identity.kube.errors import ApiError
 
 _LARGEST_REPLY = 8 * 2**20  # Well over the largest object that etcd stores.
+_NOT_THE_API = "the reply is not from a Kubernetes API server"
+_ABOUT_AN_OBJECT = (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT)
 
 
 class ReplyTooLarge(ApiError):
     pass
 
 
+class _OrdinaryAnswer(ApiError):
+    """A working server says that an object is missing, already exists, or has changed."""
+
+
 class Api(Connection):
+    """After a failure, the next request uses a new connection, which may reach another server."""
+
     def __init__(self, cluster: Cluster, deadline: float, pool_size: int = 1) -> None:
         super().__init__(cluster, pool_size=pool_size)
         self._deadline = deadline
 
     async def call(self, method: str, path: str, body: Json | None = None) -> Json:
-        async with self._bounded():
+        async with self.reconnecting_on_failure(), self._bounded():
             sent_at = monotonic()
             async with self.request(method, path, body) as response:
                 await self._check(response, sent_at)
@@ -45,7 +53,7 @@ class Api(Connection):
     async def stream(self, path: str) -> AsyncIterator[aiohttp.StreamReader]:
         """GET a body for the caller to read. The deadline covers only the headers."""
         async with contextlib.AsyncExitStack() as stack:
-            async with self._bounded():
+            async with self.reconnecting_on_failure(), self._bounded():
                 sent_at = monotonic()
                 response = await stack.enter_async_context(self.request("GET", path))
                 await self._check(response, sent_at)
@@ -59,7 +67,21 @@ class Api(Connection):
         reason = status.get("message")
         if isinstance(reason, str) and reason not in message:
             message += f": {printable(self._cluster.login.redact(reason), 400)}"
+        if code in _ABOUT_AN_OBJECT:
+            if status.get("kind") != "Status":  # A gateway's 404 does not say that a Lease is gone.
+                return ApiError(f"{_NOT_THE_API}: {message}")
+            if isinstance(details := status.get("details"), dict) and details.get("name"):
+                return _OrdinaryAnswer(message, code, retry_after)
         return ApiError(message, code, retry_after)
+
+    @contextlib.asynccontextmanager
+    async def reconnecting_on_failure(self) -> AsyncIterator[None]:
+        try:
+            yield
+        except ApiError as error:
+            if not isinstance(error, _OrdinaryAnswer):
+                await self.reconnect()
+            raise
 
     async def _check(self, response: aiohttp.ClientResponse, sent_at: float) -> None:
         if 200 <= response.status < 300:
@@ -80,7 +102,6 @@ class Api(Connection):
                 async with asyncio.timeout(self._deadline):
                     yield
             except TimeoutError:
-                await self.reset()  # Idle sockets may be half-open too, and miss more deadlines.
                 source = f" from {login}" if (login := self._cluster.login.waiting_for) else ""
                 waited = format_duration(self._deadline)
                 raise ApiError(f"no answer{source} within {waited}") from None
@@ -94,7 +115,7 @@ def decode(data: bytes) -> Json:
     except (ValueError, RecursionError):
         document = None
     if not isinstance(document, dict):
-        raise ApiError("the reply is not from a Kubernetes API server: it is not a JSON object")
+        raise ApiError(f"{_NOT_THE_API}: it is not a JSON object")
     return document
 
 
@@ -104,7 +125,7 @@ def expecting_leases() -> Iterator[None]:
     try:
         yield
     except (KeyError, TypeError, ValueError, AttributeError):
-        raise ApiError("the reply is not from a Kubernetes API server: it is not a Lease") from None
+        raise ApiError(f"{_NOT_THE_API}: it is not a Lease") from None
 
 
 async def _read(response: aiohttp.ClientResponse) -> bytes:

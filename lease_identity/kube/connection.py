@@ -64,6 +64,10 @@ class Connection:
         old, self._pool = self._pool, None
         await self._close_if_unused(old)
 
+    async def reconnect(self) -> None:
+        """Leave a server that has failed. The idle sockets may lead to it too, or be half-open."""
+        await self.reset()
+
     async def close(self) -> None:
         self._closed = True
         await self.reset()

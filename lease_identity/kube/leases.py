@@ -8,6 +8,7 @@ from urllib.parse import quote, urlencode
 
 from lease_identity.core.lease import Json, Lease, read_lease
 from lease_identity.kube.api import Api, ReplyTooLarge, expecting_leases
+from lease_identity.kube.clock import monotonic
 from lease_identity.kube.cluster import Cluster
 from lease_identity.kube.errors import ApiError
 from lease_identity.kube.events import Batch, read_batches
@@ -15,6 +16,7 @@ from lease_identity.kube.events import Batch, read_batches
 _WATCH_SECONDS = 300
 _PAGE_SIZE = 500
 _SHORTEST_DEADLINE = 1.0  # A page of Leases takes time, however short the interval is.
+_QUOTA_RESOURCE = "count/leases.coordination.k8s.io"
 
 
 def page_deadline(interval: float) -> float:
@@ -54,9 +56,7 @@ class LeaseClient:
     async def delete(self, lease: Lease) -> bool:
         """Delete exactly this version. Return False if a finalizer delays the deletion."""
         options = {"preconditions": {"uid": lease.uid, "resourceVersion": str(lease.version)}}
-        with self._naming_the_verb("delete"):
-            reply = await self.api.call("DELETE", self._path_of(lease.name), options)
-        with expecting_leases():
+        async with self._reply("delete", "DELETE", self._path_of(lease.name), options) as reply:
             return reply["kind"] == "Status" or not reply["metadata"].get("finalizers")
 
     async def pages(self, selector: str) -> AsyncIterator[Page]:
@@ -65,17 +65,15 @@ class LeaseClient:
         while True:
             query = {"labelSelector": selector, "limit": self._page_size, "continue": token}
             try:
-                with self._naming_the_verb("list"):
-                    reply = await self.api.call("GET", self._query(query))
+                async with self._reply("list", "GET", self._query(query)) as reply:
+                    token = reply["metadata"].get("continue")
+                    leases = [read_lease(item) for item in reply["items"] or ()]
+                    page = Page(leases, int(reply["metadata"]["resourceVersion"]))
             except ReplyTooLarge:
                 if self._page_size == 1:
                     raise
                 self._page_size = max(1, self._page_size // 8)
                 continue
-            with expecting_leases():
-                token = reply["metadata"].get("continue")
-                leases = [read_lease(item) for item in reply["items"] or ()]
-                page = Page(leases, int(reply["metadata"]["resourceVersion"]))
             del reply
             self._page_size = min(_PAGE_SIZE, self._page_size + 1 + self._page_size // 4)
             yield page
@@ -92,12 +90,18 @@ class LeaseClient:
             "allowWatchBookmarks": "true",
             "timeoutSeconds": _WATCH_SECONDS,
         }
-        with self._naming_the_verb("watch"):
-            async with (
-                self.api.stream(self._query(query)) as body,
-                contextlib.aclosing(read_batches(self.api, body)) as batches,
-            ):
-                yield batches
+        opened_at, ran_its_time = monotonic(), False
+        try:
+            with self._explaining_refusals("watch"):
+                async with (
+                    self.api.stream(self._query(query)) as body,
+                    contextlib.aclosing(read_batches(self.api, body)) as batches,
+                ):
+                    yield batches
+            ran_its_time = monotonic() - opened_at > _WATCH_SECONDS / 2
+        finally:
+            if not ran_its_time:  # It failed, ended early with no error, or was given up.
+                await self.api.reconnect()
 
     async def create_namespace(self) -> None:
         body = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": self.namespace}}
@@ -114,23 +118,28 @@ class LeaseClient:
                 raise
 
     @contextlib.contextmanager
-    def _naming_the_verb(self, verb: str) -> Iterator[None]:
-        """Say how to fix an RBAC refusal. Other 403s, such as a webhook's, are already clear."""
+    def _explaining_refusals(self, verb: str) -> Iterator[None]:
         try:
             yield
         except ApiError as error:
-            if error.status != HTTPStatus.FORBIDDEN or " cannot " not in str(error):
+            advice = _advice(str(error), verb, self.namespace)
+            if error.status != HTTPStatus.FORBIDDEN or advice is None:
                 raise
-            raise ApiError(
-                f"the verb '{verb}' on leases is not granted in the namespace {self.namespace}; "
-                f"make sure that the namespace exists and that a Role there grants it ({error})",
-                error.status,
-            ) from None
+            raise ApiError(f"{advice} ({error})", error.status) from None
+
+    @contextlib.asynccontextmanager
+    async def _reply(
+        self, verb: str, method: str, path: str, body: Json | None = None
+    ) -> AsyncIterator[Json]:
+        """The request has failed if the block cannot read the reply."""
+        with self._explaining_refusals(verb):
+            reply = await self.api.call(method, path, body)
+        async with self.api.reconnecting_on_failure():
+            with expecting_leases():
+                yield reply
 
     async def _call(self, verb: str, method: str, path: str, body: Json | None = None) -> Json:
-        with self._naming_the_verb(verb):
-            reply = await self.api.call(method, path, body)
-        with expecting_leases():
+        async with self._reply(verb, method, path, body) as reply:
             read_lease(reply)
         return reply
 
@@ -139,3 +148,28 @@ class LeaseClient:
 
     def _query(self, parameters: dict[str, Any]) -> str:
         return f"{self.path}?{urlencode({key: v for key, v in parameters.items() if v != ''})}"
+
+
+def _advice(refusal: str, verb: str, namespace: str) -> str | None:
+    """How to fix a 403 from RBAC or a quota. Others, such as a webhook's, are already clear."""
+    if "is forbidden: exceeded quota: " in refusal:
+        return (
+            f"a ResourceQuota allows no more Leases in the namespace {namespace}; "
+            f"raise its {_QUOTA_RESOURCE}, or delete the Leases of members that are gone"
+        )
+    if "is forbidden: status unknown for quota: " in refusal:
+        return (
+            f"a ResourceQuota has not counted the Leases in the namespace {namespace} yet; "
+            "if this lasts, check that kube-controller-manager is running"
+        )
+    if "is forbidden: insufficient quota to consume: " in refusal:
+        return (
+            f"this cluster allows Leases only under a ResourceQuota; "
+            f"create one for {_QUOTA_RESOURCE} in the namespace {namespace}"
+        )
+    if " cannot " in refusal:
+        return (
+            f"the verb '{verb}' on leases is not granted in the namespace {namespace}; "
+            "make sure that the namespace exists and that a Role there grants it"
+        )
+    return None
