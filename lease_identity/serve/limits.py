@@ -10,6 +10,8 @@ from lease_identity.manager.runnable import log
 HTTP_SHARE = 0.1
 GRPC_SHARE = 0.28  # Of 256 files, this is still more than the watches can take.
 
+_OWN_FILES = 64  # With a low limit, a third is not enough for the rest of the process.
+_FEWEST_CONNECTIONS = 3
 _MOST_FILES = 1024  # A container may allow a billion, but each connection also takes memory.
 _QUIET_SECONDS = 600.0
 
@@ -22,7 +24,8 @@ def most_connections(share: float) -> int:
         allowed, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
         if allowed != resource.RLIM_INFINITY:
             files = min(files, allowed)
-    return int(share * files)
+    files = min(files, int(1.5 * (files - _OWN_FILES)))
+    return max(_FEWEST_CONNECTIONS, int(share * files))
 
 
 class CrowdWarning:
