@@ -44,6 +44,7 @@ async def release(
                     conflicts += error.status == HTTPStatus.CONFLICT
                     if error.status != HTTPStatus.CONFLICT or conflicts > 1:  # One is normal.
                         cause = str(error)
+                        await leases.api.reconnect()  # Even after a conflict, if it repeats.
                         asked = min(error.retry_after or 0, _LONGEST_RETRY_AFTER)
                         await asyncio.sleep(asked or _RETRY_SECONDS)
                 stored = None

@@ -43,7 +43,7 @@ class Api(Connection):
         self._deadline = deadline
 
     async def call(self, method: str, path: str, body: Json | None = None) -> Json:
-        async with self.reconnecting_on_failure(), self._bounded():
+        async with self.reconnecting_on_failure(method), self._bounded():
             sent_at = monotonic()
             async with self.request(method, path, body) as response:
                 await self._check(response, sent_at)
@@ -53,7 +53,7 @@ class Api(Connection):
     async def stream(self, path: str) -> AsyncIterator[aiohttp.StreamReader]:
         """GET a body for the caller to read. The deadline covers only the headers."""
         async with contextlib.AsyncExitStack() as stack:
-            async with self.reconnecting_on_failure(), self._bounded():
+            async with self.reconnecting_on_failure("GET"), self._bounded():
                 sent_at = monotonic()
                 response = await stack.enter_async_context(self.request("GET", path))
                 await self._check(response, sent_at)
@@ -75,11 +75,12 @@ class Api(Connection):
         return ApiError(message, code, retry_after)
 
     @contextlib.asynccontextmanager
-    async def reconnecting_on_failure(self) -> AsyncIterator[None]:
+    async def reconnecting_on_failure(self, method: str) -> AsyncIterator[None]:
         try:
             yield
         except ApiError as error:
-            if not isinstance(error, _OrdinaryAnswer):
+            # Collectors often race each other. A write is rarely refused, and may cost a Lease.
+            if not (isinstance(error, _OrdinaryAnswer) and method in ("GET", "DELETE")):
                 await self.reconnect()
             raise
 

@@ -134,7 +134,7 @@ class LeaseClient:
         """The request has failed if the block cannot read the reply."""
         with self._explaining_refusals(verb):
             reply = await self.api.call(method, path, body)
-        async with self.api.reconnecting_on_failure():
+        async with self.api.reconnecting_on_failure(method):
             with expecting_leases():
                 yield reply
 
@@ -164,7 +164,7 @@ def _advice(refusal: str, verb: str, namespace: str) -> str | None:
         )
     if "is forbidden: insufficient quota to consume: " in refusal:
         return (
-            f"this cluster allows Leases only under a ResourceQuota; "
+            "this cluster allows Leases only under a ResourceQuota; "
             f"create one for {_QUOTA_RESOURCE} in the namespace {namespace}"
         )
     if " cannot " in refusal:
