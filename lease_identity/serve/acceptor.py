@@ -11,7 +11,7 @@ from collections import deque
 from collections.abc import AsyncIterator, Callable, Sequence
 from typing import NamedTuple
 
-from lease_identity.serve.limits import CrowdWarning
+from lease_identity.serve.crowd_warning import CrowdWarning
 
 _LIFETIME_SECONDS = 10.0
 _GRACE_SECONDS = 0.02  # Even in a burst, a connection has this long to send its request.

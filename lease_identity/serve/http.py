@@ -10,9 +10,9 @@ from prometheus_client import CollectorRegistry, generate_latest
 
 from lease_identity.core.errors import SettingError
 from lease_identity.core.listen import Address
+from lease_identity.manager.descriptors import HTTP_SHARE, most_connections
 from lease_identity.manager.runnable import Runnable, why_not_live, why_not_ready
 from lease_identity.serve.acceptor import Acceptor
-from lease_identity.serve.limits import HTTP_SHARE, most_connections
 from lease_identity.serve.listening import cannot_listen, listen_on
 from lease_identity.serve.metrics import Metrics
 

@@ -166,14 +166,17 @@ def test_quiet_watches_stay_and_leave_room_for_a_probe(subject):
     assert "connection_limit" not in subject.instance.events
 
 
-def test_something_else_has_taken_every_descriptor(start):
+def test_something_else_has_taken_every_descriptor(api, start):
     holder = start("hold", log_format="json").wait_ready()
+    (name,) = api.lease_names()
     limits = resource.prlimit(holder.pid, resource.RLIMIT_NOFILE)
 
     resource.prlimit(holder.pid, resource.RLIMIT_NOFILE, (3, limits[1]))
     with socket.create_connection(("127.0.0.1", holder.port)):
         holder.wait_for_log("cannot accept a connection .Too many open files")
-        let_it_last(2)
+        let_it_last(1)
+        before = api.get_lease(name)
+        wait_until(lambda: api.get_lease(name) != before)  # On the connection that it has.
     resource.prlimit(holder.pid, resource.RLIMIT_NOFILE, limits)
 
     assert holder.get("/livez") == (200, "ok\n")

@@ -1,0 +1,33 @@
+"""Shares of the limit on open files. Together they leave enough for renewing the Lease."""
+
+import sys
+
+# The three listeners together get two thirds.
+HTTP_SHARE = 0.1
+GRPC_SHARE = 0.28  # Of 256 files, this is still more than the watches can take.
+_COLLECTOR_SHARE = 1 / 16  # There may be two collectors.
+
+_OWN_FILES = 64  # With a low limit, a third is not enough for the rest of the process.
+_MOST_FILES = 1024  # A container may allow a billion, but each connection also takes memory.
+_FEWEST_CONNECTIONS = 3
+
+
+def most_connections(share: float) -> int:
+    files = min(_allowed_files(), _MOST_FILES)
+    files = min(files, int(1.5 * (files - _OWN_FILES)))
+    return max(_FEWEST_CONNECTIONS, int(share * files))
+
+
+def most_deletions() -> int:
+    """Each deletion in flight has a connection of its own."""
+    return max(1, int(_COLLECTOR_SHARE * _allowed_files()))
+
+
+def _allowed_files() -> int:
+    if sys.platform != "win32":
+        import resource
+
+        allowed, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+        if allowed != resource.RLIM_INFINITY:
+            return allowed
+    return sys.maxsize
