@@ -17,6 +17,7 @@ from lease_identity.kube.clock import monotonic
 from lease_identity.kube.cluster import Cluster
 from lease_identity.kube.errors import ApiError
 from lease_identity.kube.leases import LeaseClient, page_deadline
+from lease_identity.manager.descriptors import most_deletions
 from lease_identity.manager.retries import RetryTracker
 from lease_identity.manager.runnable import Runnable, Signal, log, sleep_until
 from lease_identity.watch.membership_log import MOST_LINES, name_and_host
@@ -44,12 +45,12 @@ class Collector(Runnable):
         self.group = group
         self.results = dict.fromkeys(_RESULTS, 0)
         self.mode = settings.mode
-        self._concurrency = settings.concurrency
+        self._concurrency = min(settings.concurrency, most_deletions())
         self._rule = rule
         self._reflector = reflector
         self._view = reflector.views[group]
         deadline = page_deadline(self.interval)
-        self._leases = LeaseClient(cluster, self.namespace, deadline, settings.concurrency)
+        self._leases = LeaseClient(cluster, self.namespace, deadline, self._concurrency)
         self._beat = beat
         self._slots = slots
         self._retries = RetryTracker("delete expired Leases", self.interval)

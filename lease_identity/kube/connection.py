@@ -29,6 +29,7 @@ class Connection:
         self._cluster = cluster
         self._pool_size = pool_size
         self._pool: _Pool | None = None
+        self._failures = 0
         self._closed = False
 
     @contextlib.asynccontextmanager
@@ -66,6 +67,8 @@ class Connection:
 
     async def reconnect(self) -> None:
         """Leave a server that has failed. The idle sockets may lead to it too, or be half-open."""
+        if self._pool is not None:  # Requests that fail together count as one failure.
+            self._failures += 1
         await self.reset()
 
     async def close(self) -> None:
@@ -78,7 +81,7 @@ class Connection:
         if self._closed:
             raise ApiError("the connection is closed")
         if self._pool is None:
-            session = open_session(self._cluster, credentials, self._pool_size)
+            session = open_session(self._cluster, credentials, self._pool_size, self._failures)
             self._pool = _Pool(credentials, session)
         self._pool.requests += 1
         return self._pool

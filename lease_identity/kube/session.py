@@ -6,6 +6,7 @@ import aiohttp
 from yarl import URL
 
 from lease_identity.core.errors import hiding_causes
+from lease_identity.kube.addresses import RotatingResolver
 from lease_identity.kube.cluster import Cluster
 from lease_identity.kube.errors import ApiError
 from lease_identity.kube.failures import describe
@@ -15,8 +16,13 @@ from lease_identity.kube.login.credentials import Credentials
 _IDLE_SOCKET_LIFETIME = 60.0
 
 
-def open_session(cluster: Cluster, credentials: Credentials, sockets: int) -> aiohttp.ClientSession:
-    """A request that gets no reply raises `ApiError`. The caller sets the deadlines."""
+def open_session(
+    cluster: Cluster, credentials: Credentials, sockets: int, failures: int = 0
+) -> aiohttp.ClientSession:
+    """A request that gets no reply raises `ApiError`. The caller sets the deadlines.
+
+    `failures` is how many sessions before this one have failed. Each moves it to another address.
+    """
     origin = URL(cluster.server).origin()
 
     async def authorize(
@@ -52,7 +58,8 @@ def open_session(cluster: Cluster, credentials: Credentials, sockets: int) -> ai
         )
         proxy = None
     else:
-        connector = aiohttp.TCPConnector(**options)
+        resolver = RotatingResolver(aiohttp.ThreadedResolver(), failures)
+        connector = aiohttp.TCPConnector(resolver=resolver, **options)
     return aiohttp.ClientSession(
         connector=connector,
         proxy=proxy,

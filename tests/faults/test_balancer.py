@@ -2,6 +2,8 @@
 
 import asyncio
 import contextlib
+import itertools
+import socket
 
 import pytest
 from aiohttp import web
@@ -25,6 +27,12 @@ async def other_json(exchange):
 
 async def no_route(exchange):
     return web.Response(status=404, text="default backend - 404")
+
+
+async def conflict(exchange):
+    """Just what a working server says, if someone else has changed the Lease."""
+    status = {"kind": "Status", "code": 409, "details": {"name": "a-lease"}}
+    return web.json_response(status, status=409)
 
 
 async def empty_reply(exchange):
@@ -140,28 +148,65 @@ def test_a_watch_leaves_a_bad_server(api, kubeconfig, balancer, good, bad, fault
         assert with_client(kubeconfig, api.namespace, twice) == [0, 1]
 
 
-def test_ordinary_answers_keep_the_connection(api, kubeconfig, balancer, good):
+def test_a_lease_that_is_gone_or_changed_keeps_the_connection(api, kubeconfig, balancer, good):
     outdated, gone = api.create_lease("outdated"), api.create_lease("gone")
     api.renew_lease("outdated")
     api.delete_lease("gone")
 
     async def ask(leases):
         assert await leases.get("gone") is None
-        for call, statuses in [
-            (lambda: leases.create(lease_document("outdated")), [409]),
-            (lambda: leases.update(outdated), [409]),
-            (lambda: leases.update(gone), [404, 409]),
-            (lambda: leases.delete(read_lease(outdated)), [409]),
-            (lambda: leases.delete(read_lease(gone)), [404]),
-        ]:
+        for stored, status in [(outdated, 409), (gone, 404)]:
             with pytest.raises(ApiError) as raised:
-                await call()
-            assert raised.value.status in statuses
+                await leases.delete(read_lease(stored))
+            assert raised.value.status == status
         assert await list_all(leases)
 
     balancer.take_turns(good)
     with_client(kubeconfig, api.namespace, ask)
     assert balancer.chosen == [good]
+
+
+def test_renewals_leave_a_server_that_always_reports_a_conflict(
+    start, kubeconfig, balancer, good, bad
+):
+    balancer.take_turns(bad, good)
+    holder = start("hold", kubeconfig=kubeconfig).wait_ready()
+
+    with bad.injecting(conflict, "update") as refused:
+        wait_until(lambda: refused)
+        before = holder.metric("renewals_total", result="success")
+        wait_until(lambda: holder.metric("renewals_total", result="success") > before)
+
+
+@pytest.mark.parametrize("dns_rotates", [False, True])
+def test_a_host_name_with_several_addresses(api, good, bad, tmp_path, monkeypatch, dns_rotates):
+    hosts = ["127.0.0.1", "127.0.0.2"]
+    answers = itertools.cycle([hosts, hosts[::-1]] if dns_rotates else [hosts])
+    look_up = socket.getaddrinfo
+
+    def with_two_addresses(host, *rest, **keywords):
+        found = next(answers) if host == "localhost" else [host]
+        return [entry for each in found for entry in look_up(each, *rest, **keywords)]
+
+    async def twice(leases):
+        with pytest.raises(ApiError, match="500"):
+            await leases.create(lease_document())
+        return await leases.create(lease_document())
+
+    monkeypatch.setattr(socket, "getaddrinfo", with_two_addresses)
+    with Balancer(hosts[0]) as first, Balancer(hosts[1], first.port) as second:
+        first.take_turns(bad)
+        second.take_turns(good)
+        member = Member("member", api, tmp_path)
+        member.cluster = {
+            "server": f"https://localhost:{first.port}",
+            "tls-server-name": "127.0.0.1",
+            "certificate-authority": str(good.ca_file),
+        }
+        with bad.injecting(refuse(500)):
+            created = with_client(member.write_kubeconfig(), api.namespace, twice)
+
+    assert api.lease_names() == {created["metadata"]["name"]}
 
 
 def test_a_holder_that_is_unlucky_four_times_stays_live(
@@ -182,14 +227,16 @@ def test_a_holder_that_is_unlucky_four_times_stays_live(
     assert "stale" not in observer.events
 
 
-@pytest.mark.parametrize("fault", [refuse(500), refuse(429, 60), no_route], ids=[500, 429, 404])
+@pytest.mark.parametrize(
+    "fault", [refuse(500), refuse(429, 60), no_route, conflict], ids=[500, 429, 404, 409]
+)
 def test_the_release_leaves_a_bad_server(api, start, kubeconfig, balancer, good, bad, fault):
     balancer.take_turns(good)
     holder = start("hold", kubeconfig=kubeconfig, renew_interval="10s", lease_duration="1h")
     holder.wait_ready()
 
     balancer.take_turns(bad, good)
-    with bad.injecting(fault):
+    with bad.injecting(fault, "delete"):
         assert holder.terminate() == 0
 
     assert api.lease_names() == set()
