@@ -45,6 +45,7 @@ class Collector(Runnable):
         self.group = group
         self.results = dict.fromkeys(_RESULTS, 0)
         self.mode = settings.mode
+        self._wanted_concurrency = settings.concurrency
         self._concurrency = min(settings.concurrency, most_deletions())
         self._rule = rule
         self._reflector = reflector
@@ -72,6 +73,13 @@ class Collector(Runnable):
         return expected_at if self.mode is GcMode.ON and expected_at != math.inf else None
 
     async def run(self) -> None:
+        if self._concurrency < self._wanted_concurrency and self.mode is GcMode.ON:
+            log.warning(
+                "deleting at most %d Leases at a time, not %d; for more, raise ulimit -n",
+                self._concurrency,
+                self._wanted_concurrency,
+                extra={"event": "connection_limit"},
+            )
         while True:
             now = self.mark_alive()
             due, next_due_at = self._scan(now) if self.active else ([], math.inf)

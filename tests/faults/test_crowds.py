@@ -21,6 +21,7 @@ from tests.faults.injections import refuse
 from tests.faults.member import Member
 from tests.grpc_api.calls import Client, Event, code_of, read_until
 from tests.support.ports import free_port
+from tests.support.programs import require_linux
 from tests.support.waiting import wait_for_value, wait_until
 
 FILES = 256
@@ -167,6 +168,7 @@ def test_quiet_watches_stay_and_leave_room_for_a_probe(subject):
 
 
 def test_something_else_has_taken_every_descriptor(api, start):
+    require_linux("prlimit")
     holder = start("hold", log_format="json").wait_ready()
     (name,) = api.lease_names()
     limits = resource.prlimit(holder.pid, resource.RLIMIT_NOFILE)

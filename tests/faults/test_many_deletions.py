@@ -28,3 +28,4 @@ def test_deletions_leave_descriptors_for_renewals(fleet, start):
 
     wait_for_value(fleet.api.lease_names, {instance.lease_name})
     assert "open files" not in instance.log
+    assert instance.log.count("at most 4 Leases at a time, not 256") == 1

@@ -211,6 +211,12 @@ class SixIntervalsForEveryone(CollectionRule):
         return 6 * max(observed.interval, self.own.interval)
 
 
+@st.composite
+def slow_holders_in_an_outage(draw):
+    plan = draw(with_other_software(plans(intervals=st.just(5))))
+    return replace(plan, outages=((200, draw(st.integers(400, 500))),))
+
+
 until_caught = settings(
     seeded, max_examples=1000, phases=[Phase.generate], report_multiple_bugs=False
 )
@@ -222,7 +228,7 @@ until_caught = settings(
         (WithoutExpiry, plans(), "before its duration"),
         (WithoutWitness, plans(), "renewing holder was collected"),
         (WitnessByTheClockAlone, plans(), "renewing holder was collected"),
-        (SixIntervalsForEveryone, with_other_software(plans()), "renewing holder was collected"),
+        (SixIntervalsForEveryone, slow_holders_in_an_outage(), "renewing holder was collected"),
     ],
 )
 def test_dropping_a_condition_is_caught(broken_rule, worlds, harm):
