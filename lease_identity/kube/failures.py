@@ -3,10 +3,26 @@
 import os
 import socket
 import ssl
+import sys
 
 import aiohttp
 
 from lease_identity.core.text import printable
+
+# The codes of OpenSSL, Windows and macOS, in that order. Their messages depend on the language.
+_WRONG_NAME = (62, 64, 0x800B010F, -67602)
+_OUT_OF_DATE = (9, 10, 0x800B0101, -67818, -67819)
+# OpenSSL's refusals that no other certificate authority would fix.
+_STRONGER_KEY = "a new RSA key of at least 2048 bits, or an ECDSA key"
+_CERTIFICATE_ADVICE = {
+    26: "issue it again for a TLS server: its keyUsage, extendedKeyUsage or nsCertType, "
+    "or its CA's, does not allow that",
+    66: f"the server needs {_STRONGER_KEY}",
+    67: f"its CA needs {_STRONGER_KEY}",
+    68: "sign it and its intermediate CAs again, with SHA-256 or better",
+    **dict.fromkeys((32, 79), "its CA needs basicConstraints CA:TRUE and keyUsage keyCertSign"),
+    **dict.fromkeys(_OUT_OF_DATE, "check this machine's clock, and its dates and its CA's"),
+}
 
 
 def describe(failure: BaseException, *, kubeconfig: bool = True) -> str:
@@ -28,16 +44,13 @@ def describe(failure: BaseException, *, kubeconfig: bool = True) -> str:
     elif isinstance(failure, aiohttp.ClientOSError) and isinstance(failure.__cause__, OSError):
         failure = failure.__cause__
     if isinstance(failure, ssl.SSLCertVerificationError):
-        reason = printable(failure.verify_message.rstrip("."), 200)
-        key = "tls-server-name" if "mismatch" in reason else "certificate-authority"
-        advice = f"; check {key}" if kubeconfig else ""
-        return f"the server's certificate is not trusted ({reason}){advice}"
+        return _describe_certificate(failure, kubeconfig)
     if isinstance(failure, ssl.SSLError):
-        return f"TLS failed: {(failure.reason or 'closed early').lower().replace('_', ' ')}"
+        return _describe_tls(failure)
     if isinstance(failure, socket.gaierror):
         return f"cannot resolve the host name: {str(failure.strerror).lower()}"
     if isinstance(failure, OSError) and failure.errno:
-        return os.strerror(failure.errno).lower()
+        return system_message(failure).lower()
     if isinstance(failure, TimeoutError):
         return "timed out"
     if isinstance(failure, aiohttp.ClientConnectionError | ConnectionError):
@@ -45,6 +58,35 @@ def describe(failure: BaseException, *, kubeconfig: bool = True) -> str:
     if type(failure) is OSError:  # Each of the host's addresses failed with a different error.
         return printable(str(failure), 200)
     return f"the request failed ({type(failure).__name__})"
+
+
+def system_message(error: OSError) -> str:
+    """The system's words for an error that has a number, without asyncio's additions."""
+    number = error.errno or 0
+    if sys.platform == "win32":
+        import ctypes
+
+        # os.strerror does not know the socket errors of Windows, which start at 10000.
+        if code := error.winerror or (number if number >= 10000 else 0):
+            return printable(ctypes.FormatError(code).rstrip("."), 200)
+    return os.strerror(number)
+
+
+def _describe_certificate(failure: ssl.SSLCertVerificationError, kubeconfig: bool) -> str:
+    # Some of truststore's errors have neither attribute.
+    code = getattr(failure, "verify_code", 0)
+    reason = printable(getattr(failure, "verify_message", str(failure.args[0])).rstrip("."), 200)
+    advice = _CERTIFICATE_ADVICE.get(code)
+    if kubeconfig and not advice:
+        advice = "check tls-server-name" if code in _WRONG_NAME else "check certificate-authority"
+    return f"the server's certificate is not trusted ({reason})" + (f"; {advice}" if advice else "")
+
+
+def _describe_tls(failure: ssl.SSLError) -> str:
+    reason = (getattr(failure, "reason", None) or "closed early").lower().replace("_", " ")
+    if reason.endswith("alert handshake failure"):
+        reason += "; the server may offer only old ciphers, or need a client certificate"
+    return f"TLS failed: {reason}"
 
 
 def _describe_socks(failure: BaseException) -> str:

@@ -26,21 +26,28 @@ class Pair(NamedTuple):
 class Authority:
     """Like older clusters' CAs, it lacks the extensions that strict X.509 checks ask for."""
 
-    def __init__(self, name: str) -> None:
-        self._key = ec.generate_private_key(ec.SECP256R1())
+    def __init__(self, name: str, *, key=None, extensions=()) -> None:
+        self._key = key or ec.generate_private_key(ec.SECP256R1())
         self._subject = f"CN={name}"
         constraints = x509.BasicConstraints(ca=True, path_length=None)
-        self.pem = self._sign(self._subject, self._key, _AMPLE, constraints)
+        self.pem = self._sign(self._subject, self._key, _AMPLE, [constraints, *extensions])
 
     def save(self, file: Path) -> Path:
         file.write_text(self.pem)
         return file
 
     def issue(
-        self, name: str, password: bytes = b"", *, lifetime: timedelta = _AMPLE, group: str = ""
+        self,
+        name: str,
+        password: bytes = b"",
+        *,
+        lifetime: timedelta = _AMPLE,
+        group: str = "",
+        key=None,
+        extensions=(),
     ) -> Pair:
         """A certificate and its key, for a user, a host name or an IP address."""
-        key = ec.generate_private_key(ec.SECP256R1())
+        key = key or ec.generate_private_key(ec.SECP256R1())
         encryption = (
             serialization.BestAvailableEncryption(password)
             if password
@@ -51,11 +58,11 @@ class Authority:
         )
         subject = f"CN={name},O={group}" if group else f"CN={name}"
         hosts = x509.SubjectAlternativeName([_host(name)])
-        return Pair(self._sign(subject, key, lifetime, hosts), key_pem.decode())
+        return Pair(self._sign(subject, key, lifetime, [hosts, *extensions]), key_pem.decode())
 
-    def _sign(self, subject: str, key, lifetime: timedelta, extension) -> str:
+    def _sign(self, subject: str, key, lifetime: timedelta, extensions) -> str:
         now = datetime.now(UTC)
-        certificate = (
+        builder = (
             x509.CertificateBuilder()
             .subject_name(x509.Name.from_rfc4514_string(subject))
             .issuer_name(x509.Name.from_rfc4514_string(self._subject))
@@ -63,9 +70,10 @@ class Authority:
             .serial_number(x509.random_serial_number())
             .not_valid_before(now - _AMPLE)
             .not_valid_after(now + lifetime)
-            .add_extension(extension, critical=False)
-            .sign(self._key, hashes.SHA256())
         )
+        for extension in extensions:
+            builder = builder.add_extension(extension, critical=False)
+        certificate = builder.sign(self._key, hashes.SHA256())
         return certificate.public_bytes(serialization.Encoding.PEM).decode()
 
 

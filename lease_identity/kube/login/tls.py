@@ -1,9 +1,10 @@
-"""Builds an SSLContext from PEM bytes. It trusts the same certificates as kubectl."""
+"""Builds an SSLContext from PEM bytes. It trusts the same authorities as kubectl."""
 
 import errno
 import os
 import re
 import ssl
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -13,8 +14,16 @@ from typing import Any
 from lease_identity.kube.errors import ApiError
 
 OPEN_FILES = Path("/proc/self/fd")
+# On these systems OpenSSL does not see the CAs that a company has installed.
+ASKS_THE_SYSTEM = sys.platform in ("darwin", "win32")
 
 _CERTIFICATE = re.compile(rb"-----BEGIN ([A-Z0-9 ]*CERTIFICATE)-----[\w+/=\s]+-----END \1-----")
+_STRONGER_KEY = "use an RSA key of at least 2048 bits, or an ECDSA key"
+_TOO_WEAK = {
+    "EE_KEY_TOO_SMALL": f"the client key is too weak; {_STRONGER_KEY}",
+    "CA_KEY_TOO_SMALL": f"a CA in the client certificate's chain is too weak; {_STRONGER_KEY}",
+    "CA_MD_TOO_WEAK": "the client certificate's signature is too weak; sign it with SHA-256",
+}
 
 
 class _Context(ssl.SSLContext):
@@ -28,6 +37,18 @@ class _Context(ssl.SSLContext):
         return super().wrap_bio(*args, **kwargs)
 
 
+def _system_context() -> _Context:
+    import truststore
+
+    class SystemContext(_Context, truststore.SSLContext):  # type: ignore[misc]
+        pass
+
+    context = SystemContext(ssl.PROTOCOL_TLS_CLIENT)
+    if os.environ.get("SSL_CERT_FILE"):
+        context.set_default_verify_paths()
+    return context
+
+
 def make_context(
     authority: bytes | None,
     pair: tuple[bytes, bytes] | None = None,
@@ -36,19 +57,20 @@ def make_context(
     server_name: str = "",
 ) -> ssl.SSLContext:
     """Without an authority, trust the system's CAs. `pair` is a client certificate and its key."""
+    asks_the_system = ASKS_THE_SYSTEM and authority is None and not insecure
     # Not create_default_context: from Python 3.13 its strict flag refuses older cluster CAs.
-    context = _Context(ssl.PROTOCOL_TLS_CLIENT)
-    context.server_name = server_name
+    context = _system_context() if asks_the_system else _Context(ssl.PROTOCOL_TLS_CLIENT)
+    context.server_name = server_name.removesuffix(".")
     # Go trusts any certificate that it is given, root or not, and ignores the common name.
     context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
     context.hostname_checks_common_name = False
     if insecure:
         context.check_hostname = False
         context.verify_mode = ssl.CERT_NONE
-    elif authority is None:
-        context.load_default_certs()
-    else:
+    elif authority is not None:
         _trust(context, authority)
+    elif not asks_the_system:
+        context.load_default_certs()
     if pair:
         _present(context, *pair)
     return context
@@ -80,6 +102,8 @@ def _present(context: ssl.SSLContext, certificate: bytes, key: bytes) -> None:
             raise ApiError(
                 "the client key does not match the certificate; use a matching pair"
             ) from None
+        if failure.reason in _TOO_WEAK:
+            raise ApiError(_TOO_WEAK[failure.reason]) from None
         reason = (failure.reason or "not PEM").lower().replace("_", " ")
         raise ApiError(f"the client certificate or key is unusable ({reason})") from None
     except OSError as failure:
@@ -93,19 +117,18 @@ def _present(context: ssl.SSLContext, certificate: bytes, key: bytes) -> None:
 @contextmanager
 def _as_file(content: bytes) -> Iterator[str]:
     """`ssl` reads keys only from files, and a pod may have nowhere to write one."""
-    has_proc = OPEN_FILES.is_dir()
-    if has_proc and hasattr(os, "memfd_create"):
+    if sys.platform == "win32" or not OPEN_FILES.is_dir():
+        with tempfile.TemporaryDirectory() as private:
+            Path(private, "pem").write_bytes(content)
+            yield str(Path(private, "pem"))
+    elif hasattr(os, "memfd_create"):
         with os.fdopen(os.memfd_create("pem"), "wb", buffering=0) as memory:
             memory.write(content)
             yield f"{OPEN_FILES}/{memory.fileno()}"
-    elif has_proc:  # Portable builds of Python, such as conda's, lack memfd_create.
+    else:  # Portable builds of Python, such as conda's, lack memfd_create.
         out, into = os.pipe()
         with os.fdopen(out, "rb"):
             with os.fdopen(into, "wb") as pipe:
                 os.set_blocking(into, False)  # Fail instead of hanging if the pipe is full.
                 pipe.write(content)
             yield f"{OPEN_FILES}/{out}"
-    else:
-        with tempfile.TemporaryDirectory() as private:
-            Path(private, "pem").write_bytes(content)
-            yield str(Path(private, "pem"))
