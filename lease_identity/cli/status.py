@@ -1,7 +1,6 @@
 """`lease-identity status`."""
 
 import contextlib
-import os
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -53,12 +52,11 @@ async def _show(cluster: "Cluster", scope: Scope, flags: options.Flags) -> int:
 
     show = _watch if flags["watch"] else _print_once
     try:
-        if os.isatty(0):
-            await cluster.login.current()  # No deadline, because a person may be logging in.
-        return await show(cluster, scope, flags["output"], flags["expected"])
+        return await cluster.login.patiently(
+            lambda: show(cluster, scope, flags["output"], flags["expected"])
+        )
     except ApiError as error:
-        waiting = f", waiting for {login}" if (login := cluster.login.waiting_for) else ""
-        warn(f"error: cannot list the Leases at {cluster.server}: {error}{waiting}")
+        warn(f"error: cannot list the Leases at {cluster.server}: {error}")
         exit_within(1, _UNREADABLE)
         return _UNREADABLE
 

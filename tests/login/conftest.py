@@ -8,6 +8,7 @@ import yaml
 from lease_identity.kube import cluster as cluster_module
 from lease_identity.kube.cluster import load_cluster
 from tests.login.asking import Client, kubectl_user_info
+from tests.login.plugin import Plugin
 from tests.support.api import kubeconfig_token
 from tests.support.certificates import Authority, embedded
 from tests.support.plane import audited_plane
@@ -35,7 +36,7 @@ def tokens(control_plane):
 
 @pytest.fixture(autouse=True)
 def bare_environment(monkeypatch, tmp_path):
-    """No test may find the developer's own cluster, proxy or service account."""
+    """No test may find the developer's own cluster, kuberc, proxy or service account."""
     for name in list(os.environ):
         if name.startswith("KUBE") or name.upper().endswith("_PROXY"):
             monkeypatch.delenv(name)
@@ -66,6 +67,13 @@ def write(control_plane, tokens, tmp_path):
         return path
 
     return write
+
+
+@pytest.fixture
+def plugin(tmp_path, write, tokens):
+    plugin = Plugin(tmp_path, write)
+    plugin.answer(token=tokens["alice"])
+    return plugin
 
 
 @pytest.fixture

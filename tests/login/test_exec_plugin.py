@@ -5,7 +5,6 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from datetime import UTC, datetime, timedelta
 
 import psutil
 import pytest
@@ -14,52 +13,10 @@ from lease_identity import Identity
 from lease_identity.kube.errors import ApiError
 from lease_identity.kube.login import exec_plugin, grants
 from tests.login.asking import Client, kubectl_user_info
+from tests.login.plugin import API_VERSION
 from tests.support.waiting import wait_for_value, wait_until
 
-API_VERSION = "client.authentication.k8s.io/v1"
 HANG = "sleep 600 & echo $! > child; wait"
-
-
-class Plugin:
-    """A shell script beside the kubeconfig. It runs `first`, and then prints its answer."""
-
-    def __init__(self, folder, write) -> None:
-        self.folder = folder
-        self._write = write
-
-    def kubeconfig(self, first="", cluster=None, **config):
-        script = self.folder / "plugin"
-        script.write_text(f'#!/bin/sh\ncd "${{0%/*}}"\necho >> runs\n{first}\ncat answer\n')
-        script.chmod(0o755)
-        base = {"apiVersion": API_VERSION, "command": "./plugin", "interactiveMode": "Never"}
-        return self._write({"exec": base | config}, cluster)
-
-    def answer(self, lifetime=None, **status):
-        if lifetime is not None:
-            expiry = datetime.now(UTC) + timedelta(seconds=lifetime)
-            status["expirationTimestamp"] = expiry.isoformat().replace("+00:00", "Z")
-        document = {"apiVersion": API_VERSION, "kind": "ExecCredential", "status": status}
-        (self.folder / "draft").write_text(json.dumps(document))
-        (self.folder / "draft").replace(self.folder / "answer")
-
-    @property
-    def runs(self) -> int:
-        file = self.folder / "runs"
-        return len(file.read_text()) if file.exists() else 0
-
-    def child_is_gone(self) -> bool:
-        try:
-            child = psutil.Process(int((self.folder / "child").read_text()))
-            return child.status() == psutil.STATUS_ZOMBIE
-        except psutil.NoSuchProcess:
-            return True
-
-
-@pytest.fixture
-def plugin(tmp_path, write, tokens):
-    plugin = Plugin(tmp_path, write)
-    plugin.answer(token=tokens["alice"])
-    return plugin
 
 
 @pytest.fixture

@@ -5,9 +5,11 @@ import ssl
 import threading
 import time
 from collections import deque
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeVar
 
 from lease_identity.core.text import hide_secrets, is_file_content, printable
 from lease_identity.kube.errors import ApiError
@@ -19,6 +21,7 @@ REREAD_INTERVAL = 1.0
 _REMEMBERED = 4  # A reply may quote a token that has just been replaced.
 
 Source = Path | bytes | None
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, repr=False)
@@ -84,6 +87,21 @@ class Login:
         if outdated or grant is not self._credentials.grant:
             return self._reload(grant)
         return self._credentials
+
+    async def patiently(self, read: Callable[[], Awaitable[T]]) -> T:
+        """Give a plugin or login its own time limit, for a read that no loop will try again."""
+        if not self._grants:
+            return await read()
+        await self._grants.current()
+        waits = self._grants.waits
+        try:
+            return await read()
+        except ApiError as error:
+            if error.status is not None or self._grants.waits == waits:
+                raise
+        # After a 401 or an expiry, the read spent its deadline on waiting for new credentials.
+        await self._grants.latest()
+        return await read()
 
     async def after_refusal(self, refused: Credentials) -> Credentials:
         if self._grants and refused.grant:

@@ -32,6 +32,7 @@ class Issuer(Protocol):
 class GrantCache:
     def __init__(self, issuer: Issuer) -> None:
         self.longest_pause = LONGEST_PAUSE
+        self.waits = 0  # How often a caller has had to wait for a fetch.
         self._issuer = issuer
         self._lock = threading.Lock()
         self._fetching: Future[None] | None = None
@@ -60,8 +61,13 @@ class GrantCache:
             return self._grant
         return await self._outcome(self._start(refused=True))
 
+    async def latest(self) -> Grant:
+        """The result of the fetch that is running, or else of the last one."""
+        return await self._outcome(self._fetching)
+
     async def _outcome(self, fetching: Future[None] | None) -> Grant:
         if fetching:
+            self.waits += 1
             await asyncio.wrap_future(fetching)
         if self._failure or not self._grant:
             raise ApiError(self._failure)
