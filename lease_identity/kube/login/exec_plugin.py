@@ -4,25 +4,29 @@ The runner in the `kubernetes` package is tied to one event loop, never stops a 
 and does not support relative commands or provideClusterInfo.
 """
 
-import atexit
+import errno
 import json
 import math
-import os
 import re
-import signal
 import subprocess
-import time
 from collections.abc import Callable
-from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 from lease_identity.core.text import hide_secrets, printable
 from lease_identity.kube.errors import ApiError
+from lease_identity.kube.login.console import is_console
 from lease_identity.kube.login.credentials import bearer_authorization
 from lease_identity.kube.login.grants import Grant
 from lease_identity.kube.login.kubeconfig import Section
+from lease_identity.kube.login.kuberc import load_plugin_policy
+from lease_identity.kube.login.programs import (
+    find_program,
+    finish_program,
+    has_folder,
+    start_program,
+)
 from lease_identity.kube.login.tls import make_context
 
 API_VERSIONS = ("client.authentication.k8s.io/v1", "client.authentication.k8s.io/v1beta1")
@@ -47,7 +51,10 @@ class ExecPlugin:
             raise config.error("exec needs interactiveMode Never, IfAvailable or Always")
         self.name = f"the credential plugin {printable(Path(command).name)}"
         # A bare name is looked up in PATH.
-        self._command = str(config.path("command")) if os.sep in command else command
+        self._command = str(config.path("command")) if has_folder(command) else command
+        self._policy = load_plugin_policy()
+        if refusal := self._policy.refusal(self._command, find_program(self._command)):
+            raise config.error(f"{self.name} {refusal}")
         self._args = config.texts("args")
         self._env = {item.text("name"): item.text("value") for item in config.sections("env")}
         if any(not name or "=" in name for name in self._env):
@@ -66,42 +73,43 @@ class ExecPlugin:
         return grant
 
     def _run(self) -> tuple[int, bytes, bytes]:
-        interactive = self._mode != "Never" and os.isatty(0)
+        interactive = self._mode != "Never" and is_console(0)
         if self._mode == "Always" and not interactive:
             raise ApiError("has interactiveMode Always, but standard input is not a terminal")
         spec: dict[str, Any] = {"interactive": interactive}
         if self._cluster_info:
             spec["cluster"] = self._cluster_info()
         request = {"kind": "ExecCredential", "apiVersion": self._api_version, "spec": spec}
-        at_terminal = interactive or os.isatty(2)
+        at_terminal = interactive or is_console(2)
         try:
-            process = subprocess.Popen(
-                [self._command, *self._args],
-                env=os.environ | self._env | {"KUBERNETES_EXEC_INFO": json.dumps(request)},
+            process = start_program(
+                self._allowed_program(),
+                self._args,
+                self._env | {"KUBERNETES_EXEC_INFO": json.dumps(request)},
+                # Once it is detached we can kill its children too, but it loses the terminal.
+                detached=not at_terminal,
                 stdin=None if interactive else subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 # A person must see the prompts, but unfiltered output must not reach a log.
-                stderr=None if os.isatty(2) else subprocess.PIPE,
-                # With a new session we can kill its children too, but it loses the terminal.
-                start_new_session=not at_terminal,
+                stderr=None if is_console(2) else subprocess.PIPE,
             )
         except OSError as failure:
             hint = self._hint or "install it, or fix exec's command in the kubeconfig"
             raise ApiError(printable(f"cannot be run ({failure.strerror}); {hint}", 300)) from None
+        limit = TIME_LIMIT_AT_TERMINAL if at_terminal else TIME_LIMIT
+        try:
+            return finish_program(process, limit, detached=not at_terminal)
+        except TimeoutError:
+            raise ApiError(f"did not answer within {limit:g}s and was stopped") from None
 
-        def kill() -> None:
-            if process.poll() is None and not at_terminal:
-                with suppress(OSError):
-                    os.killpg(process.pid, signal.SIGKILL)
-            process.kill()
-
-        atexit.register(kill)
-        with process:
-            try:
-                return _finish(process, TIME_LIMIT_AT_TERMINAL if at_terminal else TIME_LIMIT)
-            finally:
-                kill()
-                atexit.unregister(kill)
+    def _allowed_program(self) -> str:
+        """The file that is checked is the file that runs, whatever PATH exec's env sets."""
+        program = find_program(self._command)
+        if refusal := self._policy.refusal(self._command, program):
+            raise ApiError(printable(refusal, 600))
+        if program is None and self._policy.allowed and not has_folder(self._command):
+            raise FileNotFoundError(errno.ENOENT, "it is not in PATH")
+        return program or self._command
 
     def _parse(self, output: bytes) -> Grant:
         try:
@@ -137,17 +145,3 @@ class ExecPlugin:
         text = hide_secrets(text, (each for each in secrets if not each.startswith("--")))
         lines = _TOKEN_LIKE.sub("***", text).strip().splitlines()
         return printable(" ".join(" ".join(lines[-3:]).split()), 300)
-
-
-def _finish(process: subprocess.Popen[bytes], limit: float) -> tuple[int, bytes, bytes]:
-    deadline = time.monotonic() + limit
-    while time.monotonic() < deadline:
-        status = process.poll()
-        try:
-            output, stderr = process.communicate(timeout=0.2)
-        except subprocess.TimeoutExpired as so_far:
-            if status is not None:  # It has exited, but a process that it started holds the pipes.
-                return status, so_far.stdout or b"", so_far.stderr or b""
-        else:
-            return process.returncode, output, stderr or b""
-    raise ApiError(f"did not answer within {limit:g}s and was stopped")

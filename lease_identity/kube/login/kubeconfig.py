@@ -8,8 +8,10 @@ import codecs
 import json
 import os
 import re
-from collections.abc import Iterator
+import sys
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +19,7 @@ import yaml
 
 from lease_identity.core.errors import SettingError
 from lease_identity.core.text import printable
+from lease_identity.kube.login.home import kube_folder
 
 if TYPE_CHECKING or yaml.__with_libyaml__:
     # kubectl's parser is a port of libyaml; the pure Python one refuses a tab after a value.
@@ -39,7 +42,7 @@ for _tag in ("bool", "int", "float", "timestamp", "value"):
 
 @dataclass(frozen=True)
 class Section:
-    """A mapping in a kubeconfig. Its errors name the file and the key, never a value."""
+    """A mapping in a kubeconfig or kuberc. Its errors name the file and the key, never a value."""
 
     file: Path
     title: str
@@ -136,11 +139,17 @@ def _candidates(explicit: str | os.PathLike[str] | None) -> list[Path]:
     if explicit:
         names = [os.fspath(explicit)]
     elif listed := os.environ.get("KUBECONFIG"):
-        names = [name for name in listed.split(os.pathsep) if name]
+        names = _split_list(listed)
     else:
-        names = ["~/.kube/config"]
+        return [kube_folder() / "config"]
     # Path.expanduser raises for a container's user that has no home.
     return list(dict.fromkeys(Path(os.path.expanduser(n)).absolute() for n in names))  # noqa: PTH111
+
+
+def _split_list(listed: str) -> list[str]:
+    if sys.platform == "win32":  # cmd.exe keeps the quotes of `set KUBECONFIG="a b"`.
+        return [name.replace('"', "") for name in re.findall(r'(?:"[^"]*"|[^;])+', listed)]
+    return [name for name in listed.split(os.pathsep) if name]
 
 
 def _whole(path: Path) -> Section:
@@ -148,9 +157,21 @@ def _whole(path: Path) -> Section:
 
 
 def _read(path: Path) -> Section | None:
+    documents = read_documents(path, most=1)
+    if documents is None:
+        return None
+    values = documents[0] if documents else None
+    if not isinstance(values, dict | None) or (values or {}).get("kind") not in (None, "Config"):
+        problem = "not a kubeconfig; expected `kind: Config` with clusters, users and contexts"
+        raise _whole(path).error(problem)
+    return Section(path, "", values or {})
+
+
+def read_documents(path: Path, most: int | None = None) -> list[Any] | None:
+    """The documents of a YAML or JSON file, or None if it is missing. Raises SettingError."""
     error = _whole(path).error
     try:
-        values = _parse(decode(path.read_bytes()))
+        return list(islice(_parse(decode(path.read_bytes())), most))
     except (FileNotFoundError, NotADirectoryError):
         return None
     except OSError as failure:
@@ -163,17 +184,14 @@ def _read(path: Path) -> Section | None:
         lines = " to ".join(dict.fromkeys(str(mark.line + 1) for mark in marks if mark))
         where = f" at line {lines}" if lines else ""
         raise error(f"not valid YAML{where}; check indentation, tabs and quotes") from None
-    if not isinstance(values, dict | None) or (values or {}).get("kind") not in (None, "Config"):
-        raise error("not a kubeconfig; expected `kind: Config` with clusters, users and contexts")
-    return Section(path, "", values or {})
 
 
-def _parse(text: str) -> Any:
+def _parse(text: str) -> Iterable[Any]:
     try:
         # Not all JSON is valid YAML 1.1: JSON can have tab indentation and surrogate pairs.
-        return json.loads(text, parse_int=_Unquoted, parse_float=_Unquoted, object_hook=_words)
+        return [json.loads(text, parse_int=_Unquoted, parse_float=_Unquoted, object_hook=_words)]
     except ValueError:
-        return next(yaml.load_all(text, _Loader), None)
+        return yaml.load_all(text, _Loader)
 
 
 def _words(values: dict[str, Any]) -> dict[str, Any]:

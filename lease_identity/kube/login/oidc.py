@@ -7,6 +7,7 @@ import asyncio
 import base64
 import json
 import os
+import sys
 import tempfile
 import time
 from contextlib import suppress
@@ -151,6 +152,7 @@ def _rewrite(file: Path, old: dict[str, str], new: dict[str, str]) -> dict[str, 
         draft.write_bytes(text.encode())
         before = file.stat()
         draft.chmod(before.st_mode)
-        os.chown(draft, before.st_uid, before.st_gid)  # Keep the file's owner, also under sudo.
+        if sys.platform != "win32":  # Keep the file's owner, also under sudo.
+            os.chown(draft, before.st_uid, before.st_gid)
         draft.replace(file)
     return written
