@@ -1,6 +1,7 @@
 """`lease-identity demo`."""
 
 import contextlib
+import sys
 
 import click
 
@@ -21,6 +22,9 @@ def demo(once: bool) -> int:
     stops cleanly. Your own cluster and settings are not used. The first run downloads the control
     plane, which needs the 'local' extra.
     """
+    if sys.platform == "win32":
+        warn("error: demo needs Linux or macOS; on Windows, run it in WSL")
+        return 2
     # An interrupt is a failure only with --once.
     quiet = [] if once else [KeyboardInterrupt]
     with contextlib.suppress(*quiet):

@@ -2,13 +2,12 @@
 
 import asyncio
 import gc
-import signal
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
 from typing import Any
 
 from lease_identity.manager.manager import LoopDied
-from lease_identity.manager.signals import SIGNALS, exit_within
+from lease_identity.manager.signals import call_on_signals, exit_within, ignore_signals
 from lease_identity.manager.thread import ManagerThread, latch, run_in_thread
 
 # Starts the manager, and runs until the flag that it is given is set.
@@ -28,9 +27,8 @@ def run_process(manager: ManagerThread, operator: Operator | None = None) -> int
 
 
 async def _run(manager: ManagerThread, operator: Operator | None) -> None:
-    loop, signalled = asyncio.get_running_loop(), asyncio.Event()
-    for number in SIGNALS:
-        loop.add_signal_handler(number, signalled.set)
+    signalled = asyncio.Event()
+    call_on_signals(signalled.set)
     stopping, operator_ended = latch(), latch()
     if operator is None:
         manager.start()
@@ -45,8 +43,5 @@ async def _run(manager: ManagerThread, operator: Operator | None) -> None:
     stopping.set_result(None)
     manager.stop()  # The release does not wait for kopf to reach its cleanup.
     await asyncio.gather(*(ends if operator else ends[:1]))
-    # A second signal must not turn a clean exit into a death by signal.
-    for number in SIGNALS:
-        loop.remove_signal_handler(number)
-        signal.signal(number, signal.SIG_IGN)
+    ignore_signals()  # A second signal must not turn a clean exit into a death by signal.
     manager.started.result()  # Raises if it could not start.

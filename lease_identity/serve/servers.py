@@ -1,9 +1,10 @@
 """The servers of an instance. Each is imported only if it is enabled, to keep `hold` small."""
 
+import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from lease_identity.core.errors import importing_grpc
+from lease_identity.core.errors import SettingError, importing_grpc
 from lease_identity.core.listen import parse_address
 from lease_identity.core.settings import check_whole_number
 from lease_identity.kube.cluster import Cluster, to_path
@@ -16,6 +17,8 @@ class Servers:
         self._listen = parse_address("listen", keywords["listen"])
         self._grpc_listen = parse_address("grpc_listen", keywords["grpc_listen"])
         self._socket = to_path("socket", keywords.get("socket"))
+        if self._socket is not None and sys.platform == "win32":
+            raise SettingError("socket", "this needs Linux or macOS; on Windows, use --listen")
         self._expected = keywords.get("expected")
         if self._expected is not None:
             check_whole_number("expected", self._expected, 0)
