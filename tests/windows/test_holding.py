@@ -1,0 +1,114 @@
+"""The daemons and the library. A collector on Linux is the witness."""
+
+import json
+import socket
+
+import pytest
+
+from tests.support.ports import free_port
+from tests.support.waiting import wait_for_value, wait_until
+from tests.windows.machine import ROOT
+
+
+@pytest.fixture
+def serve(spawn):
+    def serve(*words):
+        port = free_port()
+        return spawn("-m", "lease_identity", *words, f"--listen=127.0.0.1:{port}", port=port)
+
+    return serve
+
+
+def test_hold_outlives_its_duration_and_releases_at_ctrl_c(serve, start, api):
+    collector = start("run", renew_interval="1s", lease_duration="5s")
+    holder = serve("hold", "--lease-duration=5s").wait_ready()
+    uid = api.get_lease(holder.lease_name)["metadata"]["uid"]
+    wait_until(lambda: holder.metric("renewals_total", result="success") >= 8)
+    wait_for_value(lambda: collector.metric("leases", state="live"), 2)
+    assert api.get_lease(holder.lease_name)["metadata"]["uid"] == uid
+
+    assert holder.press_ctrl_c() == 0
+    assert api.lease_names() == {collector.lease_name}
+
+
+def test_ctrl_break_releases_too(spawn, api, tmp_path):
+    """Wine 8 cannot send Ctrl-Break, so a thread raises its signal, as Windows would."""
+    program = """
+import os, signal, sys, threading, time
+from lease_identity.cli.main import main
+def press():
+    while not os.path.exists(sys.argv[1]):
+        time.sleep(0.05)
+    signal.raise_signal(signal.SIGBREAK)
+threading.Thread(target=press, daemon=True).start()
+main(words=["hold"])
+"""
+    holder = spawn("-c", program, tmp_path / "press")
+    wait_for_value(api.lease_names, {holder.lease_name})
+
+    (tmp_path / "press").touch()
+
+    assert (holder.wait_exit(), api.lease_names()) == (0, set())
+
+
+def test_hold_follows_its_probe(serve, api):
+    port = free_port()
+    holder = serve("hold", f"--probe=tcp://127.0.0.1:{port}")
+    holder.wait_for_log("connection refused")
+    assert not api.lease_names()
+    with socket.create_server(("127.0.0.1", port)):
+        wait_for_value(api.lease_names, {holder.lease_name})
+
+
+def test_hold_goes_on_after_an_outage(serve, control_plane):
+    holder = serve("hold").wait_ready()
+    control_plane.stop_apiserver()
+    try:
+        holder.wait_for_log("connection refused")
+    finally:
+        control_plane.start_apiserver()
+    wait_for_value(lambda: holder.metric("holder_state", state="holding"), 1)
+    assert "Traceback" not in holder.log
+
+
+def test_run_collects_and_observe_counts(serve, api):
+    api.create_lease("dead", age=7200)
+    runner, observer = serve("run"), serve("observe")
+
+    wait_for_value(api.lease_names, {runner.lease_name})
+    observer.wait_ready()
+    wait_for_value(lambda: observer.metric("leases", state="live"), 1)
+
+    assert (runner.press_ctrl_c(), observer.press_ctrl_c(), api.lease_names()) == (0, 0, set())
+
+
+@pytest.mark.parametrize("flag", ["--listen", "--grpc-listen"])
+def test_a_port_that_is_taken(flag, run):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        result = run("hold", f"{flag}=127.0.0.1:{taken.getsockname()[1]}")
+
+    [line] = result.stderr.splitlines()
+    assert (result.returncode, "already in use" in line) == (2, True)
+
+
+def test_the_library(windows, settings, api):
+    program = """
+import asyncio, json, sys
+from lease_identity import Identity, list_members
+with Identity(namespace=sys.argv[1], labels={"os": "windows"}) as me:
+    [member] = asyncio.run(list_members(namespace=sys.argv[1]))
+    print(json.dumps([me.state, member.name == me.name, member.state, member.labels["os"]]))
+"""
+    result = windows.run("python.exe", "-Werror", "-c", program, api.namespace, env=settings)
+
+    assert json.loads(result.stdout) == ["holding", True, "live", "windows"]
+    assert (result.returncode, result.stderr, api.lease_names()) == (0, "", set())
+
+
+def test_the_example_shares_work_with_a_member_on_linux(spawn, start, api):
+    worker = spawn(ROOT / "examples" / "share_work.py", api.namespace)
+    worker.wait_for_output(f"1 live; my shards: {list(range(12))}")
+    other = start("hold", group="workers", renew_interval="1s")
+    worker.wait_for_output("2 live")
+
+    assert (worker.press_ctrl_c(), worker.log, api.lease_names()) == (0, "", {other.lease_name})
