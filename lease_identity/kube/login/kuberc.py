@@ -18,6 +18,7 @@ _VERSION = "kubectl.config.k8s.io/v1beta1"
 _VERSION_WITHOUT_POLICY = "kubectl.config.k8s.io/v1alpha1"
 # No other key of a kuberc has any of these words.
 _POLICY_LIKE = re.compile("credential|plugin|policy|allow|deny", re.IGNORECASE)
+_DEEPEST = 5  # As deep as a kuberc goes. With a YAML alias, a list can contain itself.
 
 
 @dataclass(frozen=True)
@@ -56,11 +57,9 @@ def load_plugin_policy() -> PluginPolicy:
     chosen: dict[str, Any] = next(filter(_is_preference, documents), {})
     if chosen.get("apiVersion") == _VERSION and (chosen.get(_POLICY) or _ALLOWLIST in chosen):
         return PluginPolicy(file, _allowed(Section(file, "", chosen)))
-    if key := _key_that_may_deny(documents):
-        raise error(
-            f"its key {key} would be ignored; put {_POLICY} at the top level of the first "
-            f"document, with `apiVersion: {_VERSION}` and `kind: Preference`"
-        )
+    for document in documents:
+        if key := _key_that_may_deny(document):
+            raise error(f"its key {key} would be ignored; {_how_to_apply(key, document)}")
     if documents and not chosen and (named or not all(isinstance(d, dict) for d in documents)):
         raise error(f"not a kuberc; expected `apiVersion: {_VERSION}` and `kind: Preference`")
     return PluginPolicy()
@@ -74,15 +73,26 @@ def _is_preference(document: Any) -> bool:
     )
 
 
-def _key_that_may_deny(value: Any) -> str | None:
+def _key_that_may_deny(value: Any, depth: int = 0) -> str | None:
     """A policy that is misspelt, wrongly indented, or in a document that kubectl skips."""
     if isinstance(value, dict):
         for key, item in value.items():
             if _POLICY_LIKE.search(str(key)) and item not in (None, "", "AllowAll"):
                 return str(key)
         value = list(value.values())
-    items = value if isinstance(value, list) else []
-    return next(filter(None, map(_key_that_may_deny, items)), None)
+    items = value if isinstance(value, list) and depth < _DEEPEST else []
+    return next(filter(None, (_key_that_may_deny(item, depth + 1) for item in items)), None)
+
+
+def _how_to_apply(key: str, document: Any) -> str:
+    if key not in (_POLICY, _ALLOWLIST):
+        return f"the keys are {_POLICY} and {_ALLOWLIST}"
+    if not isinstance(document, dict) or key not in document:
+        return "move it to the top level, with no indentation"
+    for name, value in (("apiVersion", _VERSION), ("kind", "Preference")):
+        if document.get(name) != value:
+            return f"it needs exactly `{name}: {value}`"
+    return "move it to the first document of the file"
 
 
 def _allowed(preference: Section) -> tuple[str, ...] | None:
