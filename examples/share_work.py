@@ -36,8 +36,9 @@ async def work(namespace: str) -> None:
 async def main(namespace: str) -> None:
     # Cancelling exits the block and releases the Lease, so the others take over immediately.
     working = asyncio.create_task(work(namespace))
-    for number in (signal.SIGINT, signal.SIGTERM):
-        asyncio.get_running_loop().add_signal_handler(number, working.cancel)
+    loop = asyncio.get_running_loop()
+    for number in (signal.SIGINT, signal.SIGTERM):  # Windows has no `loop.add_signal_handler`.
+        signal.signal(number, lambda *_: loop.call_soon_threadsafe(working.cancel))
     with contextlib.suppress(asyncio.CancelledError):
         await working
 

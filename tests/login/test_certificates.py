@@ -8,7 +8,7 @@ import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives.asymmetric import rsa
 
-from lease_identity import SettingError
+from lease_identity import Identity, SettingError
 from lease_identity.kube.errors import ApiError
 from lease_identity.kube.failures import describe
 from lease_identity.kube.login import tls
@@ -82,6 +82,13 @@ def test_a_weak_client_certificate(
     assert kubectl_user_info(control_plane.kubectl, path)
     with pytest.raises(SettingError, match=f"{message}; use an RSA key of at least 2048 bits"):
         connect(path)
+
+
+def test_a_weak_client_certificate_for_a_probe(write, authority, tmp_path):
+    file = tmp_path / "weak.pem"
+    file.write_text("".join(authority.issue("carol", **WEAK)))
+    with pytest.raises(SettingError, match="the client key is too weak"):
+        Identity(kubeconfig=write(), probe="https://127.0.0.1:1", probe_cert=file)
 
 
 def test_a_server_with_only_old_ciphers(write, connect, authority, tmp_path):

@@ -6,7 +6,7 @@ from pathlib import Path
 from lease_identity.core.errors import SettingError, hiding_causes
 from lease_identity.core.probe_settings import ProbeSettings
 from lease_identity.kube.errors import ApiError
-from lease_identity.kube.login.tls import make_context
+from lease_identity.kube.login.tls import TooWeak, make_context
 
 
 class ProbeTls:
@@ -51,6 +51,8 @@ def _make_context(settings: ProbeSettings, files: dict[str, bytes]) -> ssl.SSLCo
     pair = (cert, files.get("probe_key", cert)) if cert else None
     try:
         context = make_context(files.get("probe_ca"), pair, insecure=settings.insecure)
+    except TooWeak as failure:
+        raise SettingError("probe_cert", str(failure)) from None
     except ApiError:
         key = settings.key or settings.cert
         raise SettingError(

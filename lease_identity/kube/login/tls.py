@@ -26,6 +26,10 @@ _TOO_WEAK = {
 }
 
 
+class TooWeak(ApiError):
+    """OpenSSL refuses to present a client certificate that is otherwise valid."""
+
+
 class _Context(ssl.SSLContext):
     """Applies tls-server-name itself, because aiohttp-socks drops a request's server_hostname."""
 
@@ -103,7 +107,7 @@ def _present(context: ssl.SSLContext, certificate: bytes, key: bytes) -> None:
                 "the client key does not match the certificate; use a matching pair"
             ) from None
         if failure.reason in _TOO_WEAK:
-            raise ApiError(_TOO_WEAK[failure.reason]) from None
+            raise TooWeak(_TOO_WEAK[failure.reason]) from None
         reason = (failure.reason or "not PEM").lower().replace("_", " ")
         raise ApiError(f"the client certificate or key is unusable ({reason})") from None
     except OSError as failure:
