@@ -4,13 +4,14 @@ import pytest
 import yaml
 
 from tests.support.api import kubeconfig_token
-from tests.support.programs import require_program
+from tests.support.programs import require_linux, require_program
 from tests.windows.machine import new_machine
 from tests.windows.program import Program
 
 
 @pytest.fixture(scope="session")
 def windows(tmp_path_factory):
+    require_linux("Windows CPython under Wine", machine="x86_64")
     for program in ("wine", "wineserver"):
         require_program(program, package="wine wine64")
     with new_machine(tmp_path_factory.mktemp("windows")) as machine:

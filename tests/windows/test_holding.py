@@ -112,3 +112,16 @@ def test_the_example_shares_work_with_a_member_on_linux(spawn, start, api):
     worker.wait_for_output("2 live")
 
     assert (worker.press_ctrl_c(), worker.log, api.lease_names()) == (0, "", {other.lease_name})
+
+
+def test_the_local_control_plane_says_that_it_needs_unix(windows):
+    program = """
+from lease_identity.local import ControlPlane, ControlPlaneError
+try:
+    with ControlPlane():
+        pass
+except ControlPlaneError as error:
+    print(error)
+"""
+    [line] = windows.run("python.exe", "-c", program).stdout.splitlines()
+    assert "needs Linux or macOS" in line
