@@ -4,7 +4,7 @@ BIN := .venv/bin
 UV := .tools/uv/bin/uv
 READY := .venv/.synced
 
-.PHONY: demo test faults e2e bench image lint format proto clean
+.PHONY: demo test faults windows e2e bench image lint format proto clean
 
 # Without the test tools: some of them have no wheel for macOS, and would need a compiler.
 demo: | $(UV)
@@ -13,10 +13,13 @@ demo: | $(UV)
 
 # The tests mostly wait for timers, so it is faster to use more workers than cores.
 test: $(READY)
-	$(BIN)/pytest -n 3 --dist worksteal --ignore tests/faults $(ARGS)
+	$(BIN)/pytest -n 3 --dist worksteal --ignore tests/faults --ignore tests/windows $(ARGS)
 
 faults: $(READY)
 	$(BIN)/pytest -n 4 --dist worksteal tests/faults $(ARGS)
+
+windows: $(READY)
+	$(BIN)/pytest tests/windows $(ARGS)
 
 e2e: $(READY)
 	e2e/with-cluster $(BIN)/pytest -v e2e $(ARGS)
