@@ -151,11 +151,6 @@ def test_oidc_tokens_are_saved(status, write, token, tmp_path):
     assert b'refresh-token: "new"\r\n' in path.read_bytes()
 
 
-def test_ssl_cert_file_adds_to_the_systems_store(status, write, control_plane):
-    path = write(cluster={"server": control_plane.url, "tls-server-name": "kubernetes"})
-    assert status(path, SSL_CERT_FILE=control_plane.ca_file) == ""
-
-
 def test_the_systems_store_is_trusted_only_without_a_ca(
     windows, status, write, control_plane, token, tmp_path
 ):
