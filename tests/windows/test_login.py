@@ -163,9 +163,12 @@ def test_the_systems_store_is_trusted_only_without_a_ca(
             cluster = {"server": url, "tls-server-name": "api.test"} | cluster
             return status(write(cluster=cluster, user=user))
 
-        assert "check certificate-authority" in status_with({})
+        other = {"certificate-authority-data": embedded(Authority("other").pem)}
+        by_windows = status_with({})
+        assert "check certificate-authority" in by_windows
         windows.trust(company.save(tmp_path / "company.pem"))
         assert status_with({}) == ""
         assert "check tls-server-name" in status_with({"tls-server-name": "other.test"})
-        other = {"certificate-authority-data": embedded(Authority("other").pem)}
-        assert "check certificate-authority" in status_with(other)
+        by_openssl = status_with(other)
+        assert "check certificate-authority" in by_openssl
+        assert by_windows != by_openssl

@@ -14,7 +14,7 @@ from typing import Any
 from lease_identity.kube.errors import ApiError
 
 OPEN_FILES = Path("/proc/self/fd")
-# On these systems OpenSSL does not see the CAs that a company has installed.
+# OpenSSL does not see macOS's keychain, or the CAs that Windows fetches at their first use.
 ASKS_THE_SYSTEM = sys.platform in ("darwin", "win32")
 
 _CERTIFICATE = re.compile(rb"-----BEGIN ([A-Z0-9 ]*CERTIFICATE)-----[\w+/=\s]+-----END \1-----")
