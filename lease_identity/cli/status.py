@@ -49,6 +49,7 @@ def status(**flags: Any) -> int:
 async def _show(cluster: "Cluster", scope: Scope, flags: options.Flags) -> int:
     from lease_identity.kube.errors import ApiError
     from lease_identity.manager.signals import exit_within
+    from lease_identity.watch.readings import NotCurrent
 
     show = _watch if flags["watch"] else _print_once
     try:
@@ -56,7 +57,8 @@ async def _show(cluster: "Cluster", scope: Scope, flags: options.Flags) -> int:
             lambda: show(cluster, scope, flags["output"], flags["expected"])
         )
     except ApiError as error:
-        warn(f"error: cannot list the Leases at {cluster.server}: {error}")
+        work = "count the members" if isinstance(error, NotCurrent) else "list the Leases"
+        warn(f"error: cannot {work} at {cluster.server}: {error}")
         exit_within(1, _UNREADABLE)
         return _UNREADABLE
 

@@ -3,10 +3,10 @@
 import asyncio
 import contextlib
 import errno
-import os
 import socket
 
 from lease_identity.core.listen import Address
+from lease_identity.kube.failures import system_message
 
 _BACKLOG = 512  # A connection that waits here takes no descriptor.
 
@@ -28,5 +28,8 @@ def cannot_listen(address: Address, error: Exception) -> str:
     code = getattr(error, "errno", None) or 0
     if code == errno.EADDRINUSE:
         return f"{address} is already in use; choose another port, or 'off'"
-    cause = os.strerror(code) if code > 0 else "the host is unknown"
+    cause = "the host is unknown"
+    # On macOS and Windows, the number of a failed look-up is positive too.
+    if isinstance(error, OSError) and code and not isinstance(error, socket.gaierror):
+        cause = system_message(error)
     return f"cannot listen on {address} ({cause}); choose another address, or 'off'"
