@@ -17,6 +17,7 @@ from lease_identity.kube.clock import monotonic
 from lease_identity.kube.cluster import Cluster
 from lease_identity.kube.errors import ApiError
 from lease_identity.kube.leases import LeaseClient, page_deadline
+from lease_identity.manager.descriptors import most_deletions
 from lease_identity.manager.retries import RetryTracker
 from lease_identity.manager.runnable import Runnable, Signal, log, sleep_until
 from lease_identity.watch.membership_log import MOST_LINES, name_and_host
@@ -44,12 +45,13 @@ class Collector(Runnable):
         self.group = group
         self.results = dict.fromkeys(_RESULTS, 0)
         self.mode = settings.mode
-        self._concurrency = settings.concurrency
+        self._wanted_concurrency = settings.concurrency
+        self._concurrency = min(settings.concurrency, most_deletions())
         self._rule = rule
         self._reflector = reflector
         self._view = reflector.views[group]
         deadline = page_deadline(self.interval)
-        self._leases = LeaseClient(cluster, self.namespace, deadline, settings.concurrency)
+        self._leases = LeaseClient(cluster, self.namespace, deadline, self._concurrency)
         self._beat = beat
         self._slots = slots
         self._retries = RetryTracker("delete expired Leases", self.interval)
@@ -71,6 +73,13 @@ class Collector(Runnable):
         return expected_at if self.mode is GcMode.ON and expected_at != math.inf else None
 
     async def run(self) -> None:
+        if self._concurrency < self._wanted_concurrency and self.mode is GcMode.ON:
+            log.warning(
+                "deleting at most %d Leases at a time, not %d; for more, raise ulimit -n",
+                self._concurrency,
+                self._wanted_concurrency,
+                extra={"event": "connection_limit"},
+            )
         while True:
             now = self.mark_alive()
             due, next_due_at = self._scan(now) if self.active else ([], math.inf)
@@ -174,7 +183,7 @@ class Collector(Runnable):
     def _log(self, action: str, event: str, observed: ObservedLease) -> None:
         now, lease = monotonic(), observed.lease
         if observed.valid:
-            age, duration = now - observed.renewed_at, format_duration(lease.duration or 0)
+            age, duration = now - observed.renewal.at, format_duration(lease.duration or 0)
             reason = f"expired, last renewed {format_age(age)} ago, duration {duration}"
         else:
             age = now - observed.created_at

@@ -10,6 +10,7 @@ from aiohttp.abc import ResolveResult
 from yarl import URL
 
 from lease_identity.core.errors import hiding_causes
+from lease_identity.kube.addresses import RotatingResolver
 from lease_identity.kube.cluster import Cluster
 from lease_identity.kube.errors import ApiError
 from lease_identity.kube.failures import describe
@@ -37,8 +38,13 @@ class _Resolver(aiohttp.ThreadedResolver):
             return await asyncio.wrap_future(found)
 
 
-def open_session(cluster: Cluster, credentials: Credentials, sockets: int) -> aiohttp.ClientSession:
-    """A request that gets no reply raises `ApiError`. The caller sets the deadlines."""
+def open_session(
+    cluster: Cluster, credentials: Credentials, sockets: int, failures: int = 0
+) -> aiohttp.ClientSession:
+    """A request that gets no reply raises `ApiError`. The caller sets the deadlines.
+
+    `failures` is how many sessions before this one have failed. Each moves it to another address.
+    """
     origin = URL(cluster.server).origin()
 
     async def authorize(
@@ -74,7 +80,8 @@ def open_session(cluster: Cluster, credentials: Credentials, sockets: int) -> ai
         )
         proxy = None
     else:
-        connector = aiohttp.TCPConnector(resolver=_Resolver(), **options)
+        resolver = RotatingResolver(_Resolver(), failures)
+        connector = aiohttp.TCPConnector(resolver=resolver, **options)
     return aiohttp.ClientSession(
         connector=connector,
         proxy=proxy,
