@@ -48,11 +48,11 @@ def test_holders_that_renew_are_counted_as_live(fleet, reader, start, cli, how):
             fleet.monitor.follow(reader)
             assert wait_until(lambda: read_counts(reader), 5 * INTERVAL) == ALL_LIVE
 
+            # A Date that has only just frozen is still correct.
+            let_it_last({60: LONG, "frozen": 5}.get(how, 0))
             result = status(cli, reader, expected=3)
             assert (result.returncode, live_count(result)) == (0, 3)
             assert "the clocks disagree" in result.stderr
-            if how == 60:
-                let_it_last(LONG)
         fleet.recovers()
 
 
