@@ -26,13 +26,15 @@ class Renewals:
     run_start: float = math.inf  # When the first renewal of the present run was answered.
     last_failed: bool = False  # Kept during a pause, which does not show that writes work again.
     retried_at: float = -math.inf  # When the first successful write after a failure was sent.
-    recovered_at: float = -math.inf  # The same, for a failure that had made the Lease late.
+    recovered_at: float = -math.inf  # The same, if a failure or a freeze made the Lease late.
 
     def succeeded(self, sent: float, now: float) -> None:
         if self.last_failed:
             self.retried_at = sent
             if not self.on_time(now):
                 self.recovered_at = sent
+        elif self.state is HolderState.HOLDING and not self.on_time(now):
+            self.recovered_at = sent  # We were frozen, and would not have noticed an outage.
         if not self.on_time(now):
             self.run_start = now
         self.latest = sent

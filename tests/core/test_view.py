@@ -102,6 +102,16 @@ def test_refused_renewals_withhold_the_counts_though_lists_work():
     assert view.not_current_reason(95) is NotCurrentReason.SETTLING
 
 
+def test_an_outage_may_have_been_missed_during_a_short_freeze():
+    own = Renewals(10.0)
+    view, feed = new_view(own)
+    own.succeeded(0, 0)
+    feed.list(0, 1, lease(renewed=-9))
+    own.succeeded(25, 25)
+    feed.list(25, 1, lease(renewed=-9))
+    assert view.not_current_reason(25) is NotCurrentReason.SETTLING
+
+
 def test_our_own_failure_restarts_the_wait_for_other_holders():
     own = Renewals(10.0)
     view, feed = new_view(own)

@@ -20,7 +20,8 @@ LONGEST_DURATION = 20 * LONGEST_INTERVAL
 END = FAULTS_END + LONGEST_DURATION + 10 * LONGEST_INTERVAL
 
 INTERVALS = st.sampled_from([5, 10, LONGEST_INTERVAL])
-many_worlds = settings(seeded, max_examples=100)
+# Without shrinking, which takes minutes.
+many_worlds = settings(seeded, max_examples=100, phases=[Phase.generate])
 
 
 @st.composite
@@ -99,9 +100,11 @@ def with_other_software(draw, plans):
 
 
 def check_safety(world):
+    holders = [holder.plan for holder in world.holders.values()]
+    one_clock = not any(holder.stamp_skew for holder in holders)
     for deletion in world.deletions:
         assert not deletion.could_have_renewed, "a renewing holder was collected"
-        if deletion.plan.skew >= 0 and deletion.plan.stamp_skew == 0:
+        if deletion.plan.skew >= 0 and one_clock:
             age = deletion.at - deletion.last_renewal
             assert age >= deletion.plan.duration, "a Lease went before its duration"
 

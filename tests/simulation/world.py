@@ -219,7 +219,7 @@ class Collector(Holder):
             return
 
         def receive(watch=self._watches):
-            if watch == self._watches:
+            if watch == self._watches > 0:  # No watch starts before the first LIST.
                 self.views.apply(event, self.instant())
                 self._check_counts()
 
@@ -263,7 +263,10 @@ class Collector(Holder):
             behind = holder.plan.skew < holder.plan.stamp_skew
             excused = holder.pauses or (behind and observed.lease.never_renewed)
             if observed.state(view.as_of) is State.LIVE:
-                wrong = now - holder.plan.dies_at > 7 * holder.plan.interval + 2
+                # Seen late, a stamp that is ahead looks like a holder whose clock is behind.
+                seen_late = observed.renewal.seen_at > holder.plan.dies_at + holder.plan.interval
+                ahead = max(0, holder.plan.stamp_skew) if seen_late else 0
+                wrong = now - holder.plan.dies_at > 7 * holder.plan.interval + 2 + ahead
             else:
                 wrong = now < holder.plan.dies_at and not excused
             if wrong:
