@@ -220,6 +220,13 @@ def slow_holders_in_an_outage(draw):
     return replace(plan, outages=((200, draw(st.integers(400, 500))),))
 
 
+@st.composite
+def one_late_stamp_during_refusals(draw):
+    plan = draw(counting_plans())
+    late = HolderPlan(interval=10, duration=50, stamp_skew=-7200, starts_at=draw(st.floats(0, 100)))
+    return replace(plan, holders=(*plan.holders, late), refusals=draw(spans(2)) or ((200, 300),))
+
+
 until_caught = settings(
     seeded, max_examples=1000, phases=[Phase.generate], report_multiple_bugs=False
 )
@@ -247,7 +254,7 @@ def test_dropping_a_condition_is_caught(broken_rule, worlds, harm):
 @pytest.mark.parametrize(
     ("owner", "rule", "worlds"),
     [
-        (LeaseStore, "_is_witnessed", with_wrong_servers(counting_plans())),
+        (LeaseStore, "_is_witnessed", one_late_stamp_during_refusals()),
         (View, "_find_doubted", with_wrong_servers(late_readers())),
         (OwnWrites, "prove_outdated", restored_plans()),
     ],
