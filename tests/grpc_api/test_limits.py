@@ -57,16 +57,19 @@ def test_too_many_watches_and_calls_are_refused(start, client, socket_path):
 
 def test_a_slow_reader_is_cut_off_alone(api, start, client, connect, socket_path):
     api.create_leases(10, group="g", labels=HEAVY_LABELS, annotations=SLOW_HOLDER)
-    api.create_lease("busy", group="g", annotations=SLOW_HOLDER)
+    busy = [f"busy-{number}" for number in range(10)]
+    for name in busy:
+        api.create_lease(name, group="g", annotations=SLOW_HOLDER)
     start("observe", group="g", socket=socket_path, renew_interval="10s")
     prompt = client.wait_synced().watch()
     read_until(prompt, Event.SYNCED)
     slow = Client(connect(f"unix:{socket_path}", SMALL_WINDOW)).watch()
     assert next(slow).type == Event.ADDED
 
-    for turn in map(str, range(SLACK + 30)):
-        api.patch_lease("busy", {"metadata": {"labels": {"turn": turn}}})
-        assert next(prompt).member.labels == {"turn": turn}
+    for turn in map(str, range(SLACK // len(busy) + 10)):
+        for name in busy:
+            api.patch_lease(name, {"metadata": {"labels": {"turn": turn}}})
+        assert [next(prompt).member.labels for _ in busy] == [{"turn": turn}] * len(busy)
 
     words = refusal(lambda: [*itertools.islice(slow, SLACK)], StatusCode.RESOURCE_EXHAUSTED)
     assert "too far behind" in words
