@@ -94,7 +94,8 @@ def test_a_weak_client_certificate_for_a_probe(write, authority, tmp_path):
 def test_a_server_with_only_old_ciphers(write, connect, authority, tmp_path):
     old = server_context(authority, tmp_path)
     old.maximum_version = ssl.TLSVersion.TLSv1_2
-    old.set_ciphers("ECDHE-ECDSA-AES128-SHA")
+    # Not a SHA-1 cipher, because Debian's Python still offers those.
+    old.set_ciphers("ECDHE-ECDSA-CAMELLIA128-SHA256:ECDHE-ECDSA-AES128-CCM8")
     with serving(ConnectProxy, old) as server, pytest.raises(ApiError, match="old ciphers"):
         connect(write(cluster={"server": f"https://127.0.0.1:{server.port}"})).user()
 
