@@ -3,6 +3,7 @@
 import pytest
 
 from tests.faults.fleet import Fleet
+from tests.faults.hosts import Hosts
 from tests.faults.proxy import Proxy
 from tests.support.certificates import Authority
 from tests.support.plane import audited_plane
@@ -29,6 +30,16 @@ def control_plane(authority, tmp_path_factory):
 def proxy(control_plane, authority, tmp_path):
     with Proxy(control_plane, authority, tmp_path) as proxy:
         yield proxy
+
+
+@pytest.fixture
+def hosts(api, launcher, tmp_path):
+    return Hosts(api, launcher, tmp_path)
+
+
+@pytest.fixture
+def api_by_host_name(hosts, proxy):
+    hosts.use_host_name(proxy)
 
 
 @pytest.fixture

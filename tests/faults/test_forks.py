@@ -2,16 +2,11 @@
 
 import pytest
 
-from tests.faults.hosts import GEVENT, Hosts, said, wait_for_renewals
+from tests.faults.hosts import GEVENT, said, wait_for_renewals
 from tests.support.api import kubeconfig_token
 from tests.support.waiting import wait_until
 
 THREADS = pytest.mark.parametrize("patch", ["", GEVENT], ids=["threads", "gevent"])
-
-
-@pytest.fixture
-def hosts(api, launcher, tmp_path):
-    return Hosts(api, launcher, tmp_path)
 
 
 def test_an_identity_made_at_import_gives_each_worker_a_lease(api, hosts):

@@ -4,7 +4,7 @@ import contextlib
 
 import pytest
 
-from tests.faults.hosts import GEVENT, Hosts, said, wait_for_renewals
+from tests.faults.hosts import GEVENT, said, wait_for_renewals
 from tests.support.api import kubeconfig_token
 
 IMPORT = "from lease_identity import Identity\n"
@@ -24,12 +24,7 @@ PROGRAMS = {
     ],
 }
 
-
-@pytest.fixture
-def hosts(api, launcher, proxy, tmp_path):
-    hosts = Hosts(api, launcher, tmp_path)
-    hosts.use_host_name(proxy)
-    return hosts
+pytestmark = pytest.mark.usefixtures("api_by_host_name")
 
 
 @pytest.mark.parametrize("login", ["exec plugin", "oidc"])

@@ -2,15 +2,10 @@
 
 import pytest
 
-from tests.faults.hosts import Hosts, said, wait_for_renewals
+from tests.faults.hosts import said, wait_for_renewals
 from tests.support.api import kubeconfig_token
 
-
-@pytest.fixture
-def hosts(api, launcher, proxy, tmp_path):
-    hosts = Hosts(api, launcher, tmp_path)
-    hosts.use_host_name(proxy)
-    return hosts
+pytestmark = pytest.mark.usefixtures("api_by_host_name")
 
 
 @pytest.mark.parametrize("extra", ["probe", "exec plugin"])

@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.faults.hosts import GEVENT, Hosts, said, wait_for_renewals
+from tests.faults.hosts import GEVENT, said, wait_for_renewals
 from tests.support.certificates import embedded
 from tests.support.ports import free_port
 from tests.support.waiting import wait_for_value, wait_until
@@ -31,11 +31,6 @@ WSGI_APP = """
         return [f"{me.name} {me.state}".encode()]
 """
 WORKERS = pytest.mark.parametrize("kind", ["sync", "gevent"])
-
-
-@pytest.fixture
-def hosts(api, launcher, tmp_path):
-    return Hosts(api, launcher, tmp_path)
 
 
 def documented(title):
