@@ -6,9 +6,10 @@ from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
 from typing import Any
 
+from lease_identity.kube.threads import latch
 from lease_identity.manager.manager import LoopDied
 from lease_identity.manager.signals import call_on_signals, exit_within, ignore_signals
-from lease_identity.manager.thread import ManagerThread, latch, run_in_thread
+from lease_identity.manager.thread import ManagerThread, run_in_thread
 
 # Starts the manager, and runs until the flag that it is given is set.
 Operator = Callable[[Future[None]], Coroutine[Any, Any, None]]

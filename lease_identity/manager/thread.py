@@ -9,8 +9,7 @@ from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Future
 from typing import Any
 
-from lease_identity.kube.threads import call_in_thread, run_loop
-from lease_identity.kube.threads import latch as latch
+from lease_identity.kube.threads import call_in_thread, latch, run_loop
 from lease_identity.manager.log_queue import queueing_logs
 from lease_identity.manager.manager import LoopDied, Manager
 from lease_identity.manager.runnable import log
