@@ -27,9 +27,9 @@ def scrape(pod: Object) -> str:
     return run("curl", *options, url, check=False)
 
 
-def kill_container(status: Object) -> None:
+def kill_container(status: Object, signal: str = "SIGKILL") -> None:
     container = status["containerID"].removeprefix("containerd://")
-    run("ctr", "--namespace=k8s.io", "tasks", "kill", "--signal=SIGKILL", container)
+    run("ctr", "--namespace=k8s.io", "tasks", "kill", f"--signal={signal}", container)
 
 
 @contextmanager

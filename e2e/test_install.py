@@ -64,11 +64,10 @@ def test_the_namespace_refuses_a_pod_that_is_not_restricted() -> None:
         operator.kubectl("run", "plain", "--image=lease-identity:dev", "--dry-run=server")
 
 
-def test_the_account_has_leases_in_its_namespace_and_nothing_else() -> None:
-    verbs = ("get", "list", "watch", "create", "update", "delete")
-    assert permissions.granted(
-        NAMESPACE, "lease-identity", within=NAMESPACE
-    ) == permissions.on_leases(*verbs)
+def test_the_account_has_leases_and_reads_pods_in_its_namespace_and_nothing_else() -> None:
+    needed = permissions.on_leases("get", "list", "watch", "create", "update", "delete")
+    needed |= {("", "pods", "list"), ("", "pods", "watch")}
+    assert permissions.granted(NAMESPACE, "lease-identity", within=NAMESPACE) == needed
     assert permissions.granted(NAMESPACE, "lease-identity", within="kube-system") == set()
     account = f"--as=system:serviceaccount:{NAMESPACE}:lease-identity"
     with pytest.raises(KubectlError, match="Forbidden"):

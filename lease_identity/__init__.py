@@ -7,8 +7,10 @@ from lease_identity.core.errors import SettingError
 
 if TYPE_CHECKING:
     from lease_identity.core.member import Member
+    from lease_identity.core.profile import Pod
     from lease_identity.core.renewals import HolderState
     from lease_identity.core.state import State
+    from lease_identity.core.stats import LinuxStats, Stats, WindowsStats
     from lease_identity.kube.errors import ApiError
     from lease_identity.library.identity import Identity
     from lease_identity.library.members import list_members, watch_members
@@ -17,9 +19,13 @@ __all__ = [
     "ApiError",
     "HolderState",
     "Identity",
+    "LinuxStats",
     "Member",
+    "Pod",
     "SettingError",
     "State",
+    "Stats",
+    "WindowsStats",
     "list_members",
     "watch_members",
 ]
@@ -29,8 +35,12 @@ _HOMES = {
     "ApiError": "kube.errors",
     "HolderState": "core.renewals",
     "Identity": "library.identity",
+    "LinuxStats": "core.stats",
     "Member": "core.member",
+    "Pod": "core.profile",
     "State": "core.state",
+    "Stats": "core.stats",
+    "WindowsStats": "core.stats",
     "list_members": "library.members",
     "watch_members": "library.members",
 }

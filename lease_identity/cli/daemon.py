@@ -13,11 +13,8 @@ if TYPE_CHECKING:
     from lease_identity.kube.cluster import Cluster
     from lease_identity.manager.runnable import Runnable
 
-socket_option = option(
-    "--socket",
-    type=click.Path(readable=False),
-    help="Serve the list of members to local programs, over gRPC on this Unix socket.",
-)
+# Makes the loops of a command. The second argument says whether a server needs a view of the group.
+Assemble = Callable[["Cluster", bool], Sequence["Runnable"]]
 
 
 def daemon_options(listen: str) -> Callable[[Any], Any]:
@@ -29,6 +26,16 @@ def daemon_options(listen: str) -> Callable[[Any], Any]:
             help="The address for /metrics, /livez and /readyz. :8080 listens on every interface.",
         ),
         option("--grpc-listen", metavar="HOST:PORT", help="The address for grpc.health.v1."),
+        option(
+            "--members-listen",
+            metavar="HOST:PORT",
+            help="The address for /v1/members and /v1/targets. There is no authentication.",
+        ),
+        option(
+            "--socket",
+            type=click.Path(readable=False),
+            help="Serve the list of members to local programs, over gRPC on this Unix socket.",
+        ),
         option(
             "--log-format",
             type=click.Choice(["text", "json"]),
@@ -47,7 +54,7 @@ def daemon_options(listen: str) -> Callable[[Any], Any]:
 def prepare_grpc(flags: Flags) -> None:
     # The C core of grpc reads these when it loads. Without them, it writes directly to stderr, and
     # tries to pause its threads each time a kubeconfig's exec plugin is started.
-    if flags["grpc_listen"] or flags.get("socket"):
+    if flags["grpc_listen"] or flags["socket"]:
         os.environ.setdefault("GRPC_VERBOSITY", "NONE")
         os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
 
@@ -63,7 +70,7 @@ def start_logs(flags: Flags, cluster: "Cluster") -> None:
         log.warning("%s", warnings.pop(0), extra={"event": "unknown_variable"})
 
 
-def run_daemon(flags: Flags, assemble: Callable[["Cluster"], Sequence["Runnable"]]) -> NoReturn:
+def run_daemon(flags: Flags, assemble: Assemble) -> NoReturn:
     # Imported here, as in each command, so that --help and completion are fast.
     from lease_identity.kube.cluster import load_cluster
     from lease_identity.manager.process import run_process
@@ -74,4 +81,5 @@ def run_daemon(flags: Flags, assemble: Callable[["Cluster"], Sequence["Runnable"
     servers = Servers(flags)
     cluster = load_cluster(flags["kubeconfig"], flags["context"])
     start_logs(flags, cluster)
-    sys.exit(run_process(ManagerThread(servers.manager_for(cluster, assemble(cluster)))))
+    runnables = assemble(cluster, servers.serve_members)
+    sys.exit(run_process(ManagerThread(servers.manager_for(cluster, runnables))))

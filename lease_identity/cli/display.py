@@ -23,6 +23,7 @@ class DemoDisplay:
         self._say(f"   {line}")
         if not self._screen:
             table = Table()
+            table.add_columns_for(members)
             lines = table.lines([table.header, *map(table.row, by_hostname(members))])
             write(*(f"     {line}" for line in [*lines, summary(members, EXPECTED)]))
 

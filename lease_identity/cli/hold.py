@@ -16,10 +16,23 @@ def hold(**flags: Any) -> None:
     """Only hold a Lease. Use this as a sidecar, or for the members of a large group.
 
     Use `run --watch-group` to count these members and collect their Leases.
+
+    With --members-listen or --socket, it also needs permission to list and watch Leases.
     """
     from lease_identity.hold.heartbeat import Heartbeat, new_claim
     from lease_identity.hold.keywords import read_holder
+    from lease_identity.kube.cluster import Cluster
+    from lease_identity.manager.runnable import Runnable
 
     settings, probe = read_holder(options.holder_keywords(flags))
-    claim = new_claim(settings)
-    run_daemon(flags, lambda cluster: Heartbeat(cluster, claim, probe).runnables)
+
+    def assemble(cluster: Cluster, needs_view: bool) -> list[Runnable]:
+        if not needs_view:
+            return Heartbeat(cluster, new_claim(settings), probe).runnables
+        from lease_identity.core.scope import read_scope
+        from lease_identity.watch.holder_view import hold_and_watch
+
+        heartbeat, reflector = hold_and_watch(cluster, settings, probe, read_scope(flags))
+        return [*heartbeat.runnables, reflector]
+
+    run_daemon(flags, assemble)

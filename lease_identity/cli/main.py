@@ -13,11 +13,11 @@ from lease_identity.cli.hold import hold
 from lease_identity.cli.observe import observe
 from lease_identity.cli.run import run
 from lease_identity.cli.status import status
-from lease_identity.cli.variables import variable_of, variable_warnings
 from lease_identity.core.errors import SettingError
 from lease_identity.core.settings import whole_number_advice
 from lease_identity.core.text import printable
 from lease_identity.core.version import VERSION
+from lease_identity.library.variables import flag_for, variable_of, variable_warnings
 
 _WRONG_SETTING = 2
 _INTERRUPTED = 128 + signal.SIGINT
@@ -25,8 +25,12 @@ _DAEMONS = [run, hold, observe]
 
 
 class _Commands(click.Group):
+    def variables(self) -> set[str]:
+        flags = (flag for command in self.commands.values() for flag in command.params)
+        return {str(flag.envvar) for flag in flags if flag.envvar}
+
     def invoke(self, ctx: click.Context) -> Any:
-        ctx.obj = variable_warnings(self.commands.values())
+        ctx.obj = variable_warnings(self.variables())
         try:
             return super().invoke(ctx)
         except (SettingError, click.UsageError):
@@ -65,8 +69,7 @@ def main(program: str = "lease-identity", words: list[str] | None = None) -> NoR
         error.show()
         sys.exit(_WRONG_SETTING)
     except SettingError as error:
-        flag = "--label" if error.setting == "labels" else "--" + error.setting.replace("_", "-")
-        _fail(f"{_name(flag)}: {error.problem}", _WRONG_SETTING)
+        _fail(f"{_name(flag_for(error.setting))}: {error.problem}", _WRONG_SETTING)
     except click.BadParameter as error:
         where = f"{_name(error.param.opts[-1])}: " if error.param else ""
         _fail(where + _problem(error), _WRONG_SETTING)

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from lease_identity.cli import options
-from lease_identity.cli.daemon import daemon_options, run_daemon, socket_option
+from lease_identity.cli.daemon import daemon_options, run_daemon
 from lease_identity.core.scope import read_scope
 
 
@@ -13,7 +13,6 @@ from lease_identity.core.scope import read_scope
 @options.cluster_options
 @options.reader_options
 @options.expected_option
-@socket_option
 @daemon_options(listen="127.0.0.1:8080")
 def observe(**flags: Any) -> None:
     """Count a group and export the counts. This needs only permission to list and watch Leases."""
@@ -25,7 +24,7 @@ def observe(**flags: Any) -> None:
 
     scope = read_scope(flags)
 
-    def assemble(cluster: Cluster) -> list[Runnable]:
+    def assemble(cluster: Cluster, _needs_view: bool) -> list[Runnable]:
         reflector = Reflector(cluster, GroupViews(scope))
         return [reflector, MembershipLog(reflector, scope.main_group)]
 

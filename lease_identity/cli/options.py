@@ -5,9 +5,9 @@ from typing import Any, TypeVar
 
 import click
 
-from lease_identity.cli.variables import variable_of
-from lease_identity.core.errors import SettingError
-from lease_identity.core.settings import DEFAULT_GROUP, DEFAULT_NAMESPACE, quoted
+from lease_identity.core.pairs import read_data, read_labels
+from lease_identity.core.settings import DEFAULT_GROUP, DEFAULT_NAMESPACE
+from lease_identity.library.variables import variable_of
 
 Flags = Mapping[str, Any]
 F = TypeVar("F", bound=Callable[..., Any])
@@ -33,6 +33,11 @@ def together(*options: Callable[[Any], Any]) -> Callable[[F], F]:
 
 class _Label(click.types.StringParamType):
     envvar_list_splitter = ","
+
+
+class _Data(click.types.StringParamType):
+    def split_envvar_value(self, rv: str) -> list[str]:
+        return [rv]  # A value may hold any separator.
 
 
 cluster_options = together(
@@ -93,6 +98,37 @@ holder_options = together(
         help="Delete the Lease on a clean exit.  [default: release, unless --stable-id is set]",
     ),
     option(
+        "--pod",
+        metavar="[NAMESPACE/]NAME",
+        help="The pod that this holder runs in. The default namespace is that of the Lease.",
+    ),
+    option("--pod-uid", metavar="UID", help="The pod's uid. `run --pods` needs it."),
+    option("--container", metavar="NAME", help="The container that this holder runs in."),
+    option(
+        "--server-container",
+        metavar="NAME",
+        help="For a sidecar: the container of the server that the Lease stands for.",
+    ),
+    option(
+        "--address",
+        metavar="HOST:PORT",
+        help="Where peers reach this member. Put an IPv6 address in brackets.",
+    ),
+    option(
+        "--data",
+        type=_Data(),
+        multiple=True,
+        metavar="KEY=VALUE",
+        help="Any text to publish, up to 4 KiB in all. You can repeat this flag. "
+        'For several keys in the environment variable, use JSON: {"a": "1", "b": "2"}.',
+    ),
+    option(
+        "--stats",
+        is_flag=True,
+        help="Record CPU time, memory and process count with each renewal. "
+        "A sidecar sees only its own container, not the server's.",
+    ),
+    option(
         "--probe",
         metavar="URL",
         help="Renew only while this server is healthy. The format is "
@@ -107,6 +143,13 @@ holder_options = together(
         metavar="DURATION",
         help="How long to wait for an answer before the probe fails.  "
         "[default: 1s, or the interval if that is shorter]",
+    ),
+    option(
+        "--probe-failures",
+        type=click.IntRange(min=1),
+        metavar="N",
+        help="Make the member stale after this many failed probes in a row.  "
+        "[default: 4 intervals after the last renewal]",
     ),
 )
 
@@ -129,15 +172,5 @@ def holder_keywords(flags: Flags) -> Flags:
     """The flags of a holder, converted to the library's keywords."""
     defaults = {"namespace": DEFAULT_NAMESPACE, "group": DEFAULT_GROUP}
     unset = {key: default for key, default in defaults.items() if flags[key] is None}
-    return {**flags, **unset, "labels": _read_labels(flags["labels"])}
-
-
-def _read_labels(pairs: tuple[str, ...]) -> dict[str, str]:
-    labels: dict[str, str] = {}
-    for pair in filter(None, map(str.strip, pairs)):
-        key, equals, value = pair.partition("=")
-        if not equals:
-            raise SettingError("labels", f"{quoted(pair)} has no '='; use KEY=VALUE")
-        if labels.setdefault(key, value) != value:
-            raise SettingError("labels", f"{quoted(key)} has two values; use only one")
-    return labels
+    pairs = {"labels": read_labels(flags["labels"]), "data": read_data(flags["data"])}
+    return {**flags, **unset, **pairs}

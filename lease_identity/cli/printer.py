@@ -4,9 +4,10 @@ import json
 import shutil
 from typing import Any
 
-from lease_identity.cli.tables import STATE, Table, by_hostname, summary
+from lease_identity.cli.tables import Table, by_hostname, summary
 from lease_identity.cli.terminal import is_terminal, wants_colour, warn, write
-from lease_identity.core.member import Member, count_states
+from lease_identity.core.documents import group_document, member_document
+from lease_identity.core.member import Member
 from lease_identity.core.scope import Scope
 from lease_identity.watch.readings import Reading
 
@@ -48,36 +49,18 @@ class Printer:
 
     def _show_rows(self, before: list[Member], members: list[Member]) -> None:
         changed, gone = _differences(before, members)
-        rows = [self._table.row(member) for member in changed + gone]
-        for row in rows[len(changed) :]:
-            row[STATE:] = ["gone", *["-"] * (len(row) - STATE - 1)]
-        if rows and not before:
+        new_columns = self._table.add_columns_for(changed)
+        rows = [*map(self._table.row, changed), *map(self._table.gone_row, gone)]
+        if rows and (new_columns or not before):
             rows.insert(0, self._table.header)
         fitted = self._output == "table" and is_terminal()
         lines = self._table.lines(rows, shutil.get_terminal_size().columns if fitted else None)
         write(*lines, summary(members, self._expected))
 
     def _document(self, members: list[Member]) -> dict[str, Any]:
-        return {
-            "namespace": self._scope.namespace,
-            "selector": self._scope.description,
-            "expected": self._expected,
-            "counts": count_states(member.state for member in members),
-            "members": [_member_document(member) for member in members],
-        }
-
-
-def _member_document(member: Member) -> dict[str, Any]:
-    return {
-        "name": member.name,
-        "hostname": member.hostname or None,
-        "holder": member.holder or None,
-        "state": member.state,
-        "ageSeconds": None if member.age_seconds is None else round(member.age_seconds, 1),
-        "renewTime": member.renew_time,
-        "leaseDurationSeconds": member.lease_duration_seconds,
-        "labels": member.labels,
-    }
+        scope, states = self._scope, (member.state for member in members)
+        document = group_document(scope.namespace, scope.description, self._expected, states)
+        return document | {"members": [member_document(member) for member in members]}
 
 
 def _differences(before: list[Member], after: list[Member]) -> tuple[list[Member], list[Member]]:

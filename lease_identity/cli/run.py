@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from lease_identity.cli import options
-from lease_identity.cli.daemon import daemon_options, prepare_grpc, socket_option, start_logs
+from lease_identity.cli.daemon import daemon_options, prepare_grpc, start_logs
 from lease_identity.core.settings import DEFAULT_GC_CONCURRENCY, MOST_GC_CONCURRENCY, GcMode
 
 
@@ -31,8 +31,13 @@ from lease_identity.core.settings import DEFAULT_GC_CONCURRENCY, MOST_GC_CONCURR
     metavar="NAME",
     help="Also count and collect this group. --expected then applies to this group.",
 )
+@options.option(
+    "--pods",
+    is_flag=True,
+    help="Watch the pods that have the label lease-identity/group. If a member's container "
+    "terminates, write the reason on its Lease at once. Needs list and watch on pods.",
+)
 @options.expected_option
-@socket_option
 @daemon_options(listen="127.0.0.1:8080")
 def run(**flags: Any) -> int:
     """The operator: hold a Lease, count the group, and collect expired Leases.
@@ -40,10 +45,10 @@ def run(**flags: Any) -> int:
     There is no leader: every instance collects.
     """
     from lease_identity.manager.process import run_process
+    from lease_identity.operator.handlers import run_operator
     from lease_identity.operator.membership import Membership
-    from lease_identity.operator.standalone import operate
 
     prepare_grpc(flags)
     membership = Membership(options.holder_keywords(flags))
     start_logs(flags, membership.cluster)
-    return run_process(membership.thread, partial(operate, membership))
+    return run_process(membership.thread, partial(run_operator, membership))

@@ -59,8 +59,9 @@ class Screen:
             shown = max(0, room - 1)
             footer.insert(0, f"... and {len(members) - shown:,} more")
             del members[shown:]
+        self._table.add_columns_for(members)
         rows = [self._table.header, *map(self._table.row, members)] if members else []
-        return self._table.lines(rows, width) + footer
+        return self._table.lines(rows, width, cropped=True) + footer
 
 
 def _unwrapped(lines: str) -> Text:

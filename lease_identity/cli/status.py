@@ -26,8 +26,8 @@ _UNREADABLE = 3
     "--output",
     type=click.Choice(["table", "wide", "json", "name"]),
     default="table",
-    help="The output format. wide adds the duration, the holder's clock offset, the holder "
-    "and the labels.",
+    help="The output format. wide adds the duration, the holder's clock offset, the holder, "
+    "the labels, the address, the time since joining, the restarts and the memory.",
 )
 @options.option("-w", "--watch", is_flag=True, help="Keep running, and show changes.")
 def status(**flags: Any) -> int:

@@ -5,68 +5,95 @@ from collections.abc import Iterable, Sequence
 
 import click
 
+from lease_identity.cli.columns import (
+    COLUMNS,
+    EXPIRES,
+    HOSTNAME,
+    NAME,
+    POD,
+    RENEWED,
+    STATE,
+    VERSION,
+    Column,
+)
 from lease_identity.cli.terminal import encodable
-from lease_identity.core.durations import format_age, format_duration
 from lease_identity.core.member import Member, count_states, summarize
 from lease_identity.core.state import State
 from lease_identity.core.text import printable
 
-Row = list[str]
+Row = dict[Column, str]
 
-NAME, HOSTNAME, STATE = 0, 1, 2
-_HEADER = ["NAME", "HOSTNAME", "STATE", "RENEWED", "EXPIRES"]
-_WIDE_HEADER = [*_HEADER, "DURATION", "CLOCK", "HOLDER", "LABELS"]
 _GAP = "   "
 _NONE = "<none>"
 _NARROWEST_CUT = 20
+_SHORTENED = (NAME, HOSTNAME, POD)  # In this order.
+_DROPPED = (EXPIRES, HOSTNAME, VERSION, RENEWED)
 _COLOURS = {"live": "green", "stale": "yellow", "expired": "red", "invalid": "magenta"}
 
 
 class Table:
-    """Columns never shrink, so that new rows line up with the rows already printed."""
+    """Columns never shrink or go, so that new rows line up with the rows already printed."""
 
     def __init__(self, *, wide: bool = False, colour: bool = False) -> None:
-        self.header = _WIDE_HEADER if wide else _HEADER
+        self._possible = [column for column in COLUMNS if wide or not column.wide]
+        self._columns = [column for column in self._possible if not column.optional]
         self._wide = wide
         self._colour = colour
-        self._widths = [len(title) for title in self.header]
+        self._widths = {column: len(column.title) for column in self._possible}
         self._widths[STATE] = max(map(len, State))
 
-    def row(self, member: Member) -> Row:
-        age, left = member.age_seconds, member.expires_in_seconds
-        cells = [
-            member.name,
-            _cell(member.hostname, 64),
-            str(member.state),
-            _NONE if age is None else format_age(age),
-            _NONE if left is None else ("-" if left <= -1 else "") + format_age(abs(left)),
-        ]
-        if self._wide:
-            duration = member.lease_duration_seconds
-            labels = ",".join(f"{key}={value}" for key, value in sorted(member.labels.items()))
-            cells += [
-                _NONE if duration is None else format_duration(duration),
-                _offset(member.clock_offset_seconds),
-                _cell(member.holder, 100),
-                _cell(labels, 200),
-            ]
-        return cells
+    @property
+    def header(self) -> Row:
+        return {column: column.title for column in self._columns}
 
-    def lines(self, rows: Sequence[Row], room: int | None = None) -> list[str]:
-        """Shorten names, and then hostnames, so that the first five columns fit in `room`."""
-        for column, cells in enumerate(zip(*rows, strict=True)):
-            self._widths[column] = max(self._widths[column], *map(_width, cells))
-        widths = list(self._widths)
-        for column in (NAME, HOSTNAME) if room else ():
-            excess = sum(widths[: len(_HEADER)]) + len(_GAP) * (len(_HEADER) - 1) - (room or 0)
-            widths[column] -= max(0, min(excess, widths[column] - _NARROWEST_CUT))
+    def add_columns_for(self, members: Sequence[Member]) -> bool:
+        """Add the optional columns that these members need. Return whether there were any."""
+        before = self._columns
+        self._columns = [
+            column
+            for column in self._possible
+            if column in before or any(map(column.text, members))
+        ]
+        return self._columns != before
+
+    def row(self, member: Member) -> Row:
+        return {each: _cell(each.text(member) or "", each.longest) for each in self._columns}
+
+    def gone_row(self, member: Member) -> Row:
+        kept = {column: cell for column, cell in self.row(member).items() if column in _SHORTENED}
+        return dict.fromkeys(self._columns, "-") | kept | {STATE: "gone"}
+
+    def lines(
+        self, rows: Sequence[Row], room: int | None = None, *, cropped: bool = False
+    ) -> list[str]:
+        """Shorten names to fit in `room`. If lines are `cropped`, drop columns to show a reason."""
+        for column in self._columns if rows else ():
+            self._widths[column] = max(self._widths[column], *(_width(row[column]) for row in rows))
+        columns = self._columns
+        widths = self._fitted(columns, room)
+        if cropped and not self._wide and any(column.optional for column in columns):
+            for dropped in _DROPPED:
+                if room and _length(widths) > room:
+                    columns = [column for column in columns if column != dropped]
+                    widths = self._fitted(columns, room)
         return [self._line(row, widths) for row in rows]
 
-    def _line(self, row: Row, widths: Sequence[int]) -> str:
-        cells = [_fit(cell, width) for cell, width in zip(row, widths, strict=True)]
+    def _fitted(self, columns: Sequence[Column], room: int | None) -> dict[Column, int]:
+        widths = {column: self._widths[column] for column in columns}
+        for column in filter(widths.__contains__, _SHORTENED) if room else ():
+            # The columns of `-o wide` never fit, so make room only for those before them.
+            fitting = (
+                dict([*widths.items()][: columns.index(EXPIRES) + 1]) if self._wide else widths
+            )
+            excess = _length(fitting) - (room or 0)
+            widths[column] -= max(0, min(excess, widths[column] - _NARROWEST_CUT))
+        return widths
+
+    def _line(self, row: Row, widths: dict[Column, int]) -> str:
+        cells = {column: _fit(row[column], width) for column, width in widths.items()}
         if self._colour and row[STATE] in _COLOURS:
             cells[STATE] = click.style(cells[STATE], fg=_COLOURS[row[STATE]])
-        return _GAP.join(cells).rstrip()
+        return _GAP.join(cells.values()).rstrip()
 
 
 def by_hostname(members: Iterable[Member]) -> list[Member]:
@@ -79,10 +106,8 @@ def summary(members: Iterable[Member], expected: int | None) -> str:
     return counts if expected is None else f"{counts} (expected {expected})"
 
 
-def _offset(seconds: float | None) -> str:
-    if seconds is None:
-        return _NONE
-    return ("+" if seconds > 0 else "-" if seconds < 0 else "") + format_age(abs(seconds))
+def _length(widths: dict[Column, int]) -> int:
+    return sum(widths.values()) + len(_GAP) * (len(widths) - 1)
 
 
 def _cell(text: str, limit: int) -> str:

@@ -20,7 +20,7 @@ from lease_identity.kube.leases import LeaseClient, page_deadline
 from lease_identity.manager.descriptors import most_deletions
 from lease_identity.manager.retries import RetryTracker
 from lease_identity.manager.runnable import Runnable, Signal, log, sleep_until
-from lease_identity.watch.membership_log import MOST_LINES, name_and_host
+from lease_identity.watch.membership_log import MOST_LINES, log_fields, name_and_place
 from lease_identity.watch.reflector import Reflector, rest_after_scan
 
 _RESULTS = ("deleted", "gone", "changed", "failed", "dry_run")
@@ -188,5 +188,5 @@ class Collector(Runnable):
         else:
             age = now - observed.created_at
             reason = f"invalid (no readable renewTime or duration), created {format_age(age)} ago"
-        extra = {"event": event, "lease": lease.name}
-        log.info("%s Lease %s: %s", action, name_and_host(lease), reason, extra=extra)
+        extra = log_fields(event, lease)
+        log.info("%s Lease %s: %s", action, name_and_place(lease), reason, extra=extra)

@@ -5,12 +5,21 @@ from datetime import UTC, datetime
 from uuid import UUID
 
 from lease_identity.core import naming
+from lease_identity.core.annotation_json import write_object
 from lease_identity.core.durations import format_duration
 from lease_identity.core.lease import Json
+from lease_identity.core.profile import Profile, profile_annotations
 from lease_identity.core.settings import HolderSettings
+from lease_identity.core.stats import Stats, stats_document
 
 _LONGEST_HOSTNAME = 32_768  # Characters; all annotations together may take 256 KiB.
 _MOST_TRANSITIONS = 2**31 - 1
+# Each renewal removes these and the data, and writes only its own. So a predecessor's do not stay.
+_REPLACED = naming.PROFILE_ANNOTATIONS | {
+    naming.STATS_ANNOTATION,
+    naming.DOWN_ANNOTATION,
+    naming.AUTHOR_ANNOTATION,
+}
 
 
 @dataclass(frozen=True)
@@ -24,7 +33,13 @@ class Claim:
     def is_holder_of(self, stored: Json) -> bool:
         return bool((stored.get("spec") or {}).get("holderIdentity") == self.holder)
 
-    def renewal(self, stored: Json | None, wall_time: datetime) -> Json:
+    def renewal(
+        self,
+        stored: Json | None,
+        wall_time: datetime,
+        profile: Profile | None = None,
+        stats: Stats | None = None,
+    ) -> Json:
         """The Lease to write: the stored Lease with our fields set. Fields added by others stay."""
         settings = self.settings
         metadata = dict(stored["metadata"]) if stored else {}
@@ -38,7 +53,12 @@ class Claim:
             naming.HOSTNAME_LABEL: naming.hostname_label(settings.hostname),
         }
         metadata["annotations"] = {
-            **(metadata.get("annotations") or {}),
+            **{
+                key: text
+                for key, text in (metadata.get("annotations") or {}).items()
+                if key not in _REPLACED and not key.startswith(naming.DATA_PREFIX)
+            },
+            **self._about_us(profile or settings.profile, stats),
             naming.HOSTNAME_ANNOTATION: settings.hostname[:_LONGEST_HOSTNAME],
             naming.INTERVAL_ANNOTATION: format_duration(settings.renew_interval),
         }
@@ -59,6 +79,14 @@ class Claim:
             "metadata": metadata,
             "spec": spec,
         }
+
+    def _about_us(self, profile: Profile, stats: Stats | None) -> dict[str, str]:
+        annotations = profile_annotations(profile, self.settings.namespace)
+        if stats is not None:
+            annotations[naming.STATS_ANNOTATION] = write_object(stats_document(stats))
+        if annotations and self.settings.stable_id is not None:
+            annotations[naming.AUTHOR_ANNOTATION] = self.holder
+        return annotations
 
 
 def make_claim(settings: HolderSettings, process_id: UUID) -> Claim:

@@ -11,7 +11,10 @@ from typing import Any, NamedTuple
 from dateutil.parser import isoparse
 
 from lease_identity.core import naming
+from lease_identity.core.down_note import DownNote, read_note
 from lease_identity.core.durations import parse_duration
+from lease_identity.core.profile import NO_PROFILE, Profile, read_profile
+from lease_identity.core.stats import LONGEST_STATS
 
 Json = dict[str, Any]
 
@@ -40,6 +43,12 @@ class Lease:
     duration: int | None
     interval: float | None
     deleting: bool
+    namespace: str = ""
+    acquire_time: str | None = None
+    transitions: int = 0
+    profile: Profile = NO_PROFILE
+    stats: str | None = None  # Not parsed yet, because it changes with each renewal.
+    down: DownNote | None = None  # Only if no renewal has cancelled it.
 
     @property
     def never_renewed(self) -> bool:
@@ -71,16 +80,20 @@ def read_lease(body: Mapping[str, Any]) -> Lease:
     hostname = labels.pop(naming.HOSTNAME_LABEL, "")
     duration = spec.get("leaseDurationSeconds")
     writes = _read_writes(metadata.get("managedFields") or ())
+    namespace = sys.intern(metadata.get("namespace", ""))
+    holder = spec.get("holderIdentity") or ""
+    of_holder = annotations if annotations.get(naming.AUTHOR_ANNOTATION, holder) == holder else {}
+    stats, down = of_holder.get(naming.STATS_ANNOTATION), annotations.get(naming.DOWN_ANNOTATION)
     return Lease(
         name=metadata["name"],
         uid=metadata["uid"],
         version=int(metadata["resourceVersion"]),
         group=group and sys.intern(group),
         hostname=(annotations.get(naming.HOSTNAME_ANNOTATION) or hostname)[:LONGEST_TEXT],
-        holder=(spec.get("holderIdentity") or "")[:LONGEST_TEXT],
+        holder=holder[:LONGEST_TEXT],
         labels=tuple(islice(labels.items(), MOST_LABELS)),
         renew_time=spec.get("renewTime"),
-        renewed=_read_time(spec.get("renewTime")),
+        renewed=read_time(spec.get("renewTime")),
         stamp=writes.stamp,
         edited=writes.edited,
         renewed_by_other=writes.renewed_by_other,
@@ -88,6 +101,12 @@ def read_lease(body: Mapping[str, Any]) -> Lease:
         duration=duration if duration and duration > 0 else None,
         interval=_read_interval(annotations.get(naming.INTERVAL_ANNOTATION, "")[:LONGEST_TEXT]),
         deleting=bool(metadata.get("deletionTimestamp")),
+        namespace=namespace,
+        acquire_time=spec.get("acquireTime"),
+        transitions=spec.get("leaseTransitions") or 0,
+        profile=read_profile(of_holder, namespace),
+        stats=stats if stats and len(stats) <= LONGEST_STATS and stats.isascii() else None,
+        down=read_note(down, spec.get("renewTime")) if down else None,
     )
 
 
@@ -105,7 +124,7 @@ def _read_writes(managed_fields: Any) -> _Writes:
     return _Writes(stamp, stamp is not None and latest > stamp, by_other)
 
 
-def _read_time(text: str | None) -> float | None:
+def read_time(text: str | None) -> float | None:
     try:
         return isoparse(text).timestamp() if text else None
     except (ValueError, OverflowError):  # The server accepts the year 0000.
@@ -113,5 +132,5 @@ def _read_time(text: str | None) -> float | None:
 
 
 # Many Leases have the same values, and parsing is the slowest part of reading a Lease.
-_read_whole_second = functools.lru_cache(maxsize=1024)(_read_time)
+_read_whole_second = functools.lru_cache(maxsize=1024)(read_time)
 _read_interval = functools.lru_cache(maxsize=64)(parse_duration)

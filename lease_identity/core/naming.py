@@ -9,6 +9,29 @@ HOSTNAME_LABEL = "kubernetes.io/hostname"
 APISERVER_LABEL = "apiserver.kubernetes.io/identity"
 HOSTNAME_ANNOTATION = "lease-identity/hostname"
 INTERVAL_ANNOTATION = "lease-identity/renew-interval"
+POD_GROUP_LABEL = "lease-identity/group"
+
+POD_ANNOTATION = "lease-identity/pod"
+POD_UID_ANNOTATION = "lease-identity/pod-uid"
+CONTAINER_ANNOTATION = "lease-identity/container"
+SERVER_CONTAINER_ANNOTATION = "lease-identity/server-container"
+ADDRESS_ANNOTATION = "lease-identity/address"
+DRAINING_ANNOTATION = "lease-identity/draining"
+PROFILE_ANNOTATIONS = frozenset(
+    (
+        POD_ANNOTATION,
+        POD_UID_ANNOTATION,
+        CONTAINER_ANNOTATION,
+        SERVER_CONTAINER_ANNOTATION,
+        ADDRESS_ANNOTATION,
+        DRAINING_ANNOTATION,
+    )
+)
+DATA_PREFIX = "data.lease-identity/"
+STATS_ANNOTATION = "lease-identity/stats"
+DOWN_ANNOTATION = "lease-identity/down"
+# Which holder wrote the profile and the stats. A holder of format 1 keeps its predecessor's.
+AUTHOR_ANNOTATION = "lease-identity/written-by"
 
 _DNS_LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
 _DNS_NAME = rf"{_DNS_LABEL}(?:\.{_DNS_LABEL})*"
@@ -24,6 +47,19 @@ _MADE_LABEL = re.compile(rf".*_[a-z2-7]{{{_DIGEST_LENGTH}}}")
 
 def is_namespace(text: str) -> bool:
     return len(text) <= 63 and bool(re.fullmatch(_DNS_LABEL, text))
+
+
+def is_container(text: str) -> bool:
+    return is_namespace(text)  # Both are DNS labels.
+
+
+def is_object_name(text: str) -> bool:
+    return len(text) <= 253 and bool(re.fullmatch(_DNS_NAME, text))
+
+
+def is_uid(text: str) -> bool:
+    """The apiserver makes UUIDs. A kubelet makes a plain hash for a static pod."""
+    return bool(re.fullmatch(r"[0-9A-Za-z][-0-9A-Za-z]{0,63}", text))
 
 
 def is_group(text: str) -> bool:

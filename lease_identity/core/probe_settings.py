@@ -7,7 +7,7 @@ from urllib.parse import SplitResult, urlsplit
 from lease_identity.core.durations import format_duration
 from lease_identity.core.errors import SettingError, hiding_causes
 from lease_identity.core.listen import Address
-from lease_identity.core.settings import Duration, to_seconds
+from lease_identity.core.settings import Duration, check_whole_number, to_seconds
 
 _SCHEMES = ("http", "https", "tcp", "grpc", "grpcs")
 _DEFAULT_PORTS = {"http": 80, "https": 443}
@@ -26,6 +26,7 @@ class ProbeSettings:
     cert: str | None = None
     key: str | None = None
     insecure: bool = False
+    failures: int | None = None  # This many in a row make the member stale at once.
 
     @property
     def address(self) -> str:
@@ -45,19 +46,22 @@ def probe_settings(
     cert: str | None = None,
     key: str | None = None,
     insecure: bool = False,
+    failures: int | None = None,
 ) -> ProbeSettings | None:
     """Validate the probe's settings. Return None if there is no probe."""
     seconds = None if timeout is None else to_seconds("probe_timeout", timeout)
     tls = {"probe_ca": ca, "probe_cert": cert, "probe_key": key, "probe_insecure": insecure}
     tls_given = [setting for setting, value in tls.items() if value]
     if url is None:
-        if tls_given or timeout is not None:
-            setting = tls_given[0] if tls_given else "probe_timeout"
+        others = {"probe_timeout": timeout, "probe_failures": failures}
+        if given := tls_given + [name for name, value in others.items() if value is not None]:
             raise SettingError(
-                setting, "there is no probe; set the probe's URL, or remove this setting"
+                given[0], "there is no probe; set the probe's URL, or remove this setting"
             )
         return None
 
+    if failures is not None:
+        check_whole_number("probe_failures", failures, 1)
     parts, host, port = _split(url)
     if tls_given and parts.scheme not in ("https", "grpcs"):
         raise SettingError(
@@ -89,6 +93,7 @@ def probe_settings(
         cert=cert,
         key=key,
         insecure=insecure,
+        failures=failures,
     )
 
 

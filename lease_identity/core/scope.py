@@ -42,6 +42,9 @@ class Scope:
             return f"{naming.APISERVER_LABEL}={_APISERVER} or {naming.GROUP_LABEL}={_APISERVER}"
         return self.selector
 
+    def description_of(self, group: str) -> str:
+        return self.description if len(self.groups) == 1 else f"{naming.GROUP_LABEL}={group}"
+
     def group_of(self, lease: Lease) -> str | None:
         """The group of a Lease that the selector matched, or None if we do not count it."""
         if self.apiservers:

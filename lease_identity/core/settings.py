@@ -8,6 +8,7 @@ from datetime import timedelta
 from lease_identity.core import naming, timing
 from lease_identity.core.durations import format_duration, parse_duration
 from lease_identity.core.errors import SettingError
+from lease_identity.core.profile import NO_PROFILE, Profile
 from lease_identity.core.text import printable
 
 DEFAULT_NAMESPACE = "kube-apiserver-lease"
@@ -18,6 +19,8 @@ DEFAULT_GC_CONCURRENCY = 16
 MOST_GC_CONCURRENCY = 256
 
 Duration = str | float | timedelta
+
+NAME_RULE = "up to 63 letters, digits, '-', '_' and '.', with a letter or digit at both ends"
 
 _SHORTEST_INTERVAL = 0.01
 _LONGEST_DURATION = 2**31 - 1  # leaseDurationSeconds is an int32.
@@ -49,6 +52,8 @@ class HolderSettings:
     labels: Mapping[str, str] = field(default_factory=dict)
     stable_id: str | None = None
     release: bool | None = None
+    profile: Profile = NO_PROFILE  # At the start. A program may change it later.
+    stats: bool = False
 
     def __post_init__(self) -> None:
         check_namespace(self.namespace)
@@ -64,8 +69,9 @@ class HolderSettings:
         _check_text("hostname", self.hostname)
         _check_labels(self.labels)
         object.__setattr__(self, "labels", dict(self.labels))  # The caller may change them later.
-        if not isinstance(self.release, bool | None):
-            raise SettingError("release", f"{quoted(self.release)} is not valid; use True or False")
+        if self.release is not None:
+            check_switch("release", self.release)
+        check_switch("stats", self.stats)
         if self.stable_id is not None:
             _check_text("stable_id", self.stable_id)
             if len(naming.to_bytes(self.stable_id)) > _LONGEST_STABLE_ID:
@@ -93,6 +99,11 @@ def to_gc_mode(value: str | bool) -> GcMode:
     if (word := str(value).lower()) not in list(GcMode):
         raise SettingError("gc", f"{quoted(value)} is not valid; use on, off or dry-run")
     return GcMode(word)
+
+
+def check_switch(setting: str, value: bool) -> None:
+    if not isinstance(value, bool):
+        raise SettingError(setting, f"{quoted(value)} is not valid; use True or False")
 
 
 def check_whole_number(setting: str, value: int, least: int, most: int | None = None) -> None:
@@ -183,7 +194,6 @@ def _check_text(setting: str, text: str) -> None:
 
 
 def _check_labels(labels: Mapping[str, str]) -> None:
-    rule = "up to 63 letters, digits, '-', '_' and '.', with a letter or digit at both ends"
     if not isinstance(labels, Mapping):
         raise SettingError("labels", f"{quoted(labels)} is not a mapping of keys to values")
     for key, value in labels.items():
@@ -191,11 +201,11 @@ def _check_labels(labels: Mapping[str, str]) -> None:
             raise SettingError(
                 "labels",
                 f"{quoted(key)} is not a valid label key; "
-                f"after an optional DNS prefix and '/', use {rule}",
+                f"after an optional DNS prefix and '/', use {NAME_RULE}",
             )
         if key in _RESERVED_LABELS:
             raise SettingError("labels", f"{key} is reserved; {_RESERVED_LABELS[key]}")
         if not (isinstance(value, str) and naming.is_label_value(value)):
             raise SettingError(
-                "labels", f"{quoted(value)} is not a valid value for {key}; use {rule}"
+                "labels", f"{quoted(value)} is not a valid value for {key}; use {NAME_RULE}"
             )

@@ -45,7 +45,8 @@ class ObservedLease:
 
     def state(self, at: float) -> State:
         if at <= self.live_until:
-            return State.LIVE
+            # A note leaves `live_until` as it is, so that it cannot make a Lease expire sooner.
+            return State.STALE if self.lease.down else State.LIVE
         if at > self.expires_at:
             return State.EXPIRED
         return State.STALE if self.valid else State.INVALID
@@ -57,7 +58,13 @@ class ObservedLease:
         return self.expires_at if at <= self.expires_at else math.inf
 
     def on_time(self, at: float) -> bool:
-        return at <= self.live_until and at - self.renewal.at <= timing.ON_TIME * self.interval
+        recent = at - self.renewal.at <= timing.ON_TIME * self.interval
+        return recent and at <= self.live_until and not self.lease.down
+
+    def shown(self, at: float) -> tuple[object, ...]:
+        """What a watcher is told about. A renewal, with its stats, does not change this."""
+        lease = self.lease
+        return lease.hostname, lease.holder, lease.labels, lease.profile, lease.down, self.state(at)
 
 
 def observe(

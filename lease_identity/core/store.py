@@ -141,13 +141,11 @@ class LeaseStore:
         return lease.holder == self._own_holder
 
     def _keep(self, before: ObservedLease | None, after: ObservedLease) -> None:
+        if before is not None and before.lease.profile == after.lease.profile:
+            after.lease.profile = before.lease.profile  # Snapshots then share one copy of the data.
         self.leases[after.lease.name] = after
         if after.renewal.doubt and not (before and before.renewal is after.renewal):
             self.doubted.append(after.lease.name)
         self._states_last_until = min(self._states_last_until, after.state_until(self._judged_at))
-        if before is None or self._shown(before) != self._shown(after):
+        if before is None or before.shown(self._judged_at) != after.shown(self._judged_at):
             self.revision += 1
-
-    def _shown(self, observed: ObservedLease) -> tuple[object, ...]:
-        lease = observed.lease
-        return lease.hostname, lease.holder, lease.labels, observed.state(self._judged_at)

@@ -15,6 +15,8 @@ FIRST_RETRY = 0.1
 LONGEST_RETRY = 1
 # New credentials, or a new address of the API, are noticed within this time.
 LOGIN_PAUSE = 0.5
+# The shortest time between two extra renewals that send a program's new data.
+UPDATE_PAUSE = 0.02
 
 # The state of a Lease
 
@@ -49,6 +51,19 @@ WATCH_PROVEN = 3
 EVENT_BATCH = 0.02
 # How often to check for what changes by time alone, such as a view that stops being current.
 POLL = 0.25
+
+# Watching pods
+
+# The server ends each watch after this long. kopf would not notice one that is half-open.
+POD_WATCH = 2
+# The next watch must open within this time, or we no longer vouch for the pods.
+POD_WATCH_GRACE = 1
+# If kopf gets no answer about pods for this long, it is restarted.
+POD_WATCH_STUCK = 4
+# The wait before kopf starts again, if it has no permission for pods.
+POD_FORBIDDEN_PAUSE = 6
+# A pod that is gone can still prove a down note for this long, in case the first write fails.
+GONE_POD_KEPT = 30
 
 # Collecting
 

@@ -9,24 +9,30 @@ import random
 import uuid
 from collections.abc import Callable
 from datetime import UTC, datetime
+from functools import partial
 from http import HTTPStatus
 
 from lease_identity.core import timing
 from lease_identity.core.claim import Claim, make_claim
+from lease_identity.core.down_note import PROBE_FAILED, DownNote
 from lease_identity.core.durations import format_duration
 from lease_identity.core.lease import Json, Lease, read_lease
 from lease_identity.core.probe_settings import ProbeSettings
+from lease_identity.core.profile import Profile
 from lease_identity.core.renewals import HolderState, Renewals, next_beat
 from lease_identity.core.settings import HolderSettings
 from lease_identity.core.state import ObservedLease, State, observe
 from lease_identity.core.text import printable
 from lease_identity.hold.attempts import Attempts
+from lease_identity.hold.notes import write_note
 from lease_identity.hold.prober import Prober
 from lease_identity.hold.release import release
+from lease_identity.hold.stats import make_meter
 from lease_identity.kube.clock import monotonic
 from lease_identity.kube.cluster import Cluster
 from lease_identity.kube.errors import ApiError
 from lease_identity.kube.leases import LeaseClient
+from lease_identity.manager.inbox import Inbox
 from lease_identity.manager.retries import RetryTracker
 from lease_identity.manager.runnable import Runnable, Signal, log, sleep_until
 
@@ -58,6 +64,12 @@ class Heartbeat(Runnable):
         self.recreations = 0
         self.beat = Signal()
         self._on_write = on_write
+        self._profile = self._sent_profile = claim.settings.profile
+        self._updated: Inbox[None] = Inbox(most=1)
+        self._update_sent_at = -math.inf
+        self._meter = make_meter() if claim.settings.stats else None
+        self._note_retries = RetryTracker(f"write the note {PROBE_FAILED}", self.interval)
+        self._note_due_from = math.inf  # Infinite if there is no renewal that still needs a note.
         # A holder that recovers much later than the others is miscounted, and may be collected.
         cluster.limit_pauses(timing.LOGIN_PAUSE * self.interval)
         deadline = timing.REQUEST_DEADLINE * self.interval
@@ -74,10 +86,18 @@ class Heartbeat(Runnable):
         """This loop, and its probe if it has one."""
         return [self.prober, self] if self.prober else [self]
 
+    def publish(self, profile: Profile) -> None:
+        """Any thread may call this. The profile is sent at once, unless renewals are held up."""
+        self._profile = profile
+        self._updated.put(None)
+
     def describe(self) -> list[str]:
+        pod, meter = self._profile.pod, self._meter
         return [
             f"namespace {self.claim.settings.namespace}",
             f"Lease {self.claim.name}",
+            *([f"pod {pod}"] if pod else []),
+            *([f"stats of this {meter.scope} only"] if meter else []),
             f"renew interval {format_duration(self.interval)}",
             f"lease duration {format_duration(self.claim.settings.lease_duration)}",
         ]
@@ -97,34 +117,70 @@ class Heartbeat(Runnable):
         return [f"our Lease is not on time: {cause}"]
 
     async def run(self) -> None:
+        if self._meter and (server := self._profile.server_container):
+            line = "the stats are those of this sidecar; it cannot see the container %s"
+            log.warning(line, server, extra={"event": "sidecar_stats"})
         origin = monotonic()
         while True:
             began_at = self.mark_alive()
             if self.prober is not None and not self.prober.healthy:
-                if self.prober.healthy is False:
-                    self.renewals.paused()
-                await self.prober.answered.wait()
+                await self._pause(self.prober)
                 origin = monotonic()
                 continue
             try:
                 await self._beat()
             except ApiError as error:
-                next_at = self._note_failure(error, began_at)
+                wait = partial(sleep_until, self._count_failure(error, began_at))
             else:
                 # A displaced process only reads, and a read does not show that renewals work.
                 self.retries.succeeded(quietly=self.renewals.state is HolderState.DISPLACED)
                 next_at = next_beat(origin, began_at, self.interval, random.random())
+                wait = partial(self._wait_for_beat_or_update, next_at)
             self.beat.notify()
-            await sleep_until(next_at)
+            await wait()
 
     async def close(self) -> None:
         try:
-            if self.claim.settings.releases and (self._has_held or self._creation):
+            if self._has_held or self._creation:
                 await release(
                     self.claim, self._leases, self._stored, self._creation, lambda: self._unanswered
                 )
         finally:
             await self._leases.api.close()
+
+    async def _wait_for_beat_or_update(self, next_at: float) -> None:
+        while monotonic() < next_at:
+            if self._profile != self._sent_profile and self.renewals.state is HolderState.HOLDING:
+                pause_ends_at = self._update_sent_at + timing.UPDATE_PAUSE * self.interval
+                await sleep_until(min(next_at, pause_ends_at))
+                self._update_sent_at = monotonic()
+                return
+            await self._updated.take(next_at)
+
+    async def _pause(self, prober: Prober) -> None:
+        """Wait for the probe's next answer, or write the note `ProbeFailed` if it is time to."""
+        if prober.healthy is None:
+            return await prober.answered.wait()
+        self.renewals.paused()
+        stale_at = self.renewals.latest + timing.LIVE * self.interval
+        due_at = max(self._note_due_from, -math.inf if prober.failed_often_enough else stale_at)
+        if monotonic() < due_at:
+            return await prober.answered.wait(due_at)
+
+        note = DownNote(PROBE_FAILED, prober.problem or "", ended=False)
+        stored, self._stored = self._stored, None  # If the reply is lost, we must read it again.
+        try:
+            self._stored = await write_note(
+                self._leases,
+                self.claim.name,
+                lambda lease: note if lease.holder == self.claim.holder else None,
+                stored,
+            )
+        except ApiError as error:
+            self._note_due_from = monotonic() + self._note_retries.failed(error)
+        else:
+            self._note_retries.succeeded()
+            self._note_due_from = math.inf
 
     async def _beat(self) -> None:
         began_at = monotonic()
@@ -146,7 +202,8 @@ class Heartbeat(Runnable):
         return await self._write(found, began_at)
 
     async def _write(self, stored: Json | None, began_at: float) -> None:
-        body = self.claim.renewal(stored, datetime.now(UTC))
+        profile, stats = self._profile, self._meter.read() if self._meter else None
+        body = self.claim.renewal(stored, datetime.now(UTC), profile, stats)
         sent_at = monotonic()
         self._stored = await (self._leases.update(body) if stored else self._create(body))
         if stored:
@@ -161,6 +218,7 @@ class Heartbeat(Runnable):
                 "our Lease was gone; created it again", extra={"event": "recreated", **extra}
             )
         self._has_held, self._other_holder, self._known_at = True, None, sent_at
+        self._sent_profile, self._note_due_from = profile, -math.inf
         now = monotonic()
         self.renewals.succeeded(sent_at, now)
         self.attempts.add("success", now - began_at)
@@ -214,7 +272,7 @@ class Heartbeat(Runnable):
             )
         self.renewals.displaced()
 
-    def _note_failure(self, error: ApiError, began_at: float) -> float:
+    def _count_failure(self, error: ApiError, began_at: float) -> float:
         now = monotonic()
         if self.renewals.state is not HolderState.DISPLACED:
             self.renewals.failed()

@@ -1,6 +1,7 @@
 """Checks the health of the probed server, on its own schedule."""
 
 import asyncio
+import math
 
 from lease_identity.core.durations import format_duration
 from lease_identity.core.probe_settings import ProbeSettings
@@ -18,10 +19,16 @@ class Prober(Runnable):
         super().__init__(interval)
         self.healthy: bool | None = None  # None before the first answer.
         self.problem: str | None = None
+        self._failures_in_a_row = 0
         self.results = {"success": 0, "failure": 0}
         self.answered = Signal()
         self._settings = settings
         self._check = make_check(settings)
+
+    @property
+    def failed_often_enough(self) -> bool:
+        """Whether `--probe-failures` is set, and has been reached."""
+        return self._failures_in_a_row >= (self._settings.failures or math.inf)
 
     async def run(self) -> None:
         while True:
@@ -39,6 +46,7 @@ class Prober(Runnable):
         was_healthy, self.healthy = self.healthy, problem is None
         self.problem = problem and printable(problem, 300)
         self.results["success" if self.healthy else "failure"] += 1
+        self._failures_in_a_row = 0 if self.healthy else self._failures_in_a_row + 1
         if self.healthy and was_healthy is False:
             log.info("%s is healthy: renewals continue", self._settings, extra={"event": "resumed"})
         elif not self.healthy and was_healthy is not False:

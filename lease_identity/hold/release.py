@@ -1,10 +1,14 @@
-"""Deletes our own Lease after its heartbeat has stopped. If that fails, a collector deletes it."""
+"""A holder's last write: it deletes its Lease, or keeps it with the note `Stopped`.
+
+If that fails, the Lease becomes stale, and a collector deletes it.
+"""
 
 import asyncio
 from collections.abc import Callable
 from http import HTTPStatus
 
 from lease_identity.core.claim import Claim
+from lease_identity.core.down_note import FIELD_MANAGER, STOPPED, DownNote, with_note
 from lease_identity.core.lease import Json, read_lease
 from lease_identity.kube.errors import ApiError
 from lease_identity.kube.leases import LeaseClient
@@ -14,6 +18,8 @@ RELEASE_SECONDS = 2.5
 _RETRY_SECONDS = 0.25
 _LONGEST_RETRY_AFTER = 1.0  # The next try may reach a server that is not the busy one.
 _RELEASED = "released Lease %s"
+_KEPT = f"kept Lease %s, with the note {STOPPED}"
+_STOPPED = DownNote(STOPPED, "the holder exited cleanly", ended=True)
 
 
 async def release(
@@ -35,9 +41,9 @@ async def release(
             await leases.api.reset()  # There is no time to wait on a half-open socket.
             while True:
                 try:
-                    latest = await _delete_if_ours(claim, leases, stored)
+                    latest = await _leave_if_ours(claim, leases, stored)
                     outcome = _RELEASED if outcome == _RELEASED else latest
-                    if not create_unanswered():
+                    if outcome == _KEPT or not create_unanswered():
                         break
                     await asyncio.sleep(_RETRY_SECONDS)
                 except ApiError as error:
@@ -51,26 +57,36 @@ async def release(
     except TimeoutError:
         if creation is not None:
             creation.cancel()
-    if outcome is not None:
-        log.info(outcome, claim.name, extra={"event": "released", "lease": claim.name})
-    else:
-        log.warning(
-            "cannot release Lease %s: %s; a collector will delete it after it expires",
-            claim.name,
-            cause,
-            extra={"event": "not_released", "lease": claim.name},
-        )
+    _log_outcome(claim, outcome, cause)
 
 
-async def _delete_if_ours(claim: Claim, leases: LeaseClient, stored: Json | None) -> str:
+async def _leave_if_ours(claim: Claim, leases: LeaseClient, stored: Json | None) -> str:
     stored = stored or await leases.get(claim.name)
     if stored is not None and not claim.is_holder_of(stored):
         return "left Lease %s to its new holder"
     try:
-        if stored is not None:
+        if stored is not None and claim.settings.releases:
             await leases.delete(read_lease(stored))
             return _RELEASED
+        if stored is not None:
+            await leases.update(with_note(stored, _STOPPED), FIELD_MANAGER)
+            return _KEPT
     except ApiError as error:
         if error.status != HTTPStatus.NOT_FOUND:
             raise
-    return "found no Lease %s to release"
+    return f"found no Lease %s to {'release' if claim.settings.releases else 'keep'}"
+
+
+def _log_outcome(claim: Claim, outcome: str | None, cause: str) -> None:
+    if claim.settings.releases:
+        done, failed = "released", "not_released"
+        failure = "cannot release Lease %s: %s; a collector will delete it after it expires"
+    else:
+        done, failed = "kept", "not_noted"
+        failure = (
+            f"cannot write the note {STOPPED} on Lease %s: %s; it will become stale without it"
+        )
+    if outcome is not None:
+        log.info(outcome, claim.name, extra={"event": done, "lease": claim.name})
+    else:
+        log.warning(failure, claim.name, cause, extra={"event": failed, "lease": claim.name})

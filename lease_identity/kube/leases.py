@@ -48,10 +48,11 @@ class LeaseClient:
     async def create(self, body: Json) -> Json:
         return await self._call("create", "POST", self.path, body)
 
-    async def update(self, body: Json) -> Json:
+    async def update(self, body: Json, field_manager: str | None = None) -> Json:
         """PUT, not PATCH, because the uid in the body stops it from recreating a deleted Lease."""
         path = self._path_of(body["metadata"]["name"])
-        return await self._call("update", "PUT", path, body)
+        query = f"?fieldManager={field_manager}" if field_manager else ""
+        return await self._call("update", "PUT", path + query, body)
 
     async def delete(self, lease: Lease) -> bool:
         """Delete exactly this version. Return False if a finalizer delays the deletion."""

@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+from collections.abc import Sequence
 from concurrent.futures import Future
 from typing import Any
 
@@ -39,7 +40,11 @@ class _Resolver(aiohttp.ThreadedResolver):
 
 
 def open_session(
-    cluster: Cluster, credentials: Credentials, sockets: int, failures: int = 0
+    cluster: Cluster,
+    credentials: Credentials,
+    sockets: int,
+    failures: int = 0,
+    middlewares: Sequence[aiohttp.ClientMiddlewareType] = (),
 ) -> aiohttp.ClientSession:
     """A request that gets no reply raises `ApiError`. The caller sets the deadlines.
 
@@ -87,7 +92,7 @@ def open_session(
         proxy=proxy,
         headers=cluster.headers,
         cookie_jar=aiohttp.DummyCookieJar(),
-        middlewares=(authorize,),
+        middlewares=(*middlewares, authorize),
         timeout=aiohttp.ClientTimeout(),  # The default of five minutes would cut a watch short.
         read_bufsize=2**21,  # A watch event is one line, and a Lease may take 1.5 MB.
     )

@@ -1,11 +1,13 @@
 """A program's heartbeat and its thread. Each start, and each forked process, gets new ones."""
 
 import os
+import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from pathlib import Path
 from typing import NamedTuple
 
+from lease_identity.core.profile import Profile
 from lease_identity.core.renewals import HolderState
 from lease_identity.hold.heartbeat import Heartbeat
 from lease_identity.kube.cluster import Cluster, StrPath, load_cluster
@@ -30,6 +32,9 @@ class Holding:
         # By process id, oldest first. A child keeps its parent's run: if Python freed that run, it
         # would close connections that the parent still uses.
         self._runs = {os.getpid(): self._new_run(cluster)}
+        self._profile = self.run.heartbeat.claim.settings.profile
+        # By process id too, because a lock that is held during a fork stays held in the child.
+        self._locks: dict[int, threading.RLock] = {}
 
     @property
     def run(self) -> Run:
@@ -54,7 +59,15 @@ class Holding:
             if run.thread.inherited:  # The parent may have been in the middle of a login.
                 cluster = load_cluster(self._kubeconfig, self._context)
             run = self._runs[os.getpid()] = self._new_run(cluster)
+        self.update(lambda profile: profile)  # A new run starts from the original settings.
         return run.thread.start()
+
+    def update(self, change: Callable[[Profile], Profile]) -> None:
+        """Change the profile of this run, and of all later runs."""
+        with self._locks.setdefault(os.getpid(), threading.RLock()):
+            self._profile = change(self._profile)
+            if not (run := self.run).thread.stopped:
+                run.heartbeat.publish(self._profile)
 
     def _new_run(self, cluster: Cluster) -> Run:
         return Run(cluster, *self._assemble(cluster))

@@ -1,12 +1,17 @@
 """`Identity`: the heartbeat of `hold`, inside a program."""
 
 import asyncio
+import os
 from collections.abc import Mapping
 from concurrent.futures import Future
-from typing import TYPE_CHECKING, Self
+from types import EllipsisType
+from typing import TYPE_CHECKING, Any, Self
 
 from lease_identity.core import settings
 from lease_identity.core.durations import format_duration
+from lease_identity.core.errors import SettingError
+from lease_identity.core.profile import Profile
+from lease_identity.core.profile_settings import to_peer_address, with_data
 from lease_identity.core.renewals import HolderState
 from lease_identity.core.settings import Duration, to_timeout
 from lease_identity.hold.heartbeat import Heartbeat, new_claim
@@ -16,9 +21,11 @@ from lease_identity.library.holding import Holding
 from lease_identity.manager.manager import Manager
 from lease_identity.manager.thread import STOP_SECONDS, ManagerThread, wait_for, wait_for_async
 
+_READ_ONLY = ("name", "holder", "state")
+
 
 class Holder:
-    """What a program can see of its own Lease. It is read-only."""
+    """A program's own Lease. Its attributes are read-only."""
 
     def __init__(self, holding: Holding) -> None:
         self._lease_holding = holding
@@ -38,6 +45,25 @@ class Holder:
         """`starting`, `holding`, `failing`, `paused`, `displaced` or `stopped`."""
         return self._lease_holding.state
 
+    def update(
+        self,
+        *,
+        data: Mapping[str, str | None] | None = None,
+        address: str | EllipsisType | None = ...,
+    ) -> None:
+        """Replace these keys of the data, or the address. None removes a key, or the address.
+
+        The change is sent at once, but this call does not wait for it. Any thread may call it.
+        An invalid value raises `SettingError`, and changes nothing.
+        """
+
+        def change(profile: Profile) -> Profile:
+            if address is not ...:
+                profile = profile._replace(address=to_peer_address(address))
+            return profile if data is None else with_data(profile, data)
+
+        self._lease_holding.update(change)
+
     if not TYPE_CHECKING:  # Otherwise a type checker would accept any assignment.
 
         def __setattr__(self, name: str, value: object) -> None:
@@ -51,12 +77,11 @@ class Holder:
 
 def _refuse_change(kind: type[Holder], name: str, change: str) -> None:
     """A program's subclass may have attributes of its own, with any name that is free."""
-    ours = name in vars(Holder) and getattr(kind, name) is getattr(Holder, name)
+    ours = name in _READ_ONLY and getattr(kind, name) is getattr(Holder, name)
     if not name.startswith("_") and (ours or kind in (Holder, Identity)):
         maker = "install()" if kind is Holder else "a new Identity()"
-        raise AttributeError(
-            f"cannot {change} {name!r}: an identity is read-only; pass its settings to {maker}"
-        )
+        advice = "use update()" if name in ("data", "address") else f"pass its settings to {maker}"
+        raise AttributeError(f"cannot {change} {name!r}: an identity is read-only; {advice}")
 
 
 class Identity(Holder):
@@ -81,12 +106,20 @@ class Identity(Holder):
         lease_duration: Duration = settings.DEFAULT_LEASE_DURATION,
         stable_id: str | None = None,
         release: bool | None = None,
+        pod: str | None = None,
+        pod_uid: str | None = None,
+        container: str | None = None,
+        server_container: str | None = None,
+        address: str | None = None,
+        data: Mapping[str, str] | None = None,
+        stats: bool = False,
         probe: str | None = None,
         probe_ca: StrPath | None = None,
         probe_cert: StrPath | None = None,
         probe_key: StrPath | None = None,
         probe_insecure: bool = False,
         probe_timeout: Duration | None = None,
+        probe_failures: int | None = None,
         kubeconfig: StrPath | None = None,
         context: str | None = None,
         timeout: Duration | None = 30.0,
@@ -100,6 +133,20 @@ class Identity(Holder):
             return heartbeat, ManagerThread(manager, lambda: _wait_for_the_lease(heartbeat))
 
         super().__init__(Holding(kubeconfig, context, assemble))
+
+    @classmethod
+    def from_env(cls, **keywords: Any) -> Self:
+        """Read the `LEASE_IDENTITY_` variables of `hold`. A keyword overrides its variable."""
+        from lease_identity.library.environment import read_environment
+        from lease_identity.library.variables import variable_for
+
+        try:
+            return cls(**read_environment(overridden=keywords), **keywords)
+        except SettingError as error:
+            variable = variable_for(error.setting)
+            if error.setting in keywords or not os.environ.get(variable):
+                raise
+            raise SettingError(error.setting, f"in {variable}, {error.problem}") from None
 
     def __enter__(self) -> Self:
         started = self.__start()

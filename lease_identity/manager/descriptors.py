@@ -2,8 +2,9 @@
 
 import sys
 
-# The three listeners together get two thirds.
+# The four listeners together get about two thirds.
 HTTP_SHARE = 0.1
+MEMBERS_SHARE = 0.04
 GRPC_SHARE = 0.28  # Of 256 files, this is still more than the watches can take.
 _COLLECTOR_SHARE = 1 / 16  # There may be two collectors.
 

@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 from lease_identity.core.text import printable
 from lease_identity.manager.log_queue import QueuedHandler
 
+_EXTRA_KEYS = ("event", "lease", "pod", "reason")
 _LONGEST_LINE = 2000
 _FULL_PIPE_PAUSE = 0.05
 
@@ -26,7 +27,7 @@ class _Formatter(logging.Formatter):
             "level": record.levelname.lower(),
             "message": printable(self._redact(record.getMessage()), _LONGEST_LINE),
         }
-        fields |= {key: getattr(record, key) for key in ("event", "lease") if hasattr(record, key)}
+        fields |= {key: getattr(record, key) for key in _EXTRA_KEYS if hasattr(record, key)}
         line = f"{fields['time']} {record.levelname:<7} {fields['message']}"
         if record.exc_info:
             fields["traceback"] = self._redact(self.formatException(record.exc_info))

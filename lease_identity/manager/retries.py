@@ -18,10 +18,11 @@ _CAUSE_LENGTH = 40  # After this, messages with the same cause differ in names a
 class RetryTracker:
     """The failures in a row of one kind of work, such as "renew the Lease"."""
 
-    def __init__(self, work: str, interval: float) -> None:
+    def __init__(self, work: str, interval: float, meanwhile: str = "retrying") -> None:
         self.error: ApiError | None = None
         self.failed_at = -math.inf
         self._work = work
+        self._meanwhile = meanwhile
         self._interval = interval
         self._failures = 0
         self._began_at = 0.0
@@ -46,7 +47,8 @@ class RetryTracker:
         if cause not in self._causes and len(self._causes) < _MOST_CAUSES:
             self._causes.add(cause)
             self._logged = True
-            log.warning("cannot %s: %s; retrying", self._work, error, extra={"event": "failing"})
+            line = "cannot %s: %s; %s"
+            log.warning(line, self._work, error, self._meanwhile, extra={"event": "failing"})
         return retry_delay(self._failures, self._interval, error.retry_after, random.random())
 
     def succeeded(self, *, quietly: bool = False) -> None:

@@ -6,6 +6,7 @@ import contextlib
 import logging
 import math
 from collections.abc import AsyncIterator, Iterable, Sequence
+from typing import TypeVar
 
 from lease_identity.core import timing
 from lease_identity.core.durations import format_age
@@ -44,6 +45,13 @@ class Runnable(abc.ABC):
     def describe(self) -> list[str]:
         """Its settings, for the first line of the log."""
         return []
+
+
+R = TypeVar("R", bound=Runnable)
+
+
+def find_runnable(runnables: Iterable[Runnable], kind: type[R]) -> R | None:
+    return next((each for each in runnables if isinstance(each, kind)), None)
 
 
 def why_not_live(runnables: Iterable[Runnable]) -> list[str]:

@@ -1,6 +1,7 @@
 """The kopf handlers. They start, stop and report the manager, which has a thread of its own."""
 
 from collections.abc import Callable, Mapping
+from concurrent.futures import Future
 from typing import Any
 
 import kopf
@@ -9,8 +10,13 @@ from lease_identity.core import settings
 from lease_identity.core.errors import SettingError
 from lease_identity.core.settings import Duration
 from lease_identity.kube.cluster import StrPath
+from lease_identity.kube.threads import latch
 from lease_identity.manager.runnable import why_not_live, why_not_ready
+from lease_identity.manager.thread import run_in_thread, wait_for_async
 from lease_identity.operator.membership import Membership
+from lease_identity.operator.standalone import operate
+
+_POD_STOP_SECONDS = 1.0
 
 
 def register(
@@ -45,6 +51,33 @@ def register(
         return {"lease": me.name, "state": me.state, "ready": not problems, "problems": problems}
 
 
+async def run_operator(membership: Membership, stopping: Future[None]) -> None:
+    """`lease-identity run`: a kopf of our own, with these handlers."""
+
+    def new_registry() -> kopf.OperatorRegistry:
+        register(membership, registry := kopf.OperatorRegistry(), stopping.done)
+        return registry
+
+    await operate(membership, new_registry, stopping)
+
+
+def _register_pod_watch(membership: Membership, registry: kopf.OperatorRegistry | None) -> None:
+    """The pods get a kopf of their own. In the program's, a 403 on pods would end the program."""
+    name = f"lease-identity/{membership.settings.group}/pods"
+    running: list[Future[None]] = []
+
+    @kopf.on.startup(id=name, registry=registry, errors=kopf.ErrorsMode.PERMANENT)
+    async def start(**_: Any) -> None:
+        stopping = membership.thread.ended
+        running.append(ended := latch())
+        run_in_thread("kopf", lambda: operate(membership, kopf.OperatorRegistry, stopping), ended)
+
+    @kopf.on.cleanup(id=name, registry=registry, errors=kopf.ErrorsMode.PERMANENT)
+    async def stop(**_: Any) -> None:
+        while running:
+            await wait_for_async(running.pop(), _POD_STOP_SECONDS)
+
+
 def install(
     *,
     group: str = settings.DEFAULT_GROUP,
@@ -55,17 +88,27 @@ def install(
     lease_duration: Duration = settings.DEFAULT_LEASE_DURATION,
     stable_id: str | None = None,
     release: bool | None = None,
+    pod: str | None = None,
+    pod_uid: str | None = None,
+    container: str | None = None,
+    server_container: str | None = None,
+    address: str | None = None,
+    data: Mapping[str, str] | None = None,
+    stats: bool = False,
     probe: str | None = None,
     probe_ca: StrPath | None = None,
     probe_cert: StrPath | None = None,
     probe_key: StrPath | None = None,
     probe_insecure: bool = False,
     probe_timeout: Duration | None = None,
+    probe_failures: int | None = None,
     gc: str | bool = "on",
     gc_concurrency: int = settings.DEFAULT_GC_CONCURRENCY,
     watch_group: str | None = None,
+    pods: bool = False,
     expected: int | None = None,
     listen: str | None = None,
+    members_listen: str | None = None,
     grpc_listen: str | None = None,
     socket: StrPath | None = None,
     kubeconfig: StrPath | None = None,
@@ -80,4 +123,6 @@ def install(
     """
     membership = Membership(locals(), reusable=True)
     register(membership, registry)
+    if pods:
+        _register_pod_watch(membership, registry)
     return membership

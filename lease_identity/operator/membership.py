@@ -7,20 +7,21 @@ from typing import Any
 
 from lease_identity.collect.collector import Collector
 from lease_identity.core.collection import CollectionRule
-from lease_identity.core.group_views import GroupViews
-from lease_identity.core.renewals import Renewals
 from lease_identity.core.scope import read_scope
-from lease_identity.core.settings import CollectorSettings, to_gc_mode
-from lease_identity.hold.heartbeat import Heartbeat, new_claim
+from lease_identity.core.settings import CollectorSettings, check_switch, to_gc_mode
+from lease_identity.hold.heartbeat import Heartbeat
 from lease_identity.hold.keywords import read_holder
 from lease_identity.kube.cluster import Cluster
 from lease_identity.library.holding import Holding
 from lease_identity.library.identity import Holder
 from lease_identity.manager.manager import LoopDied
+from lease_identity.manager.runnable import find_runnable
 from lease_identity.manager.thread import STOP_SECONDS, ManagerThread, wait_for_async
 from lease_identity.serve.servers import Servers
+from lease_identity.watch.holder_view import hold_and_watch
 from lease_identity.watch.membership_log import MembershipLog
-from lease_identity.watch.reflector import Reflector
+from lease_identity.watch.note_writer import NoteWriter
+from lease_identity.watch.pod_reports import PodReports
 
 
 class Membership:
@@ -31,6 +32,8 @@ class Membership:
         self.settings, self._probe = read_holder(keywords)
         self._scope = read_scope(keywords)
         self._gc = CollectorSettings(to_gc_mode(keywords["gc"]), keywords["gc_concurrency"])
+        check_switch("pods", keywords["pods"])
+        self._watches_pods = keywords["pods"]
         self._servers = Servers(keywords)
         self._holding = Holding(keywords["kubeconfig"], keywords["context"], self._assemble)
         self.identity = Holder(self._holding)
@@ -44,6 +47,10 @@ class Membership:
     def thread(self) -> ManagerThread:
         return self._holding.run.thread
 
+    @property
+    def pods(self) -> PodReports | None:
+        return find_runnable(self.thread.manager.runnables, PodReports)
+
     async def start(self) -> None:
         """Return when the servers listen. This does not wait for the API, which may be down."""
         if self._reusable and self.thread.stopped:
@@ -55,13 +62,15 @@ class Membership:
         await wait_for_async(self.thread.stop(), STOP_SECONDS)
 
     def _assemble(self, cluster: Cluster) -> tuple[Heartbeat, ManagerThread]:
-        claim = new_claim(self.settings)
-        renewals = Renewals(self.settings.renew_interval)
-        reflector = Reflector(cluster, GroupViews(self._scope, renewals, claim.holder))
-        heartbeat = Heartbeat(cluster, claim, self._probe, renewals, reflector.apply_own)
+        heartbeat, reflector = hold_and_watch(cluster, self.settings, self._probe, self._scope)
         runnables = [*heartbeat.runnables, reflector]
+        if self._watches_pods:
+            pods = PodReports(reflector.interval)
+            runnables += [pods, NoteWriter(cluster, reflector, pods)]
 
-        rule = CollectionRule(claim.name, self.settings.lease_duration, renewals)
+        rule = CollectionRule(
+            heartbeat.claim.name, self.settings.lease_duration, heartbeat.renewals
+        )
         slots = asyncio.Semaphore(self._gc.concurrency)
         for group in self._scope.groups:
             collector = Collector(cluster, self._gc, rule, reflector, group, heartbeat.beat, slots)

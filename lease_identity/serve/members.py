@@ -1,24 +1,25 @@
 """The service `lease_identity.v1.Members`. Its contract is in `v1/members.proto`."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
+from google.protobuf.field_mask_pb2 import FieldMask
 from google.protobuf.timestamp_pb2 import Timestamp
 from grpc import StatusCode
 
-from lease_identity.core.member import Member
+from lease_identity.core.member import describe
 from lease_identity.core.settings import quoted
 from lease_identity.kube.clock import monotonic
 from lease_identity.manager.runnable import slices
 from lease_identity.serve.grpc_server import Context, OpenWatches
-from lease_identity.serve.mirror import Event, Mirror, ViewStatus
+from lease_identity.serve.messages import FIELDS, is_member_path, member_message
+from lease_identity.serve.mirror import Entry, Event, Mirror, ViewStatus
 from lease_identity.serve.rate_limit import RateLimit
 from lease_identity.serve.v1 import members_pb2 as pb
 
 _CALLS_PER_SECOND = 50
 _BURST = 100
 _PAGE_BYTES = 1_000_000  # Clients refuse a message over 4 MB by default.
-_FIELDS = tuple(pb.Member.DESCRIPTOR.fields_by_name)
 
 _Request = pb.ListMembersRequest | pb.GetMemberRequest | pb.WatchMembersRequest
 
@@ -43,7 +44,7 @@ class Members:
             async for some in slices(names[: request.page_size or None]):
                 for name in some:
                     if size < _PAGE_BYTES:
-                        page.members.append(member := _member(snapshot.member(name), fields))
+                        page.members.append(member := _member(mirror.entry(snapshot, name), fields))
                         size += member.ByteSize()
                 if size >= _PAGE_BYTES:
                     break
@@ -61,9 +62,8 @@ class Members:
             await context.abort(
                 StatusCode.NOT_FOUND, f"{view} has no member {quoted(request.name)}"
             )
-        return pb.GetMemberResponse(
-            member=_member(snapshot.member(request.name), fields), view=_view(snapshot.status)
-        )
+        member = _member(mirror.entry(snapshot, request.name), fields)
+        return pb.GetMemberResponse(member=member, view=_view(snapshot.status))
 
     async def WatchMembers(self, request: pb.WatchMembersRequest, context: Context) -> None:
         mirror, fields = await self._admit(request, context)
@@ -75,7 +75,7 @@ class Members:
             StatusCode.RESOURCE_EXHAUSTED, "this watch fell too far behind; start a new one"
         )
 
-    async def _admit(self, request: _Request, context: Context) -> tuple[Mirror, Sequence[str]]:
+    async def _admit(self, request: _Request, context: Context) -> tuple[Mirror, FieldMask]:
         if not self._rate.allows(monotonic()):
             await context.abort(
                 StatusCode.RESOURCE_EXHAUSTED,
@@ -87,24 +87,21 @@ class Members:
                 StatusCode.INVALID_ARGUMENT,
                 f"group {quoted(group)} is not watched here; ask for {' or '.join(self._mirrors)}",
             )
-        paths = set(request.field_mask.paths)
-        if wrong := paths.difference(_FIELDS):
+        paths = sorted(set(request.field_mask.paths))
+        if wrong := [path for path in paths if not is_member_path(path)]:
             await context.abort(
                 StatusCode.INVALID_ARGUMENT,
-                f"a member has no field {quoted(min(wrong))}; choose from {', '.join(_FIELDS)}",
+                f"a member has no field {quoted(wrong[0])}; choose from {', '.join(FIELDS)}",
             )
         mirror = self._mirrors[group]
         if not mirror.synced:
             why = mirror.read().status.reason or "it is being read"
             await context.abort(StatusCode.FAILED_PRECONDITION, f"there is no view yet: {why}")
-        return mirror, ["name", *paths] if paths else _FIELDS
+        return mirror, FieldMask(paths=paths)
 
 
-def _member(member: Member, fields: Sequence[str]) -> pb.Member:
-    values = {field: getattr(member, field) for field in fields}
-    if "state" in values:
-        values["state"] = member.state.name
-    return pb.Member(**values)
+def _member(entry: Entry, fields: FieldMask) -> pb.Member:
+    return member_message(describe(entry.observed, entry.as_of), entry.pod_status, fields)
 
 
 def _view(status: ViewStatus) -> pb.View:
@@ -113,8 +110,8 @@ def _view(status: ViewStatus) -> pb.View:
     return pb.View(current=status.reason is None, as_of=as_of, reason=status.reason)
 
 
-def _event(event: Event, mirror: Mirror, fields: Sequence[str]) -> pb.WatchMembersResponse:
+def _event(event: Event, mirror: Mirror, fields: FieldMask) -> pb.WatchMembersResponse:
     if isinstance(event.subject, ViewStatus):
         return pb.WatchMembersResponse(type=event.type, view=_view(event.subject))
-    member = mirror.with_latest_renewal(event.subject)
-    return pb.WatchMembersResponse(type=event.type, member=_member(member, fields))
+    entry = mirror.with_latest_renewal(event.subject)
+    return pb.WatchMembersResponse(type=event.type, member=_member(entry, fields))

@@ -3,11 +3,11 @@
 import asyncio
 import contextlib
 import os
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping
 from pathlib import Path
 from urllib.parse import quote
 
-from lease_identity.manager.runnable import Runnable
+from lease_identity.core.pod_store import PodStore
 from lease_identity.serve.grpc_server import MOST_WATCHES, grpc_server, warning_when_full
 from lease_identity.serve.members import Members
 from lease_identity.serve.mirror import Mirror
@@ -18,10 +18,9 @@ from lease_identity.watch.reflector import Reflector
 _MOST_CALLS = 2 * MOST_WATCHES  # An answer takes memory until its caller has read it.
 
 
-def mirrors_of(runnables: Sequence[Runnable]) -> dict[str, Mirror]:
+def mirrors_of(reflector: Reflector, pods: PodStore) -> dict[str, Mirror]:
     """The mirrors by group. The last one is the main group."""
-    (reflector,) = (each for each in runnables if isinstance(each, Reflector))
-    return {group: Mirror(reflector, group) for group in reflector.scope.groups}
+    return {group: Mirror(reflector, group, pods) for group in reflector.scope.groups}
 
 
 @contextlib.asynccontextmanager

@@ -10,7 +10,8 @@ from collections.abc import Iterator, Mapping
 from typing import Literal, NamedTuple
 
 from lease_identity.core import timing
-from lease_identity.core.member import Member, describe
+from lease_identity.core.pod_store import PodStore
+from lease_identity.core.pods import PodStatus
 from lease_identity.core.state import ObservedLease
 from lease_identity.core.view import NotCurrentReason
 from lease_identity.kube.clock import monotonic
@@ -24,26 +25,36 @@ class ViewStatus(NamedTuple):
     server_time: float  # When the members were last known to be true.
 
 
+class Entry(NamedTuple):
+    """A member, but without its data unpacked. The data of a whole group could fill the memory."""
+
+    observed: ObservedLease
+    as_of: float
+    pod_status: PodStatus | None
+
+    def looks_like(self, other: "Entry") -> bool:
+        same_lease = self.observed.shown(self.as_of) == other.observed.shown(other.as_of)
+        return same_lease and self.pod_status == other.pod_status
+
+
 class Snapshot(NamedTuple):
     leases: Mapping[str, ObservedLease]
     as_of: float
     status: ViewStatus
 
-    def member(self, name: str) -> Member:
-        return describe(self.leases[name], self.as_of)
-
 
 class Event(NamedTuple):
     type: Literal["ADDED", "MODIFIED", "DELETED", "SYNCED", "VIEW_CHANGED"]
-    subject: Member | ViewStatus
+    subject: Entry | ViewStatus
 
 
 class Mirror(Runnable):
     name = "members"
 
-    def __init__(self, reflector: Reflector, group: str) -> None:
+    def __init__(self, reflector: Reflector, group: str, pods: PodStore) -> None:
         super().__init__(reflector.interval)
         self._reflector = reflector
+        self._pods = pods
         self._view = reflector.views[group]
         self._snapshot = Snapshot({}, 0, ViewStatus(NotCurrentReason.UNLISTED, 0))
         # What watchers have been sent: each member as an ADDED event, for a new watcher to share.
@@ -75,16 +86,22 @@ class Mirror(Runnable):
         finally:
             self._backlogs.remove(backlog)
 
-    def with_latest_renewal(self, member: Member) -> Member:
+    def entry(self, snapshot: Snapshot, name: str) -> Entry:
+        observed = snapshot.leases[name]
+        pod_status = self._pods.status(observed.lease.profile.pod, monotonic())
+        return Entry(observed, snapshot.as_of, pod_status)
+
+    def with_latest_renewal(self, entry: Entry) -> Entry:
         """A renewal does not count as a change, so an event's member may be hours old."""
-        snapshot = self._latest()
-        latest = snapshot.member(member.name) if member.name in snapshot.leases else member
-        return latest if latest == member else member
+        snapshot, name = self._latest(), entry.observed.lease.name
+        latest = self.entry(snapshot, name) if name in snapshot.leases else entry
+        return latest if latest.looks_like(entry) else entry
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._keep_up_with_renewals())
-            async for _ in self._reflector.changes(self._view):
+            changes = self._reflector.changes(self._view, lambda: self._pods.shown(monotonic()))
+            async for _ in changes:
                 snapshot = self._refresh()
                 if self._snapshot.status.reason is None:  # It has been current once.
                     await self._publish(snapshot)
@@ -118,10 +135,12 @@ class Mirror(Runnable):
         ]
         async for names in slices(sorted(snapshot.leases)):
             for name in names:
-                added, known = Event("ADDED", snapshot.member(name)), before.get(name)
-                after[name] = known if known == added else added
-                if known != added:
-                    events.append(Event("MODIFIED", added.subject) if known else added)
+                entry, known = self.entry(snapshot, name), before.get(name)
+                if known and isinstance(known.subject, Entry) and entry.looks_like(known.subject):
+                    after[name] = known
+                    continue
+                after[name] = Event("ADDED", entry)
+                events.append(Event("MODIFIED", entry) if known else after[name])
 
         published, status = self._published_status, snapshot.status
         if published is not None and (published.reason is None) != (status.reason is None):

@@ -2,26 +2,38 @@
 
 import sys
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from lease_identity.core.errors import SettingError, importing_grpc
 from lease_identity.core.listen import parse_address
 from lease_identity.core.settings import check_whole_number
 from lease_identity.kube.cluster import Cluster, to_path
 from lease_identity.manager.manager import Manager, Server
-from lease_identity.manager.runnable import Runnable
+from lease_identity.manager.runnable import Runnable, find_runnable
+
+if TYPE_CHECKING:
+    from lease_identity.core.pod_store import PodStore
+    from lease_identity.watch.reflector import Reflector
 
 
 class Servers:
     def __init__(self, keywords: Mapping[str, Any]) -> None:
         self._listen = parse_address("listen", keywords["listen"])
         self._grpc_listen = parse_address("grpc_listen", keywords["grpc_listen"])
-        self._socket = to_path("socket", keywords.get("socket"))
+        self._members_listen = parse_address("members_listen", keywords["members_listen"])
+        self._socket = to_path("socket", keywords["socket"])
         if self._socket is not None and sys.platform == "win32":
-            raise SettingError("socket", "this needs Linux or macOS; on Windows, use --listen")
+            raise SettingError(
+                "socket", "this needs Linux or macOS; on Windows, use --members-listen"
+            )
         self._expected = keywords.get("expected")
         if self._expected is not None:
             check_whole_number("expected", self._expected, 0)
+
+    @property
+    def serve_members(self) -> bool:
+        """If so, the loops must include a Reflector."""
+        return self._socket is not None or self._members_listen is not None
 
     def manager_for(self, cluster: Cluster, runnables: Sequence[Runnable]) -> Manager:
         """A manager for these loops, and for the servers that report on them."""
@@ -29,9 +41,14 @@ class Servers:
         if self._socket is not None:
             with importing_grpc("socket"):
                 from lease_identity.serve.members_socket import mirrors_of, serve_members
-            mirrors = mirrors_of(runnables)
+            mirrors = mirrors_of(*_sources_of_members(runnables))
             runnables = [*runnables, *mirrors.values()]
             servers.append(serve_members(self._socket, mirrors))
+        if self._members_listen is not None:
+            from lease_identity.serve.members_http import serve_members_http
+
+            sources = _sources_of_members(runnables)
+            servers.append(serve_members_http(self._members_listen, *sources, self._expected))
         if self._grpc_listen is not None:
             with importing_grpc("grpc_listen"):
                 from lease_identity.serve.grpc_health import serve_grpc_health
@@ -41,3 +58,13 @@ class Servers:
 
             servers.append(serve_http(self._listen, runnables, self._expected))
         return Manager(runnables, servers[::-1], cluster.server)  # The log names HTTP first.
+
+
+def _sources_of_members(runnables: Sequence[Runnable]) -> tuple["Reflector", "PodStore"]:
+    from lease_identity.core.pod_store import PodStore
+    from lease_identity.watch.pod_reports import PodReports
+    from lease_identity.watch.reflector import Reflector
+
+    reflector, pods = find_runnable(runnables, Reflector), find_runnable(runnables, PodReports)
+    assert reflector is not None
+    return reflector, pods.store if pods else PodStore(reflector.interval)

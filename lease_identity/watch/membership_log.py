@@ -30,6 +30,11 @@ _EVENTS = {
     "joined": (logging.INFO, "member {} joined", "{} members joined"),
     "back": (logging.INFO, "member {} is back", "{} members are back"),
     "left": (logging.INFO, "member {} left", "{} members left"),
+    "removed": (
+        logging.INFO,
+        "Lease {} was deleted while it was not live",
+        "{} Leases were deleted while they were not live",
+    ),
     "stale": (logging.WARNING, "member {} is stale", "{} members are stale"),
     "expired": (logging.INFO, "Lease {} is expired", "{} Leases are expired"),
     "invalid": (logging.WARNING, "Lease {} is invalid", "{} Leases are invalid"),
@@ -39,8 +44,24 @@ _EVENTS = {
 Forecast = Callable[[ObservedLease, float], float | None]
 
 
-def name_and_host(lease: Lease) -> str:
-    return f"{lease.name} ({printable(lease.hostname, 80)})" if lease.hostname else lease.name
+def name_and_place(lease: Lease) -> str:
+    pod = lease.profile.pod
+    place = ", ".join(filter(None, (printable(lease.hostname, 80), f"pod {pod}" if pod else "")))
+    return f"{lease.name} ({place})" if place else lease.name
+
+
+def log_fields(event: str, lease: Lease) -> dict[str, str]:
+    """The keys of a JSON line about one Lease."""
+    known = {"pod": str(lease.profile.pod or ""), "reason": _reason(lease)}
+    return {"event": event, "lease": lease.name} | {key: v for key, v in known.items() if v}
+
+
+def describe_note(lease: Lease) -> str:
+    return printable(str(lease.down), 400)
+
+
+def _reason(lease: Lease) -> str | None:
+    return lease.down.reason if lease.down else None
 
 
 class MembershipLog(Runnable):
@@ -52,8 +73,8 @@ class MembershipLog(Runnable):
         self._group = group
         self._view = reflector.views[group]
         self._forecast = forecast
-        self._states: dict[str, State] | None = None
-        self._members: dict[str, str] = {}  # Those that were live or stale: log when they leave.
+        self._seen: dict[str, tuple[State, str | None]] | None = None  # With the note's reason.
+        self._members: dict[str, Lease] = {}  # Those that were live or stale: log when they go.
         self._reason: NotCurrentReason | None = NotCurrentReason.UNLISTED
 
     async def run(self) -> None:
@@ -73,7 +94,7 @@ class MembershipLog(Runnable):
             cause = f"it has more Leases than the limit of {self._view.store.limit:,}"
             log.warning(not_current, self._group, cause, extra={"event": "over_limit"})
         elif reason is None:
-            group = self._group if self._states is None else f"{self._group} again"
+            group = self._group if self._seen is None else f"{self._group} again"
             counts = summarize(self._view.counts().leases)
             log.info("counting group %s: %s", group, counts, extra={"event": "counting"})
         elif reason is NotCurrentReason.CLOCKS:
@@ -84,27 +105,28 @@ class MembershipLog(Runnable):
 
     def _log_changes(self) -> None:
         leases = self._view.store.leases
-        states = {name: each.state(self._view.as_of) for name, each in leases.items()}
-        first, before, self._states = self._states is None, self._states or {}, states
-        if self._reflector.scope.apiservers and not states and (first or before):
+        as_of = self._view.as_of
+        seen = {name: (each.state(as_of), _reason(each.lease)) for name, each in leases.items()}
+        first, before, self._seen = self._seen is None, self._seen or {}, seen
+        if self._reflector.scope.apiservers and not seen and (first or before):
             log.warning(NO_APISERVER_LEASES, extra={"event": "no_apiserver_leases"})
 
         events: dict[str, list[str]] = defaultdict(list)
-        for name, state in states.items():
-            if state is before.get(name):
+        for name, (state, reason) in seen.items():
+            if state in (State.LIVE, State.STALE) or name in self._members:
+                self._members[name] = leases[name].lease
+            if (state, reason) == before.get(name):
                 continue
             if state is not State.LIVE:
                 events[state].append(name)
             elif not first:
                 events["back" if name in before else "joined"].append(name)
-            if state in (State.LIVE, State.STALE):
-                self._members[name] = name_and_host(leases[name].lease)
-        if left := self._members.keys() - states.keys():
-            events["left"] = sorted(left)
+        for name in (gone := sorted(self._members.keys() - seen.keys())):
+            events["left" if before[name][0] is State.LIVE else "removed"].append(name)
 
         for event, names in events.items():
             self._log(str(event), names)
-        for name in left:
+        for name in gone:
             del self._members[name]
 
     def _log(self, event: str, names: list[str]) -> None:
@@ -118,17 +140,21 @@ class MembershipLog(Runnable):
             return
         for name in names:
             observed = leases.get(name)
-            line = of_one.format(name_and_host(observed.lease) if observed else self._members[name])
+            lease = observed.lease if observed else self._members[name]
+            line = of_one.format(name_and_place(lease))
             if observed is not None and event in ("stale", "expired", "invalid"):
                 line += f": {self._problem(observed)}{self._outlook('it', [observed])}"
-            log.log(level, "%s", line, extra={"event": event, "lease": name})
+            elif event == "removed" and lease.down:
+                line += f": {describe_note(lease)}"
+            log.log(level, "%s", line, extra=log_fields(event, lease))
 
     def _problem(self, observed: ObservedLease) -> str:
         if not observed.valid:
             return "it has no readable renewTime or duration"
         if observed.lease.released:
             return "it was released (its holderIdentity is empty)"
-        return f"last renewed {format_age(self._view.as_of - observed.renewal.at)} ago"
+        age = f"last renewed {format_age(self._view.as_of - observed.renewal.at)} ago"
+        return f"{describe_note(observed.lease)}, {age}" if observed.lease.down else age
 
     def _outlook(self, pronoun: str, leases: list[ObservedLease]) -> str:
         if all(observed.lease.deleting for observed in leases):

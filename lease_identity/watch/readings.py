@@ -150,6 +150,7 @@ def _members_now(view: View) -> list[Member]:
             member,
             age_seconds=member.age_seconds + since,
             expires_in_seconds=member.expires_in_seconds - since,
+            joined_seconds=None if member.joined_seconds is None else member.joined_seconds + since,
         )
         for member in view.members()
     ]

@@ -66,12 +66,14 @@ class Reflector(Runnable):
         ]
 
     def why_not_ready(self) -> list[str]:
-        problems = []
-        for group, view in self.views.items():
-            if (reason := view.not_current_reason(monotonic())) is not None:
-                cause = f" ({error})" if (error := self.cause_of(view, reason)) else ""
-                problems.append(f"the view of group {group} is not current: {reason}{cause}")
-        return problems
+        return [*filter(None, map(self.why_not_current, self.views))]
+
+    def why_not_current(self, group: str) -> str | None:
+        view = self.views[group]
+        if (reason := view.not_current_reason(monotonic())) is None:
+            return None
+        cause = f" ({error})" if (error := self.cause_of(view, reason)) else ""
+        return f"the view of group {group} is not current: {reason}{cause}"
 
     def cause_of(self, view: View, reason: NotCurrentReason) -> ApiError | str | None:
         """The error of the last LIST, or how the clocks disagree, if that is behind the reason."""

@@ -21,6 +21,8 @@ spec:
       labels:
         app.kubernetes.io/name: lease-identity
         app.kubernetes.io/component: operator
+        # --pods watches the pods that have this label.
+        lease-identity/group: kube-apiserver
       annotations:
         # kustomize's `replicas` sets both this and spec.replicas.
         lease-identity/expected: "1"
@@ -66,6 +68,18 @@ spec:
             fieldRef: {fieldPath: "metadata.annotations['lease-identity/expected']"}
         - name: LEASE_IDENTITY_LISTEN
           value: ":8080"
+        - name: POD_NAMESPACE
+          valueFrom:
+            fieldRef: {fieldPath: metadata.namespace}
+        - name: LEASE_IDENTITY_POD
+          value: $(POD_NAMESPACE)/$(POD_NAME)
+        - name: LEASE_IDENTITY_POD_UID
+          valueFrom:
+            fieldRef: {fieldPath: metadata.uid}
+        - name: LEASE_IDENTITY_CONTAINER
+          value: lease-identity
+        - name: LEASE_IDENTITY_PODS
+          value: "true"
         ports:
         - name: metrics
           containerPort: 8080
@@ -83,7 +97,7 @@ spec:
           periodSeconds: 5
           timeoutSeconds: 5
         # No CPU limit, because throttling would delay renewals.
-        # The memory limit is enough for 50,000 Leases.
+        # The memory limit is enough for 50,000 Leases, or for 10,000 with 4 KiB of data each.
         resources:
           requests: {cpu: 10m, memory: 80Mi}
           limits: {memory: 256Mi}

@@ -17,6 +17,10 @@ rules:
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
   verbs: [get, list, watch, create, update, delete]
+# For --pods. Without this rule, a crash shows only after missed renewals.
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

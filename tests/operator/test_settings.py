@@ -10,7 +10,7 @@ import pytest
 
 from lease_identity.cli import plugin
 from lease_identity.cli.main import cli as commands
-from lease_identity.cli.variables import variable_warnings
+from lease_identity.library.variables import variable_warnings
 from lease_identity.operator import install
 from tests.support.command import run_cli
 
@@ -177,7 +177,7 @@ def test_a_misspelt_variable_is_shown_before_the_error_that_it_causes():
 )
 def test_which_variables_are_misspelt(monkeypatch, name, value, nearest):
     monkeypatch.setattr("os.environ", {name: value})
-    warnings = variable_warnings(commands.commands.values())
+    warnings = variable_warnings(commands.variables())
     assert [each.split()[-1] for each in warnings] == [f"LEASE_IDENTITY_{nearest}"] * bool(nearest)
     assert all(each.isprintable() for each in warnings)
 

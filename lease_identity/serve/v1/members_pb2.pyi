@@ -12,7 +12,7 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Member(_message.Message):
-    __slots__ = ("name", "hostname", "holder", "state", "labels", "age_seconds", "renew_time", "lease_duration_seconds")
+    __slots__ = ("name", "hostname", "holder", "state", "labels", "age_seconds", "renew_time", "lease_duration_seconds", "namespace", "group", "pod", "address", "data", "draining", "reason", "message", "ended", "acquire_time", "lease_transitions", "stats")
     class State(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         STATE_UNSPECIFIED: _ClassVar[Member.State]
@@ -32,6 +32,13 @@ class Member(_message.Message):
         key: str
         value: str
         def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    class DataEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
     NAME_FIELD_NUMBER: _ClassVar[int]
     HOSTNAME_FIELD_NUMBER: _ClassVar[int]
     HOLDER_FIELD_NUMBER: _ClassVar[int]
@@ -40,6 +47,18 @@ class Member(_message.Message):
     AGE_SECONDS_FIELD_NUMBER: _ClassVar[int]
     RENEW_TIME_FIELD_NUMBER: _ClassVar[int]
     LEASE_DURATION_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    NAMESPACE_FIELD_NUMBER: _ClassVar[int]
+    GROUP_FIELD_NUMBER: _ClassVar[int]
+    POD_FIELD_NUMBER: _ClassVar[int]
+    ADDRESS_FIELD_NUMBER: _ClassVar[int]
+    DATA_FIELD_NUMBER: _ClassVar[int]
+    DRAINING_FIELD_NUMBER: _ClassVar[int]
+    REASON_FIELD_NUMBER: _ClassVar[int]
+    MESSAGE_FIELD_NUMBER: _ClassVar[int]
+    ENDED_FIELD_NUMBER: _ClassVar[int]
+    ACQUIRE_TIME_FIELD_NUMBER: _ClassVar[int]
+    LEASE_TRANSITIONS_FIELD_NUMBER: _ClassVar[int]
+    STATS_FIELD_NUMBER: _ClassVar[int]
     name: str
     hostname: str
     holder: str
@@ -48,7 +67,88 @@ class Member(_message.Message):
     age_seconds: float
     renew_time: str
     lease_duration_seconds: int
-    def __init__(self, name: _Optional[str] = ..., hostname: _Optional[str] = ..., holder: _Optional[str] = ..., state: _Optional[_Union[Member.State, str]] = ..., labels: _Optional[_Mapping[str, str]] = ..., age_seconds: _Optional[float] = ..., renew_time: _Optional[str] = ..., lease_duration_seconds: _Optional[int] = ...) -> None: ...
+    namespace: str
+    group: str
+    pod: Pod
+    address: str
+    data: _containers.ScalarMap[str, str]
+    draining: bool
+    reason: str
+    message: str
+    ended: bool
+    acquire_time: str
+    lease_transitions: int
+    stats: Stats
+    def __init__(self, name: _Optional[str] = ..., hostname: _Optional[str] = ..., holder: _Optional[str] = ..., state: _Optional[_Union[Member.State, str]] = ..., labels: _Optional[_Mapping[str, str]] = ..., age_seconds: _Optional[float] = ..., renew_time: _Optional[str] = ..., lease_duration_seconds: _Optional[int] = ..., namespace: _Optional[str] = ..., group: _Optional[str] = ..., pod: _Optional[_Union[Pod, _Mapping]] = ..., address: _Optional[str] = ..., data: _Optional[_Mapping[str, str]] = ..., draining: _Optional[bool] = ..., reason: _Optional[str] = ..., message: _Optional[str] = ..., ended: _Optional[bool] = ..., acquire_time: _Optional[str] = ..., lease_transitions: _Optional[int] = ..., stats: _Optional[_Union[Stats, _Mapping]] = ...) -> None: ...
+
+class Pod(_message.Message):
+    __slots__ = ("namespace", "name", "uid", "node", "ips", "conditions", "deletion_time")
+    class Condition(_message.Message):
+        __slots__ = ("type", "status", "reason", "last_transition_time")
+        TYPE_FIELD_NUMBER: _ClassVar[int]
+        STATUS_FIELD_NUMBER: _ClassVar[int]
+        REASON_FIELD_NUMBER: _ClassVar[int]
+        LAST_TRANSITION_TIME_FIELD_NUMBER: _ClassVar[int]
+        type: str
+        status: str
+        reason: str
+        last_transition_time: str
+        def __init__(self, type: _Optional[str] = ..., status: _Optional[str] = ..., reason: _Optional[str] = ..., last_transition_time: _Optional[str] = ...) -> None: ...
+    NAMESPACE_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    UID_FIELD_NUMBER: _ClassVar[int]
+    NODE_FIELD_NUMBER: _ClassVar[int]
+    IPS_FIELD_NUMBER: _ClassVar[int]
+    CONDITIONS_FIELD_NUMBER: _ClassVar[int]
+    DELETION_TIME_FIELD_NUMBER: _ClassVar[int]
+    namespace: str
+    name: str
+    uid: str
+    node: str
+    ips: _containers.RepeatedScalarFieldContainer[str]
+    conditions: _containers.RepeatedCompositeFieldContainer[Pod.Condition]
+    deletion_time: str
+    def __init__(self, namespace: _Optional[str] = ..., name: _Optional[str] = ..., uid: _Optional[str] = ..., node: _Optional[str] = ..., ips: _Optional[_Iterable[str]] = ..., conditions: _Optional[_Iterable[_Union[Pod.Condition, _Mapping]]] = ..., deletion_time: _Optional[str] = ...) -> None: ...
+
+class Stats(_message.Message):
+    __slots__ = ("scope", "linux", "windows")
+    SCOPE_FIELD_NUMBER: _ClassVar[int]
+    LINUX_FIELD_NUMBER: _ClassVar[int]
+    WINDOWS_FIELD_NUMBER: _ClassVar[int]
+    scope: str
+    linux: LinuxStats
+    windows: WindowsStats
+    def __init__(self, scope: _Optional[str] = ..., linux: _Optional[_Union[LinuxStats, _Mapping]] = ..., windows: _Optional[_Union[WindowsStats, _Mapping]] = ...) -> None: ...
+
+class LinuxStats(_message.Message):
+    __slots__ = ("cpu_seconds", "working_set_bytes", "page_faults", "process_count", "rss_bytes", "usage_bytes")
+    CPU_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    WORKING_SET_BYTES_FIELD_NUMBER: _ClassVar[int]
+    PAGE_FAULTS_FIELD_NUMBER: _ClassVar[int]
+    PROCESS_COUNT_FIELD_NUMBER: _ClassVar[int]
+    RSS_BYTES_FIELD_NUMBER: _ClassVar[int]
+    USAGE_BYTES_FIELD_NUMBER: _ClassVar[int]
+    cpu_seconds: float
+    working_set_bytes: int
+    page_faults: int
+    process_count: int
+    rss_bytes: int
+    usage_bytes: int
+    def __init__(self, cpu_seconds: _Optional[float] = ..., working_set_bytes: _Optional[int] = ..., page_faults: _Optional[int] = ..., process_count: _Optional[int] = ..., rss_bytes: _Optional[int] = ..., usage_bytes: _Optional[int] = ...) -> None: ...
+
+class WindowsStats(_message.Message):
+    __slots__ = ("cpu_seconds", "working_set_bytes", "page_faults", "process_count", "commit_bytes")
+    CPU_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    WORKING_SET_BYTES_FIELD_NUMBER: _ClassVar[int]
+    PAGE_FAULTS_FIELD_NUMBER: _ClassVar[int]
+    PROCESS_COUNT_FIELD_NUMBER: _ClassVar[int]
+    COMMIT_BYTES_FIELD_NUMBER: _ClassVar[int]
+    cpu_seconds: float
+    working_set_bytes: int
+    page_faults: int
+    process_count: int
+    commit_bytes: int
+    def __init__(self, cpu_seconds: _Optional[float] = ..., working_set_bytes: _Optional[int] = ..., page_faults: _Optional[int] = ..., process_count: _Optional[int] = ..., commit_bytes: _Optional[int] = ...) -> None: ...
 
 class View(_message.Message):
     __slots__ = ("current", "as_of", "reason")

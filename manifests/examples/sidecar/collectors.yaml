@@ -6,6 +6,9 @@ metadata:
   namespace: kube-apiserver-lease
 spec:
   template:
+    metadata:
+      labels:
+        lease-identity/group: checkout-collectors
     spec:
       containers:
       - name: lease-identity

@@ -10,6 +10,8 @@ spec:
     metadata:
       labels:
         app.kubernetes.io/name: checkout
+        # The collectors watch the pods that have this label, and report a crash at once.
+        lease-identity/group: checkout
     spec:
       serviceAccountName: checkout
       # Only the sidecar gets the token. The server does not need access to Leases.
@@ -41,6 +43,23 @@ spec:
         - name: LEASE_IDENTITY_NAMESPACE
           valueFrom:
             fieldRef: {fieldPath: metadata.namespace}
+        - name: POD_NAMESPACE
+          valueFrom:
+            fieldRef: {fieldPath: metadata.namespace}
+        - name: LEASE_IDENTITY_POD
+          value: $(POD_NAMESPACE)/$(POD_NAME)
+        - name: LEASE_IDENTITY_POD_UID
+          valueFrom:
+            fieldRef: {fieldPath: metadata.uid}
+        - name: LEASE_IDENTITY_CONTAINER
+          value: identity
+        - name: LEASE_IDENTITY_SERVER_CONTAINER
+          value: server
+        - name: POD_IP
+          valueFrom:
+            fieldRef: {fieldPath: status.podIP}
+        - name: LEASE_IDENTITY_ADDRESS
+          value: "[$(POD_IP)]:8000"  # The brackets are accepted for IPv4 too.
         # No readiness probe: an API outage would remove the server from its Service.
         # No startup probe: the server would have to wait for it.
         livenessProbe:

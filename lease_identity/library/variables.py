@@ -1,11 +1,9 @@
-"""The environment variables that set flags, and those that only seem to."""
+"""The environment variables that hold settings, and those that only seem to."""
 
 import difflib
 import os
 import re
-from collections.abc import Iterable
-
-import click
+from collections.abc import Collection
 
 from lease_identity.core.text import printable
 
@@ -17,15 +15,22 @@ _SERVICE_LINK = re.compile(
 )
 
 
+def flag_for(keyword: str) -> str:
+    return "--label" if keyword == "labels" else "--" + keyword.replace("_", "-")
+
+
 def variable_of(flag: str) -> str:
     return _PREFIX + flag.lstrip("-").replace("-", "_").upper()
 
 
-def variable_warnings(commands: Iterable[click.Command]) -> list[str]:
-    """One for each variable that no command reads. Its value may be a secret, and is not shown."""
-    known = {str(each.envvar) for command in commands for each in command.params if each.envvar}
+def variable_for(keyword: str) -> str:
+    return variable_of(flag_for(keyword))
+
+
+def variable_warnings(known: Collection[str], problem: str = "is not known") -> list[str]:
+    """One for each variable that is not read. Its value may be a secret, and is not shown."""
     return [
-        f"the variable {printable(name)} is not known, and is ignored; "
+        f"the variable {printable(name)} {problem}, and is ignored; "
         f"the nearest name is {_nearest(name, known)}"
         for name, value in sorted(os.environ.items())
         if value
@@ -35,7 +40,7 @@ def variable_warnings(commands: Iterable[click.Command]) -> list[str]:
     ]
 
 
-def _nearest(name: str, known: set[str]) -> str:
+def _nearest(name: str, known: Collection[str]) -> str:
     endings = [each.removeprefix(_PREFIX) for each in known]
     (ending,) = difflib.get_close_matches(name.upper().removeprefix(_PREFIX), endings, 1, cutoff=0)
     return _PREFIX + ending

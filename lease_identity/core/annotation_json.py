@@ -1,0 +1,22 @@
+"""The annotations that hold JSON. Anyone may have written them."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+LONGEST_JSON = 4096  # Characters. A longer annotation is ignored.
+
+
+def read_object(text: str | None) -> dict[str, Any]:
+    """The JSON object, or an empty one if the text is anything else."""
+    if not text or len(text) > LONGEST_JSON:
+        return {}
+    try:
+        document = json.loads(text)
+    except (ValueError, RecursionError):
+        return {}
+    return document if isinstance(document, dict) else {}
+
+
+def write_object(document: Mapping[str, Any]) -> str:
+    return json.dumps(document, separators=(",", ":"), ensure_ascii=False)

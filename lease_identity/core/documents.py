@@ -1,0 +1,94 @@
+"""The JSON of `status -o json`, `/v1/members` and `/v1/targets`."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from lease_identity.core.member import Member, count_states
+from lease_identity.core.pods import PodStatus
+from lease_identity.core.profile import Pod
+from lease_identity.core.state import State
+from lease_identity.core.stats import stats_document
+
+
+def group_document(
+    namespace: str, selector: str, expected: int | None, states: Iterable[State]
+) -> dict[str, Any]:
+    """Everything but the `members`."""
+    counts = count_states(states)
+    return {"namespace": namespace, "selector": selector, "expected": expected, "counts": counts}
+
+
+def member_document(member: Member, pod_status: PodStatus | None = None) -> dict[str, Any]:
+    return {
+        "name": member.name,
+        "hostname": member.hostname or None,
+        "holder": member.holder or None,
+        "state": member.state,
+        "ageSeconds": None if member.age_seconds is None else round(member.age_seconds, 1),
+        "renewTime": member.renew_time,
+        "leaseDurationSeconds": member.lease_duration_seconds,
+        "labels": member.labels,
+        "namespace": member.namespace,
+        "group": member.group,
+        "pod": member.pod and _pod_document(member.pod, pod_status),
+        "address": member.address,
+        "data": member.data,
+        "draining": member.draining,
+        "reason": member.reason,
+        "message": member.message,
+        "ended": member.ended,
+        "acquireTime": member.acquire_time,
+        "leaseTransitions": member.lease_transitions,
+        "stats": member.stats and stats_document(member.stats),
+    }
+
+
+def target_document(member: Member, pod_status: PodStatus | None = None) -> dict[str, Any]:
+    """A target for Prometheus's HTTP discovery. Its labels are only for relabelling."""
+    pod = member.pod
+    labels = {
+        "namespace": member.namespace,
+        "group": member.group,
+        "name": member.name,
+        "hostname": member.hostname,
+        "draining": str(member.draining).lower(),
+        "pod_namespace": pod and pod.namespace,
+        "pod_name": pod and pod.name,
+        "pod_uid": pod and pod.uid,
+        "pod_node": pod_status and pod_status.node,
+        **_discovery_labels("label", member.labels),
+        **_discovery_labels("data", member.data),
+    }
+    return {
+        "targets": [member.address],
+        "labels": {f"__meta_lease_identity_{name}": text for name, text in labels.items() if text},
+    }
+
+
+def _discovery_labels(kind: str, values: Mapping[str, str]) -> dict[str, str]:
+    """Several keys may give one name. Then the key that needs no change wins, or else the last."""
+    names = {key: re.sub(r"\W", "_", key, flags=re.ASCII) for key in values}
+    keys = sorted(values, key=lambda key: (key == names[key], key))
+    return {f"{kind}_{names[key]}": values[key] for key in keys}
+
+
+def _pod_document(pod: Pod, status: PodStatus | None) -> dict[str, Any]:
+    document: dict[str, Any] = {"namespace": pod.namespace, "name": pod.name, "uid": pod.uid}
+    if status is None:
+        return document
+    conditions = [
+        {
+            "type": each.type,
+            "status": each.status,
+            "reason": each.reason,
+            "lastTransitionTime": each.last_transition_time,
+        }
+        for each in status.conditions
+    ]
+    return document | {
+        "node": status.node,
+        "ips": status.ips,
+        "conditions": conditions,
+        "deletionTime": status.deletion_time,
+    }

@@ -1,0 +1,44 @@
+"""`--label` and `--data`, and their variables, as mappings."""
+
+import json
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from lease_identity.core.errors import SettingError
+from lease_identity.core.settings import quoted
+
+
+def read_labels(texts: Iterable[str]) -> dict[str, Any]:
+    pairs = filter(None, map(str.strip, texts))
+    return _mapping("labels", (_split("labels", pair) for pair in pairs))
+
+
+def read_data(texts: Iterable[str]) -> dict[str, Any]:
+    """A value may hold any separator, so a text is one KEY=VALUE, or else a JSON object."""
+    return _mapping("data", (pair for text in texts if text.strip() for pair in _data_pairs(text)))
+
+
+def _data_pairs(text: str) -> Iterator[tuple[str, object]]:
+    if not text.lstrip().startswith("{"):
+        key, value = _split("data", text)
+        yield key.strip(), value
+        return
+    try:
+        yield from json.loads(text, object_pairs_hook=tuple)
+    except (ValueError, RecursionError) as error:
+        raise SettingError("data", f"it starts with '{{', but is not valid JSON: {error}") from None
+
+
+def _split(setting: str, pair: str) -> tuple[str, str]:
+    key, equals, value = pair.partition("=")
+    if not equals:
+        raise SettingError(setting, f"{quoted(pair)} has no '='; use KEY=VALUE")
+    return key, value
+
+
+def _mapping(setting: str, pairs: Iterable[tuple[str, object]]) -> dict[str, Any]:
+    mapping: dict[str, Any] = {}
+    for key, value in pairs:
+        if mapping.setdefault(key, value) != value:
+            raise SettingError(setting, f"{quoted(key)} has two values; use only one")
+    return mapping

@@ -1,0 +1,103 @@
+"""Writes a down note on each Lease whose container has terminated. Every `run --pods` does this."""
+
+import asyncio
+import math
+import random
+from collections.abc import Iterator
+from functools import partial
+
+from lease_identity.core import timing
+from lease_identity.core.lease import Lease, read_lease
+from lease_identity.core.pods import ObservedPod
+from lease_identity.core.terminations import note_to_write
+from lease_identity.core.text import plural
+from lease_identity.hold.notes import write_note
+from lease_identity.kube.clock import monotonic
+from lease_identity.kube.cluster import Cluster
+from lease_identity.kube.errors import ApiError
+from lease_identity.kube.leases import LeaseClient, page_deadline
+from lease_identity.manager.retries import RetryTracker
+from lease_identity.manager.runnable import Runnable, log, sleep_until
+from lease_identity.watch.membership_log import (
+    MOST_LINES,
+    describe_note,
+    log_fields,
+    name_and_place,
+)
+from lease_identity.watch.pod_reports import PodReports
+from lease_identity.watch.reflector import Reflector, rest_after_scan
+
+_CONCURRENCY = 4
+
+
+class NoteWriter(Runnable):
+    name = "notes"
+
+    def __init__(self, cluster: Cluster, reflector: Reflector, pods: PodReports) -> None:
+        super().__init__(reflector.interval)
+        self._views = reflector.views.values()
+        self._main_view = reflector.main_view
+        self._pods = pods
+        deadline = page_deadline(self.interval)
+        self._leases = LeaseClient(cluster, reflector.scope.namespace, deadline, _CONCURRENCY)
+        self._retries = RetryTracker("write down notes", self.interval)
+        self._failed: set[str] = set()  # By uid.
+        self._resume_at = -math.inf
+
+    async def run(self) -> None:
+        scanned = None
+        while True:
+            now = self.mark_alive()
+            revisions = [self._pods.store.revision, *(view.store.revision for view in self._views)]
+            if revisions == scanned and not self._failed:
+                await self._pods.changed.wait(now + timing.POLL * self.interval)
+                continue
+            scanned = revisions
+            await self._write_all(self._due())
+            await sleep_until(self._resume_at)
+            await rest_after_scan(self._main_view, now)
+
+    async def close(self) -> None:
+        await self._leases.api.close()
+
+    def _due(self) -> list[tuple[Lease, ObservedPod]]:
+        """The view only suggests them. Each is read again, and judged again, before the write."""
+        terminated, due = self._pods.store.terminated, []
+        for view in self._views if terminated else ():
+            for observed in view.store.leases.values():
+                lease, named = observed.lease, observed.lease.profile.pod
+                pod = terminated.get(named.uid or "") if named else None
+                if pod and note_to_write(lease, pod):
+                    due.append((lease, pod))
+        return due
+
+    async def _write_all(self, due: list[tuple[Lease, ObservedPod]]) -> None:
+        # As in collection: operators rarely race, and a Lease that is refused delays no other.
+        random.shuffle(due)
+        due.sort(key=lambda each: each[0].uid in self._failed)
+        self._failed &= {lease.uid for lease, _ in due}
+        queue, written = iter(due), list[Lease]()
+        async with asyncio.TaskGroup() as workers:
+            for _ in range(min(_CONCURRENCY, len(due))):
+                workers.create_task(self._work(queue, written))
+        if len(written) > MOST_LINES:
+            log.info("wrote %s", plural(len(written), "down note"), extra={"event": "noted"})
+            return
+        for lease in written:
+            line, extra = "wrote a down note on Lease %s: %s", log_fields("noted", lease)
+            log.info(line, name_and_place(lease), describe_note(lease), extra=extra)
+
+    async def _work(self, queue: Iterator[tuple[Lease, ObservedPod]], written: list[Lease]) -> None:
+        for lease, pod in queue:
+            if self.mark_alive() < self._resume_at:
+                return
+            try:
+                stored = await write_note(self._leases, lease.name, partial(note_to_write, pod=pod))
+            except ApiError as error:
+                self._failed.add(lease.uid)
+                self._resume_at = monotonic() + self._retries.failed(error)
+                continue
+            self._failed.discard(lease.uid)
+            if stored is not None:
+                self._retries.succeeded()
+                written.append(read_lease(stored))
