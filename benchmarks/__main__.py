@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from rich.console import Console
 from rich.table import Table
 
-from benchmarks import compare, deletion, growth, limit, members, rig, scale, soak
+from benchmarks import compare, data, deletion, growth, limit, members, rig, scale, soak
 
 BENCHMARKS = {
     "deletion": deletion,
@@ -18,6 +18,7 @@ BENCHMARKS = {
     "members": members,
     "soak": soak,
     "limit": limit,
+    "data": data,
     "growth": growth,
     "compare": compare,
 }

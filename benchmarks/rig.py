@@ -92,14 +92,16 @@ def send_all(plane: ControlPlane, requests: Iterable[Request]) -> list[Any]:
     return replies
 
 
-def seed(api: AdminApi, count: int, **fields: Any) -> list[dict[str, Any]]:
+def seed(
+    api: AdminApi, count: int, annotations: dict[str, str] | None = None, **fields: Any
+) -> list[dict[str, Any]]:
     """Create Leases of the size that a holder writes."""
 
     def document(number: int) -> dict[str, Any]:
         host = f"node-{number}"
         lease = lease_document(**fields)
         lease["metadata"]["labels"]["kubernetes.io/hostname"] = host
-        lease["metadata"]["annotations"] = {"lease-identity/hostname": host}
+        lease["metadata"]["annotations"] = {"lease-identity/hostname": host, **(annotations or {})}
         lease["spec"]["acquireTime"] = lease["spec"]["renewTime"]
         return lease
 

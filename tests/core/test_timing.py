@@ -35,6 +35,10 @@ def test_a_stale_member_is_seen_before_its_lease_can_be_collected():
     assert t.LIVE + t.SILENCE < t.WITNESS
 
 
+def test_a_pod_is_vouched_for_no_longer_than_a_view_is_current():
+    assert t.POD_WATCH + t.POD_WATCH_GRACE <= t.CURRENT < t.POD_WATCH_STUCK
+
+
 def test_nothing_is_collected_while_holders_may_still_be_coming_back():
     assert t.SETTLE_RESTARTS + t.SETTLE <= t.WITNESS
 

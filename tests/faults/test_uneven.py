@@ -90,5 +90,5 @@ def test_a_member_paused_past_its_duration(fleet):
     assert not {event.name for event in attempts} & {member.lease for member in fleet}
     assert "our Lease was gone; created it again" in sleeper.instance.log
     for member in others:
-        story = rf"{sleeper.lease} \(c\) is (stale|expired)(?s:.*)left(?s:.*)joined"
+        story = rf"{sleeper.lease} \(c\) is (stale|expired)(?s:.*)not live(?s:.*)joined"
         assert re.search(story, member.instance.log)

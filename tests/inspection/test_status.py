@@ -68,7 +68,17 @@ def test_json_has_the_documented_shape_with_null_for_the_unknown(four_states, ap
         "expected": 3,
         "counts": {"live": 1, "stale": 1, "expired": 1, "invalid": 1},
     }
-    assert live == {
+    always = {
+        "labels": {},
+        "namespace": api.namespace,
+        "group": "kube-apiserver",
+        "data": {},
+        "draining": False,
+        "ended": False,
+        "leaseTransitions": 0,
+    }
+    unknown = dict.fromkeys(["pod", "address", "reason", "message", "acquireTime", "stats"])
+    assert live == always | unknown | {
         "name": "d",
         "hostname": "node-1",
         "holder": "d",
@@ -78,7 +88,7 @@ def test_json_has_the_documented_shape_with_null_for_the_unknown(four_states, ap
         "leaseDurationSeconds": 3600,
         "labels": {"zone": "a"},
     }
-    assert invalid == dict.fromkeys(live) | {"name": "a", "state": "invalid", "labels": {}}
+    assert invalid == dict.fromkeys(live) | always | {"name": "a", "state": "invalid"}
     assert result.returncode == 1
 
 
@@ -98,8 +108,9 @@ def test_wide_shows_the_clock_of_a_holder_that_is_behind(api, cli):
 
     header, row, _ = words(cli("status", output="wide").stdout)
 
-    assert header == [*HEADER, "DURATION", "CLOCK", "HOLDER", "LABELS"]
-    assert [row[2], *row[5:]] == ["live", "1h", "-30m", "me", "app=b,zone=a"]
+    assert header[:9] == [*HEADER, "DURATION", "CLOCK", "HOLDER", "LABELS"]
+    assert (header[9:], row[9:]) == (["ADDRESS", "JOINED", "RESTARTS"], ["<none>", "<none>", "0"])
+    assert [row[2], *row[5:9]] == ["live", "1h", "-30m", "me", "app=b,zone=a"]
 
 
 def test_text_from_a_lease_stays_one_cell(api, cli):
@@ -110,8 +121,8 @@ def test_text_from_a_lease_stays_one_cell(api, cli):
     result = cli("status", output="wide", env={"PYTHONIOENCODING": "utf-8"})
 
     header, control, long, wide, _ = result.stdout.splitlines()
-    assert all(line.isprintable() and len(line) < 300 for line in (control, long, wide))
-    assert [(len(row), row[2]) for row in words(result.stdout)[1:4]] == [(9, "live")] * 3
+    assert all(line.isprintable() and len(line) < 330 for line in (control, long, wide))
+    assert [(len(row), row[2]) for row in words(result.stdout)[1:4]] == [(12, "live")] * 3
     assert control.split()[1] == r"\x1b[2J\nforged\x20\x20live\u202e"
     column = header.index("STATE")
     # Two characters take two cells each, and the accent takes none.

@@ -58,11 +58,15 @@ class Prometheus:
         return {each["metric"]["alertname"] for each in history if each["values"][-1][0] > moment}
 
 
-@contextlib.contextmanager
-def scraping(targets: list[str], folder: Path) -> Iterator[Prometheus]:
-    program = require_program("prometheus", package="prometheus")
+def scraping(targets: list[str], folder: Path) -> contextlib.AbstractContextManager[Prometheus]:
     (folder / "rules.yaml").write_text(sped_up(sources.RULES.read_text()))
-    (folder / "prometheus.yaml").write_text(_config(targets))
+    return running(_config(targets), folder)
+
+
+@contextlib.contextmanager
+def running(config: str, folder: Path) -> Iterator[Prometheus]:
+    program = require_program("prometheus", package="prometheus")
+    (folder / "prometheus.yaml").write_text(config)
     prometheus = Prometheus(f"127.0.0.1:{free_port()}")
     process = subprocess.Popen(
         [

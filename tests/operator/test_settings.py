@@ -28,6 +28,8 @@ WRONG = [
     ({"label": "zone"}, "--label", "KEY=VALUE"),
     ({"label": "zone=" + "a" * 64}, "--label", "up to 63"),
     ({"label": "apiserver.kubernetes.io/identity=x"}, "--label", "reserved"),
+    ({"data": "a=" + "x" * 4096}, "--data", "the limit is 4,096"),
+    ({"probe_failures": 2}, "--probe-failures", "there is no probe"),
     ({"namespace": "kube-system"}, "--namespace", "use another"),
     ({"namespace": "kube-node-lease"}, "--namespace", "use another"),
     ({"kubeconfig": "/no/such/file"}, "--kubeconfig", "/no/such/file"),
@@ -71,6 +73,7 @@ def test_the_flag_wins_over_the_variable_and_an_empty_variable_is_unset(api, sta
         "HOSTNAME": "loses",
         "LABEL": "a=1, example.com/b=2,",
         "RELEASE": "false",
+        "DATA": "supports=v1,v2 x=y",
         "STABLE_ID": "",
         "EXPECTED": "",
         "GC": "",
@@ -79,7 +82,9 @@ def test_the_flag_wins_over_the_variable_and_an_empty_variable_is_unset(api, sta
     instance = start(hostname="wins", env=env).wait_ready()
     assert instance.metric("expected_members") is None
     assert instance.terminate() == 0
-    assert api.get_lease(instance.lease_name)["metadata"]["labels"] == {
+    metadata = api.get_lease(instance.lease_name)["metadata"]
+    assert metadata["annotations"]["data.lease-identity/supports"] == "v1,v2 x=y"
+    assert metadata["labels"] == {
         "k8s.io/component": "from-variable",
         "kubernetes.io/hostname": "wins",
         "a": "1",

@@ -143,13 +143,8 @@ class AdminApi:
             user=f"system:serviceaccount:{self.namespace}:{name}",
             kubeconfig=self.plane.kubeconfig_for_service_account(self.namespace, name),
         )
-        binding = {
-            "metadata": {"name": name},
-            "roleRef": {"apiGroup": _RBAC, "kind": "Role", "name": name},
-            "subjects": [{"kind": "ServiceAccount", "name": name, "namespace": self.namespace}],
-        }
         self.call("POST", self._rbac_path("roles"), {"metadata": {"name": name}})
-        self.call("POST", self._rbac_path("rolebindings"), binding)
+        self._bind(name, account)
         self.set_verbs(account, verbs)
         return account
 
@@ -161,6 +156,23 @@ class AdminApi:
         self.call("PATCH", role_path, {"rules": [rule] if verbs else []})
         wait_for_value(lambda: {verb for verb in _ALL_VERBS if self._may(account, verb)}, verbs)
 
+    def grant_pods(self, account: Account, *verbs: str) -> None:
+        """Replace the account's verbs on pods. The apiserver enforces them a moment later."""
+        path, name = self._rbac_path("roles"), f"{account.name}-pods"
+        if self.request("POST", path, {"metadata": {"name": name}})[0] == 201:
+            self._bind(name, account)
+        rule = {"apiGroups": [""], "resources": ["pods"], "verbs": verbs}
+        self.call("PATCH", f"{path}/{name}", {"rules": [rule] if verbs else []})
+
+    def _bind(self, role: str, account: Account) -> None:
+        subject = {"kind": "ServiceAccount", "name": account.name, "namespace": self.namespace}
+        binding = {
+            "metadata": {"name": role},
+            "roleRef": {"apiGroup": _RBAC, "kind": "Role", "name": role},
+            "subjects": [subject],
+        }
+        self.call("POST", self._rbac_path("rolebindings"), binding)
+
     # The audit log
 
     def audit(
@@ -171,7 +183,7 @@ class AdminApi:
         resource: str | None = None,
         name: str | None = None,
     ) -> list[AuditEvent]:
-        """Requests about this namespace, its Leases and its events, oldest first.
+        """Requests about this namespace, its Leases, events and pods, oldest first.
 
         This helper's own requests are left out unless `user` names it. The admin kubeconfig's user
         is `admin`. A request may be logged a moment after its reply.

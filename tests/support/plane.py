@@ -12,7 +12,7 @@ _AUDIT_POLICY = [
         "level": "Metadata",
         "resources": [
             {"group": "coordination.k8s.io", "resources": ["leases"]},
-            {"group": "", "resources": ["namespaces", "events"]},
+            {"group": "", "resources": ["namespaces", "events", "pods"]},
             {"group": "events.k8s.io", "resources": ["events"]},
         ],
     },

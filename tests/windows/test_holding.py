@@ -5,6 +5,7 @@ import socket
 
 import pytest
 
+from tests.support.members_api import MembersApi
 from tests.support.ports import free_port
 from tests.support.waiting import wait_for_value, wait_until
 from tests.windows.machine import ROOT
@@ -21,11 +22,17 @@ def serve(spawn):
 
 def test_hold_outlives_its_duration_and_releases_at_ctrl_c(serve, start, api):
     collector = start("run", renew_interval="1s", lease_duration="5s")
-    holder = serve("hold", "--lease-duration=5s").wait_ready()
+    members = MembersApi()
+    flags = "--lease-duration=5s", "--stats", f"--members-listen={members.address}"
+    holder = serve("hold", *flags).wait_ready()
     uid = api.get_lease(holder.lease_name)["metadata"]["uid"]
     wait_until(lambda: holder.metric("renewals_total", result="success") >= 8)
     wait_for_value(lambda: collector.metric("leases", state="live"), 2)
     assert api.get_lease(holder.lease_name)["metadata"]["uid"] == uid
+    stats = wait_until(lambda: members.member(holder.lease_name))["stats"]
+    assert (stats.keys(), stats["windows"]["processCount"]) == ({"scope", "windows"}, 1)
+    assert stats["windows"]["workingSetBytes"] > 2**20
+    assert stats["windows"]["cpuSeconds"] > 0
 
     assert holder.press_ctrl_c() == 0
     assert api.lease_names() == {collector.lease_name}

@@ -1,0 +1,60 @@
+"""The columns that appear only if a member has a value for them."""
+
+from lease_identity.cli.printer import Printer
+from lease_identity.cli.tables import Table
+from lease_identity.core.down_note import DownNote
+from lease_identity.core.member import describe
+from lease_identity.core.profile_settings import make_profile
+from lease_identity.core.scope import make_scope
+from lease_identity.core.state import observe
+from lease_identity.watch.readings import Reading
+from tests.inspection.helpers import words
+from tests.support.values import at, lease
+
+HEADER = ["NAME", "HOSTNAME", "STATE", "RENEWED", "EXPIRES"]
+CRASH = DownNote("OOMKilled", "", ended=True)
+
+
+def member(name="a", down=None, labels=(), **profile):
+    fields = {"profile": make_profile("ns", **profile), "down": down, "labels": labels}
+    return describe(observe(lease(name, namespace="ns", **fields), None, at(0), 10), 0)
+
+
+def lines(*members, **layout):
+    table = Table()
+    table.add_columns_for(members)
+    return table.lines([table.header, *map(table.row, members)], **layout)
+
+
+def test_new_columns_come_at_the_end_and_each_cell_is_one_word():
+    forged = member("b", DownNote("a b\n", "", False), pod="other/p", data={"version": "1 \x1b[2J"})
+    table = lines(member(pod="p", labels=(("version", "7"),)), forged, member("c"))
+    assert [row[5:] for row in words("\n".join(table))] == [
+        ["POD", "VERSION", "REASON"],
+        ["p", "7", "<none>"],
+        ["other/p", r"1\x20\x1b[2J", r"a\x20b\n"],
+        ["<none>"] * 3,
+    ]
+    assert lines(member(down=CRASH))[0].split() == [*HEADER, "REASON"]
+
+
+def test_a_watch_in_a_pipe_prints_the_header_again_for_a_new_column(capsys):
+    printer = Printer(make_scope(), "table", None, watch=True)
+    for members in ([member(pod="p")], [member(pod="p", down=CRASH)], []):
+        printer.show(Reading(members))
+    rows = [row for row in words(capsys.readouterr().out) if not row[0].isdecimal()]
+    assert [row[2:3] + row[5:] for row in rows] == [
+        ["STATE", "POD"],
+        ["live", "p"],
+        ["STATE", "POD", "REASON"],
+        ["stale", "p", "OOMKilled"],
+        ["gone", "p", "-"],
+    ]
+
+
+def test_a_narrow_screen_drops_columns_to_keep_the_pod_and_the_reason():
+    crashed = member("a" * 45, CRASH, pod="checkout-7d9c6b5f4-x2x7q", data={"version": "1.2.3+abc"})
+    header, row = lines(crashed, room=80, cropped=True)
+    assert header.split() == ["NAME", "STATE", "RENEWED", "POD", "REASON"]
+    assert row.split()[-2:] == ["checkout-7d9c6b5f4-x2x7q", "OOMKilled"]
+    assert len(row) <= 80
