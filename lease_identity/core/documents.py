@@ -1,6 +1,5 @@
 """The JSON of `status -o json`, `/v1/members` and `/v1/targets`."""
 
-import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -9,6 +8,9 @@ from lease_identity.core.pods import PodStatus
 from lease_identity.core.profile import Pod
 from lease_identity.core.state import State
 from lease_identity.core.stats import stats_document
+
+# The characters of a Kubernetes key that Prometheus does not accept in the name of a label.
+_TO_LABEL_NAME = str.maketrans("-./", "___")
 
 
 def group_document(
@@ -68,9 +70,8 @@ def target_document(member: Member, pod_status: PodStatus | None = None) -> dict
 
 def _discovery_labels(kind: str, values: Mapping[str, str]) -> dict[str, str]:
     """Several keys may give one name. Then the key that needs no change wins, or else the last."""
-    names = {key: re.sub(r"\W", "_", key, flags=re.ASCII) for key in values}
-    keys = sorted(values, key=lambda key: (key == names[key], key))
-    return {f"{kind}_{names[key]}": values[key] for key in keys}
+    names = {key: key.translate(_TO_LABEL_NAME) for key in sorted(values)}
+    return {f"{kind}_{name}": values.get(name, values[key]) for key, name in names.items()}
 
 
 def _pod_document(pod: Pod, status: PodStatus | None) -> dict[str, Any]:

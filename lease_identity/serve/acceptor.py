@@ -13,7 +13,6 @@ from typing import NamedTuple
 
 from lease_identity.serve.crowd_warning import CrowdWarning
 
-_LIFETIME_SECONDS = 10.0
 _GRACE_SECONDS = 0.02  # Even in a burst, a connection has this long to send its request.
 _RETRY_SECONDS = 0.1
 
@@ -26,7 +25,10 @@ class _Connection(NamedTuple):
 
 
 class Acceptor:
-    def __init__(self, protocol: Callable[[], asyncio.Protocol], most: int, url: str) -> None:
+    def __init__(
+        self, protocol: Callable[[], asyncio.Protocol], most: int, lifetime: float, url: str
+    ) -> None:
+        self._lifetime = lifetime
         self._protocol = protocol
         self._most = most
         self._warning = CrowdWarning(url)
@@ -63,7 +65,7 @@ class Acceptor:
         except BaseException:
             peer.close()
             raise
-        timer = self._loop.call_later(_LIFETIME_SECONDS, _drop, peer, transport)
+        timer = self._loop.call_later(self._lifetime, _drop, peer, transport)
         self._open.append(_Connection(peer, transport, self._loop.time(), timer))
 
     async def _make_room(self) -> None:

@@ -12,12 +12,13 @@ from lease_identity.manager.runnable import Runnable, why_not_live, why_not_read
 from lease_identity.serve.http_server import http_server
 from lease_identity.serve.metrics import Metrics
 
+_CONNECTION_SECONDS = 10.0
 _METRICS_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 
-def serve_http(address: Address, runnables: Sequence[Runnable], expected: int | None) -> Server:
+def serve_http(address: Address, runnables: Sequence[Runnable], metrics: Metrics) -> Server:
     registry = CollectorRegistry(auto_describe=False)
-    registry.register(Metrics(runnables, expected))
+    registry.register(metrics)
 
     async def answer_metrics(_: web.Request) -> web.Response:
         return web.Response(body=generate_latest(registry), headers={"Content-Type": _METRICS_TYPE})
@@ -33,7 +34,7 @@ def serve_http(address: Address, runnables: Sequence[Runnable], expected: int | 
         web.get("/livez", answer_livez),
         web.get("/readyz", answer_readyz),
     ]
-    return http_server("listen", address, routes, HTTP_SHARE)
+    return http_server("listen", address, routes, HTTP_SHARE, _CONNECTION_SECONDS)
 
 
 def _verdict(reasons: list[str]) -> web.Response:

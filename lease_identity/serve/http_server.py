@@ -18,7 +18,7 @@ _SILENT = logging.Logger("lease_identity.http", logging.CRITICAL + 1)
 
 @contextlib.asynccontextmanager
 async def http_server(
-    setting: str, address: Address, routes: Iterable[web.RouteDef], share: float
+    setting: str, address: Address, routes: Iterable[web.RouteDef], share: float, lifetime: float
 ) -> AsyncIterator[str]:
     """Listen, and yield the URL. Raises `SettingError` for `setting` if the port cannot be used."""
     app = web.Application()
@@ -34,7 +34,8 @@ async def http_server(
         except (OSError, UnicodeError) as error:
             raise SettingError(setting, cannot_listen(address, error)) from None
         url = f"http://{Address(address.host, listeners[0].getsockname()[1])}"
-        async with Acceptor(runner.server, most_connections(share), url).accepting(listeners):
+        acceptor = Acceptor(runner.server, most_connections(share), lifetime, url)
+        async with acceptor.accepting(listeners):
             yield url
 
 

@@ -22,6 +22,7 @@ from lease_identity.watch.reflector import Reflector
 
 _PARAMETERS = ("namespace", "group")
 _JSON = "application/json"
+_CONNECTION_SECONDS = 120.0  # A large answer takes many seconds, and its reader may be slow.
 _SLICE = 25  # A few milliseconds of work, even if each member has a lot of data.
 
 
@@ -35,7 +36,7 @@ def serve_members_http(
 ) -> Server:
     api = _MembersApi(reflector, pods, expected)
     routes = [web.get("/v1/members", api.members), web.get("/v1/targets", api.targets)]
-    return http_server("members_listen", address, routes, MEMBERS_SHARE)
+    return http_server("members_listen", address, routes, MEMBERS_SHARE, _CONNECTION_SECONDS)
 
 
 class _MembersApi:

@@ -50,8 +50,11 @@ _Sample = tuple[str, dict[str, str], float]
 
 
 class Metrics(registry.Collector):
-    def __init__(self, runnables: Sequence[Runnable], expected: int | None) -> None:
+    def __init__(
+        self, runnables: Sequence[Runnable], expected: int | None, *, counts: bool
+    ) -> None:
         self._runnables = runnables
+        self._counts = counts
         self._expected = expected
 
     def collect(self) -> Iterable[Metric]:
@@ -70,7 +73,7 @@ class Metrics(registry.Collector):
             match each:
                 case Heartbeat():
                     yield from _holder_samples(each)
-                case Reflector():
+                case Reflector() if self._counts:
                     yield from _view_samples(each, self._expected)
                 case Collector():
                     labels = _labels(each.namespace, each.group)

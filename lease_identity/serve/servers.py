@@ -26,6 +26,9 @@ class Servers:
             raise SettingError(
                 "socket", "this needs Linux or macOS; on Windows, use --members-listen"
             )
+        # `hold` has no expected count. If it exported counts, they would hide from the alerts that
+        # the instances which have one are down.
+        self._counts = "expected" in keywords
         self._expected = keywords.get("expected")
         if self._expected is not None:
             check_whole_number("expected", self._expected, 0)
@@ -55,8 +58,10 @@ class Servers:
             servers.append(serve_grpc_health(self._grpc_listen, runnables))
         if self._listen is not None:
             from lease_identity.serve.http import serve_http
+            from lease_identity.serve.metrics import Metrics
 
-            servers.append(serve_http(self._listen, runnables, self._expected))
+            metrics = Metrics(runnables, self._expected, counts=self._counts)
+            servers.append(serve_http(self._listen, runnables, metrics))
         return Manager(runnables, servers[::-1], cluster.server)  # The log names HTTP first.
 
 

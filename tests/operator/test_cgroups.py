@@ -1,4 +1,4 @@
-"""Finding and reading a container's cgroup, from files laid out as each kind of machine has them."""
+"""Finding and reading a container's cgroup, with the files of each kind of machine."""
 
 import pytest
 

@@ -53,3 +53,4 @@ def test_a_sidecar_serves_what_its_group_publishes(api, start, cli):
         reply = members.get(path)
         assert (reply[0], reply[1]["error"][: len(said)]) == (status, said)
     assert holder.get("/v1/members")[0] == 404
+    assert holder.metric("view_current") is None
