@@ -5,7 +5,7 @@ import grpc
 from lease_identity.serve.v1 import members_pb2 as pb
 from tests.grpc_api.calls import Event, read_until, refusal
 from tests.support.pods import Pod
-from tests.support.waiting import wait_for_value, wait_until
+from tests.support.waiting import wait_until
 
 
 def test_a_sidecar_serves_the_new_fields_under_masks(api, start, socket_path, client):
@@ -42,14 +42,15 @@ def test_an_operator_adds_the_details_of_a_pod_and_they_count_as_a_change(
 ):
     pod = Pod(api, "web-0")
     name = start(socket=socket_path, pods=True, **pod.flags).wait_ready().lease_name
-    client.wait_synced()
-    wait_for_value(lambda: client.get(name).member.pod.node, "node-1")
-    watch = client.watch(field_mask={"paths": ["pod"]})
-    before = read_until(watch, Event.SYNCED)[0].member.pod
+    watch = client.wait_synced().watch(field_mask={"paths": ["pod"]})
+    # The Lease may be seen before its pod.
+    before = next(event.member.pod for event in watch if event.member.pod.HasField("node"))
+    assert client.get(name).member.pod == before
+    assert before.node == "node-1"
     assert before.ips == ["10.0.0.5", "fd00::5"]
     assert before.conditions == [pb.Pod.Condition(type="Ready", status="True")]
     assert not before.HasField("deletion_time")
 
     deletion_time = api.call("DELETE", pod.path)["metadata"]["deletionTimestamp"]
-    event = next(watch)
-    assert (event.type, event.member.pod.deletion_time) == (Event.MODIFIED, deletion_time)
+    event = read_until(watch, Event.MODIFIED)[-1]
+    assert event.member.pod.deletion_time == deletion_time
