@@ -20,8 +20,10 @@ def _age(seconds: float | None) -> str | None:
 
 
 def _expires(member: Member) -> str | None:
-    left = member.expires_in_seconds
-    return None if left is None else ("-" if left <= -1 else "") + format_age(abs(left))
+    if (seconds := member.expires_in_seconds) is None:
+        return None
+    sign = "-" if seconds <= -1 else ""
+    return sign + format_age(abs(seconds))
 
 
 def _duration(member: Member) -> str | None:
@@ -32,7 +34,10 @@ def _duration(member: Member) -> str | None:
 def _clock(member: Member) -> str | None:
     if (seconds := member.clock_offset_seconds) is None:
         return None
-    return ("+" if seconds > 0 else "-" if seconds < 0 else "") + format_age(abs(seconds))
+    if seconds == 0:
+        return format_age(0)
+    sign = "+" if seconds > 0 else "-"
+    return sign + format_age(abs(seconds))
 
 
 def _labels(member: Member) -> str:
