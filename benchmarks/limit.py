@@ -3,10 +3,10 @@
 from benchmarks import rig
 from benchmarks.deletion import wait_for_at_most
 from benchmarks.rig import Row
-from lease_identity.core.store import MOST_LEASES
+from lease_identity.core.limits import MOST_LEASES_IN_GROUP
 from lease_identity.local import ControlPlane
 
-LEASES = MOST_LEASES + 10_000
+LEASES = MOST_LEASES_IN_GROUP + 10_000
 
 
 def measure(plane: ControlPlane) -> list[Row]:

@@ -1,7 +1,7 @@
 """The columns of `status`, in their order, and the text of their cells."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from lease_identity.core.durations import format_age, format_duration
 from lease_identity.core.member import Member
@@ -9,10 +9,12 @@ from lease_identity.core.member import Member
 
 class Column(NamedTuple):
     title: str
-    text: Callable[[Member], str | None]  # None or "" if the member has no value.
+    text: Callable[[Any], str | None]  # Of a member or a group. None or "" if it has no value.
     longest: int = 253
     wide: bool = False  # Only with `-o wide`.
-    optional: bool = False  # Only if some member has a value.
+    optional: bool = False  # Only if some row has a value.
+    rank: int = 9  # In a narrow terminal, the lower ranks get room first. 0 is always shown.
+    names: bool = False  # It says who the row is about, so it stays when that one is gone.
 
 
 def _age(seconds: float | None) -> str | None:
@@ -48,10 +50,6 @@ def _pod(member: Member) -> str | None:
     return member.pod.seen_from(member.namespace) if member.pod else None
 
 
-def _version(member: Member) -> str | None:
-    return member.data.get("version", member.labels.get("version"))
-
-
 def _memory(member: Member) -> str | None:
     usage = (member.stats.linux or member.stats.windows) if member.stats else None
     if usage is None or usage.working_set_bytes is None:
@@ -59,28 +57,24 @@ def _memory(member: Member) -> str | None:
     return f"{usage.working_set_bytes / 2**20:.0f}Mi"
 
 
-NAME = Column("NAME", lambda member: member.name)
-HOSTNAME = Column("HOSTNAME", lambda member: member.hostname, 64)
-STATE = Column("STATE", lambda member: str(member.state))
-RENEWED = Column("RENEWED", lambda member: _age(member.age_seconds))
-EXPIRES = Column("EXPIRES", _expires)
-POD = Column("POD", _pod, 320, optional=True)
-VERSION = Column("VERSION", _version, 40, optional=True)
+NAMESPACE = Column("NAMESPACE", lambda member: member.namespace, rank=0, names=True)
+GROUP = Column("GROUP", lambda member: member.group, rank=6, names=True)
+STATE = Column("STATE", lambda member: str(member.state), rank=0)
 
 # Scripts count the columns, so a new one goes at the end.
 COLUMNS = (
-    NAME,
-    HOSTNAME,
+    Column("NAME", lambda member: member.name, rank=0, names=True),
+    Column("HOSTNAME", lambda member: member.hostname, 64, rank=3, names=True),
     STATE,
-    RENEWED,
-    EXPIRES,
+    Column("RENEWED", lambda member: _age(member.age_seconds), rank=4),
+    Column("EXPIRES", _expires, rank=7),
     Column("DURATION", _duration, wide=True),
     Column("CLOCK", _clock, wide=True),
     Column("HOLDER", lambda member: member.holder, 100, wide=True),
     Column("LABELS", _labels, 200, wide=True),
-    POD,
-    VERSION,
-    Column("REASON", lambda member: member.reason, 40, optional=True),
+    Column("POD", _pod, 320, optional=True, rank=2, names=True),
+    Column("VERSION", lambda member: member.version, 40, optional=True, rank=5),
+    Column("REASON", lambda member: member.reason, 40, optional=True, rank=1),
     Column("ADDRESS", lambda member: member.address, 260, wide=True),
     Column("JOINED", lambda member: _age(member.joined_seconds), wide=True),
     Column("RESTARTS", lambda member: str(member.lease_transitions), wide=True),

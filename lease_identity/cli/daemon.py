@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
@@ -11,10 +11,10 @@ from lease_identity.cli.options import Flags, option, together
 
 if TYPE_CHECKING:
     from lease_identity.kube.cluster import Cluster
-    from lease_identity.manager.runnable import Runnable
+    from lease_identity.manager.manager import Manager
+    from lease_identity.serve.servers import Servers
 
-# Makes the loops of a command. The second argument says whether a server needs a view of the group.
-Assemble = Callable[["Cluster", bool], Sequence["Runnable"]]
+Assemble = Callable[["Cluster", "Servers"], "Manager"]
 
 
 def daemon_options(listen: str) -> Callable[[Any], Any]:
@@ -81,5 +81,4 @@ def run_daemon(flags: Flags, assemble: Assemble) -> NoReturn:
     servers = Servers(flags)
     cluster = load_cluster(flags["kubeconfig"], flags["context"])
     start_logs(flags, cluster)
-    runnables = assemble(cluster, servers.serve_members)
-    sys.exit(run_process(ManagerThread(servers.manager_for(cluster, runnables))))
+    sys.exit(run_process(ManagerThread(assemble(cluster, servers))))

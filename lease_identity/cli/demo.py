@@ -9,7 +9,10 @@ from lease_identity.cli import options
 from lease_identity.cli.terminal import is_terminal, warn, write
 
 
-@click.command(short_help="Show how `run` works, on a temporary local control plane.")
+@click.command(
+    short_help="Show how `run` works, on a temporary local control plane.",
+    epilog=options.examples("demo", "demo --once"),
+)
 @options.option(
     "--once",
     is_flag=True,
@@ -36,8 +39,9 @@ def _demo(once: bool) -> int:
     import logging
 
     from lease_identity.cli.display import DemoDisplay
+    from lease_identity.cli.layout import Layout
     from lease_identity.cli.screen import Screen
-    from lease_identity.demo.replicas import EXPECTED, Replicas
+    from lease_identity.demo.replicas import Replicas
     from lease_identity.demo.story import StepNotSeen, play
     from lease_identity.kube.errors import ApiError
     from lease_identity.local import ControlPlane, ControlPlaneError
@@ -49,7 +53,7 @@ def _demo(once: bool) -> int:
         with (
             ControlPlane() as plane,
             contextlib.closing(Replicas(plane.kubeconfig)) as replicas,
-            Screen(EXPECTED) if is_terminal() else contextlib.nullcontext() as screen,
+            Screen(Layout()) if is_terminal() else contextlib.nullcontext() as screen,
         ):
             run_interruptibly(lambda: play(plane, replicas, DemoDisplay(screen), stay=not once))
     except (ControlPlaneError, StepNotSeen, ApiError) as error:

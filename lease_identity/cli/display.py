@@ -2,11 +2,9 @@
 
 import click
 
+from lease_identity.cli.layout import Layout
 from lease_identity.cli.screen import Screen
-from lease_identity.cli.tables import Table, by_hostname, summary
 from lease_identity.cli.terminal import wants_colour, write
-from lease_identity.core.member import Member
-from lease_identity.demo.replicas import EXPECTED
 from lease_identity.watch.readings import Reading
 
 
@@ -19,13 +17,14 @@ class DemoDisplay:
         title = click.style(title, bold=True) if wants_colour() else title
         self._say("", title, *(f"   {note}" for note in notes))
 
-    def outcome(self, line: str, members: list[Member]) -> None:
+    def outcome(self, line: str, reading: Reading) -> None:
         self._say(f"   {line}")
         if not self._screen:
-            table = Table()
+            layout = Layout()
+            table, members = layout.new_table(colour=False), [*layout.subjects(reading).values()]
             table.add_columns_for(members)
-            lines = table.lines([table.header, *map(table.row, by_hostname(members))])
-            write(*(f"     {line}" for line in [*lines, summary(members, EXPECTED)]))
+            lines = table.lines([*map(table.row, members)]) + layout.footer(reading)
+            write(*(f"     {line}" for line in lines))
 
     def show(self, reading: Reading) -> None:
         if self._screen:

@@ -8,31 +8,39 @@ from lease_identity.cli import options
 from lease_identity.cli.daemon import daemon_options, run_daemon
 
 
-@click.command(short_help="Only hold a Lease. This is the sidecar.")
+@click.command(
+    short_help="Only hold a Lease. This is the sidecar.",
+    epilog=options.examples(
+        "hold -n shop --group checkout --data version=2",
+        "hold -n shop --group checkout --probe http://127.0.0.1:8000/healthz",
+    ),
+)
 @options.cluster_options
 @options.holder_options
 @daemon_options(listen="off")
 def hold(**flags: Any) -> None:
     """Only hold a Lease. Use this as a sidecar, or for the members of a large group.
 
-    Use `run --watch-group` to count these members and collect their Leases.
+    Use `run -A` or `run --watch-group` to count these members and collect their Leases.
 
     With --members-listen or --socket, it also needs permission to list and watch Leases.
     """
     from lease_identity.hold.heartbeat import Heartbeat, new_claim
     from lease_identity.hold.keywords import read_holder
     from lease_identity.kube.cluster import Cluster
-    from lease_identity.manager.runnable import Runnable
+    from lease_identity.manager.manager import Manager
+    from lease_identity.serve.servers import Servers
 
     settings, probe = read_holder(options.holder_keywords(flags))
 
-    def assemble(cluster: Cluster, needs_view: bool) -> list[Runnable]:
-        if not needs_view:
-            return Heartbeat(cluster, new_claim(settings), probe).runnables
+    def assemble(cluster: Cluster, servers: Servers) -> Manager:
+        if not servers.serve_members:
+            heartbeat = Heartbeat(cluster, new_claim(settings), probe)
+            return servers.manager_for(cluster, heartbeat.runnables)
         from lease_identity.core.scope import read_scope
         from lease_identity.watch.holder_view import hold_and_watch
 
         heartbeat, reflector = hold_and_watch(cluster, settings, probe, read_scope(flags))
-        return [*heartbeat.runnables, reflector]
+        return servers.manager_for(cluster, [*heartbeat.runnables, reflector])
 
     run_daemon(flags, assemble)

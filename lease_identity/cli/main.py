@@ -7,12 +7,13 @@ from typing import Any, NoReturn
 
 import click
 
-from lease_identity.cli import plugin
+from lease_identity.cli import options, plugin
 from lease_identity.cli.demo import demo
 from lease_identity.cli.hold import hold
 from lease_identity.cli.observe import observe
 from lease_identity.cli.run import run
 from lease_identity.cli.status import status
+from lease_identity.cli.words import as_click_expects
 from lease_identity.core.errors import SettingError
 from lease_identity.core.settings import whole_number_advice
 from lease_identity.core.text import printable
@@ -47,7 +48,8 @@ class _Commands(click.Group):
     commands=[*_DAEMONS, status, demo],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog="You can also set each flag with an environment variable. For example, "
-    "--renew-interval is LEASE_IDENTITY_RENEW_INTERVAL.",
+    "--renew-interval is LEASE_IDENTITY_RENEW_INTERVAL.\n"
+    + options.examples("demo", "status -A", "-n shop status checkout", "run -A --pods --events"),
 )
 @click.version_option(VERSION, message="lease-identity %(version)s")
 @click.pass_context
@@ -57,11 +59,12 @@ def cli(ctx: click.Context) -> None:
         _print_warnings(ctx.obj)
 
 
-def main(program: str = "lease-identity", words: list[str] | None = None) -> NoReturn:
+def main(program: str = "lease-identity", default: str | None = None) -> NoReturn:
     # Used until a command sets its own handlers. By default, PID 1 in a container ignores SIGTERM.
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, signal.default_int_handler)
     try:
+        words = as_click_expects(cli, sys.argv[1:], default)
         sys.exit(cli.main(words, prog_name=program, standalone_mode=False))
     except (click.Abort, KeyboardInterrupt):
         sys.exit(_INTERRUPTED)
@@ -83,7 +86,7 @@ def main(program: str = "lease-identity", words: list[str] | None = None) -> NoR
 
 
 def kubectl_plugin() -> NoReturn:
-    main(plugin.PROGRAM, plugin.with_default_command(sys.argv[1:]))
+    main(plugin.PROGRAM, plugin.DEFAULT_COMMAND)
 
 
 def kubectl_complete() -> None:

@@ -6,26 +6,46 @@ import click
 
 from lease_identity.cli import options
 from lease_identity.cli.daemon import daemon_options, run_daemon
+from lease_identity.core.expected import make_expectation
 from lease_identity.core.scope import read_scope
 
 
-@click.command(short_help="Count a group without writing anything.")
+@click.command(
+    short_help="Count groups without writing anything.",
+    epilog=options.examples(
+        "observe -A --listen :8080",
+        "observe -n shop --group checkout --expected 2-20",
+        "observe --apiservers --expected 3",
+    ),
+)
 @options.cluster_options
 @options.reader_options
+@options.all_groups_options
 @options.expected_option
 @daemon_options(listen="127.0.0.1:8080")
 def observe(**flags: Any) -> None:
-    """Count a group and export the counts. This needs only permission to list and watch Leases."""
+    """Count a group, or all groups, and export the counts.
+
+    This needs only permission to list and watch Leases, and for --expected auto the workloads.
+    """
     from lease_identity.core.group_views import GroupViews
     from lease_identity.kube.cluster import Cluster
-    from lease_identity.manager.runnable import Runnable
+    from lease_identity.manager.manager import Manager
+    from lease_identity.manager.runnable import log
+    from lease_identity.serve.servers import Servers
+    from lease_identity.watch.expected_counts import expected_counts
     from lease_identity.watch.membership_log import MembershipLog
     from lease_identity.watch.reflector import Reflector
 
-    scope = read_scope(flags)
+    scope = read_scope(options.reader_keywords(flags))
+    expectation = make_expectation(flags["expected"], scope)
 
-    def assemble(cluster: Cluster, _needs_view: bool) -> list[Runnable]:
+    def assemble(cluster: Cluster, servers: Servers) -> Manager:
+        if warning := options.ignored_namespace(flags):
+            log.warning("%s", warning, extra={"event": "ignored_flag"})
         reflector = Reflector(cluster, GroupViews(scope))
-        return [reflector, MembershipLog(reflector, scope.main_group)]
+        expected = expected_counts(cluster, reflector.views, expectation)
+        runnables = [reflector, *expected.runnables, MembershipLog(reflector)]
+        return servers.manager_for(cluster, runnables, expected)
 
     run_daemon(flags, assemble)

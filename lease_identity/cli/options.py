@@ -1,13 +1,19 @@
 """The flags that commands share, and their conversion to validated settings."""
 
-from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+import dataclasses
+from collections.abc import Callable, Collection, Mapping
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
 from lease_identity.core.pairs import read_data, read_labels
-from lease_identity.core.settings import DEFAULT_GROUP, DEFAULT_NAMESPACE
+from lease_identity.core.settings import DEFAULT_GROUP, DEFAULT_NAMESPACE, to_seconds
 from lease_identity.library.variables import variable_of
+
+if TYPE_CHECKING:
+    from lease_identity.kube.overrides import Overrides
+
+_FOREVER = 2.0**31
 
 Flags = Mapping[str, Any]
 F = TypeVar("F", bound=Callable[..., Any])
@@ -158,14 +164,83 @@ reader_options = together(
         "-l",
         "--selector",
         metavar="SELECTOR",
-        help="Read the Leases with these labels, and report them under --group.",
+        help="Read the Leases with these labels, in place of the group's label. "
+        "They are reported under --group.",
     ),
     option("--apiservers", is_flag=True, help="Read the cluster's real kube-apiserver Leases."),
 )
 
-expected_option = option(
-    "--expected", type=click.IntRange(min=0), metavar="N", help="How many members should be live."
+all_groups_options = together(
+    option("--all-groups", is_flag=True, help="Count every group in the namespace."),
+    option("-A", "--all-namespaces", is_flag=True, help="Count every group in the cluster."),
 )
+
+expected_option = option(
+    "--expected",
+    metavar="N|MIN-MAX|auto",
+    help="How many members should be live. auto follows the Deployments, StatefulSets and "
+    "DaemonSets that have the label lease-identity/group.  [default: auto with all groups]",
+)
+
+kubectl_options = together(
+    option("--cluster", metavar="NAME", help="Use this cluster of the kubeconfig."),
+    option("--user", metavar="NAME", help="Use this user of the kubeconfig."),
+    option("-s", "--server", metavar="URL", help="The address of the API server."),
+    option("--certificate-authority", type=click.Path(readable=False), help="The server's CA."),
+    option("--insecure-skip-tls-verify", is_flag=True, help="Do not verify the server."),
+    option("--token", help="Log in with this bearer token, and with nothing else."),
+    option("--as", "as_user", metavar="USER", help="Impersonate this user."),
+    option(
+        "--as-group",
+        "as_groups",
+        type=_Label(),
+        multiple=True,
+        metavar="GROUP",
+        help="Impersonate this group of users. You can repeat this flag.",
+    ),
+    option(
+        "--request-timeout",
+        metavar="DURATION",
+        help="How long to wait for each request. 0 waits forever.  [default: 5s]",
+    ),
+)
+
+
+def examples(*commands: str) -> str:
+    """The end of a command's help. `\\b` stops click from joining the lines."""
+    return "\n\b\nExamples:\n" + "".join(f"  lease-identity {each}\n" for each in commands)
+
+
+def was_typed(keyword: str) -> bool:
+    source = click.get_current_context().get_parameter_source(keyword)
+    return source is click.core.ParameterSource.COMMANDLINE
+
+
+def overrides(flags: Flags) -> "Overrides":
+    from lease_identity.kube.overrides import Overrides
+
+    return Overrides(**{each.name: flags[each.name] for each in dataclasses.fields(Overrides)})
+
+
+def request_timeout(flags: Flags) -> float | None:
+    if (text := flags["request_timeout"]) is None:
+        return None
+    return min(to_seconds("request_timeout", text) or _FOREVER, _FOREVER)
+
+
+def reader_keywords(flags: Flags, arguments: Collection[str] = ()) -> Flags:
+    """A typed -A wins over a group in the environment. The `arguments` were typed too."""
+    typed = {*filter(was_typed, flags), *arguments}
+    keywords = dict(flags)
+    if typed & {"all_groups", "all_namespaces"} and "group" not in typed:
+        keywords["group"] = None
+    return keywords
+
+
+def ignored_namespace(flags: Flags) -> str | None:
+    """kubectl accepts -n with -A, so an alias that adds -n must keep working."""
+    ignored = flags["all_namespaces"] and was_typed("namespace")
+    return "-A reads all namespaces, so --namespace has no effect" if ignored else None
 
 
 def holder_keywords(flags: Flags) -> Flags:

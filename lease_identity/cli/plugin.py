@@ -3,21 +3,20 @@
 import click
 from click.shell_completion import ShellComplete
 
+from lease_identity.cli.words import as_click_expects
+
 PROGRAM = "kubectl lease-identity"
+DEFAULT_COMMAND = "status"
 
 # cobra's directives, which end a list of completions.
 _OFFER_FILES, _OFFER_NO_FILES = ":0", ":4"
 
 
-def with_default_command(words: list[str]) -> list[str]:
-    if words and (words[0] in ("-h", "--help", "--version") or not words[0].startswith("-")):
-        return words
-    return ["status", *words]
-
-
-def completions(cli: click.Command, words: list[str]) -> list[str]:
+def completions(cli: click.Group, words: list[str]) -> list[str]:
     """The lines that kubectl expects. The last word is the one being typed."""
-    *before, typed = with_default_command(words or [""])
+    *before, typed = words or [""]
+    if before or typed.startswith("-"):
+        before = as_click_expects(cli, before, DEFAULT_COMMAND)
     items = ShellComplete(cli, {}, PROGRAM, "").get_completions(before, typed)
     if any(item.type == "file" for item in items):
         return [_OFFER_FILES]

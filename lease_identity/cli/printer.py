@@ -4,67 +4,94 @@ import json
 import shutil
 from typing import Any
 
-from lease_identity.cli.tables import Table, by_hostname, summary
+import yaml
+
+from lease_identity.cli.layout import Layout
 from lease_identity.cli.terminal import is_terminal, wants_colour, warn, write
 from lease_identity.core.documents import group_document, member_document
-from lease_identity.core.member import Member
 from lease_identity.core.scope import Scope
-from lease_identity.watch.readings import Reading
+from lease_identity.core.text import some_of
+from lease_identity.watch.readings import GroupReading, Reading
 
 
 def not_current(reason: str) -> str:
     return f"the view is not current: {reason}"
 
 
+def warnings_of(reading: Reading) -> list[str]:
+    by_reason: dict[str, list[str]] = {}
+    for group in reading.groups:
+        if group.not_current:
+            by_reason.setdefault(group.not_current, []).append(str(group.key))
+    unknown = [f"cannot count {some_of(names)}: {reason}" for reason, names in by_reason.items()]
+    return [*reading.warnings, *unknown]
+
+
 class Printer:
-    def __init__(self, scope: Scope, output: str, expected: int | None, *, watch: bool) -> None:
+    def __init__(self, scope: Scope, output: str, layout: Layout, *, watch: bool) -> None:
         self._scope = scope
         self._output = output
-        self._expected = expected
+        self._layout = layout
         self._watch = watch
-        self._table = Table(wide=output == "wide", colour=wants_colour())
+        self._table = layout.new_table(colour=wants_colour())
         self._last: Reading | None = None
 
     def show(self, reading: Reading) -> None:
         last, self._last = self._last, reading
-        if reading.why_late and not (last and last.why_late):
-            warn(reading.why_late)
+        for warning in warnings_of(reading):
+            if last is None or warning not in warnings_of(last):
+                warn(f"warning: {warning}")
         if reading == last:
             return
         tabular = self._output in ("table", "wide")
         if reading.not_current:
-            (write if tabular else warn)(not_current(reading.not_current))
+            (write if tabular and self._layout.headers else warn)(not_current(reading.not_current))
             return
         if reading.why_empty:
             warn(reading.why_empty)
-        # A reading that is not current has no members, so everything is printed again after it.
-        before = last.members if last else []
-        if self._output == "json":
-            write(json.dumps(self._document(reading.members), indent=None if self._watch else 2))
-        elif tabular:
-            self._show_rows(before, reading.members)
+        if self._output in ("json", "yaml"):
+            self._show_document(reading)
+            return
+        # A reading that is not current has no groups, so everything is printed again after it.
+        before = self._layout.subjects(last) if last else {}
+        after = self._layout.subjects(reading)
+        changed = {
+            name: each for name, each in after.items() if self._differs(before.get(name), each)
+        }
+        gone = {name: each for name, each in before.items() if name not in after}
+        if tabular:
+            self._show_rows([*changed.values()], [*gone.values()], first=not before)
+            write(*self._layout.footer(reading))
         else:
-            changed, gone = _differences(before, reading.members)
-            write(*sorted(member.name for member in changed + gone))
+            write(*sorted(changed | gone))
 
-    def _show_rows(self, before: list[Member], members: list[Member]) -> None:
-        changed, gone = _differences(before, members)
-        new_columns = self._table.add_columns_for(changed)
-        rows = [*map(self._table.row, changed), *map(self._table.gone_row, gone)]
-        if rows and (new_columns or not before):
-            rows.insert(0, self._table.header)
-        fitted = self._output == "table" and is_terminal()
-        lines = self._table.lines(rows, shutil.get_terminal_size().columns if fitted else None)
-        write(*lines, summary(members, self._expected))
+    def _differs(self, before: object, after: object) -> bool:
+        if before is None or not self._layout.of_groups:
+            return before != after
+        return self._table.row(before) != self._table.row(after)
 
-    def _document(self, members: list[Member]) -> dict[str, Any]:
-        scope, states = self._scope, (member.state for member in members)
-        document = group_document(scope.namespace, scope.description, self._expected, states)
-        return document | {"members": [member_document(member) for member in members]}
+    def _show_rows(self, changed: list[Any], gone: list[Any], *, first: bool) -> None:
+        table = self._table
+        new_columns = table.add_columns_for(changed)
+        rows = [*map(table.row, changed), *map(table.gone_row, gone)]
+        room = shutil.get_terminal_size().columns if is_terminal() else None
+        write(*table.lines(rows, room, header=self._layout.headers, again=first or new_columns))
 
+    def _show_document(self, reading: Reading) -> None:
+        groups = [self._document(group) for group in reading.groups]
+        document = {"groups": groups} if self._scope.all_groups else groups[0]
+        if self._output == "json":
+            write(json.dumps(document, indent=None if self._watch else 2))
+            return
+        # The pure Python dumper takes many seconds for a large group.
+        dumper = yaml.CSafeDumper if yaml.__with_libyaml__ else yaml.SafeDumper
+        plain = json.loads(json.dumps(document))  # Without enums, tuples and shared objects.
+        text = yaml.dump(plain, Dumper=dumper, sort_keys=False, explicit_start=self._watch)
+        write(text.removesuffix("\n"))
 
-def _differences(before: list[Member], after: list[Member]) -> tuple[list[Member], list[Member]]:
-    """The members that are new or changed, and those that are gone."""
-    old = {member.name: member for member in before}
-    changed = [member for member in after if old.pop(member.name, None) != member]
-    return by_hostname(changed), by_hostname(old.values())
+    def _document(self, group: GroupReading) -> dict[str, Any]:
+        states = (member.state for member in group.members)
+        document = group_document(self._scope, group.key, group.expected, states, group.not_current)
+        if not group.not_current:
+            document["members"] = [*map(member_document, self._layout.shown(group))]
+        return document

@@ -10,7 +10,14 @@ from lease_identity.cli.daemon import daemon_options, prepare_grpc, start_logs
 from lease_identity.core.settings import DEFAULT_GC_CONCURRENCY, MOST_GC_CONCURRENCY, GcMode
 
 
-@click.command(short_help="Hold a Lease, count the group and collect expired Leases.")
+@click.command(
+    short_help="Hold a Lease, count groups and collect expired Leases.",
+    epilog=options.examples(
+        "run -A --pods --events     # every group in the cluster",
+        "run -n shop --all-groups",
+        "run -n shop --group collectors --watch-group web --watch-group api --expected auto",
+    ),
+)
 @options.cluster_options
 @options.holder_options
 @options.option(
@@ -28,21 +35,29 @@ from lease_identity.core.settings import DEFAULT_GC_CONCURRENCY, MOST_GC_CONCURR
 )
 @options.option(
     "--watch-group",
+    multiple=True,
     metavar="NAME",
-    help="Also count and collect this group. --expected then applies to this group.",
+    help="Also count and collect this group. You can repeat this flag. "
+    "A number in --expected then applies to each of these groups, and not to our own.",
 )
+@options.all_groups_options
 @options.option(
     "--pods",
     is_flag=True,
     help="Watch the pods that have the label lease-identity/group. If a member's container "
     "terminates, write the reason on its Lease at once. Needs list and watch on pods.",
 )
+@options.option(
+    "--events",
+    is_flag=True,
+    help="Post a Kubernetes Event when a member goes down, comes back or is collected.",
+)
 @options.expected_option
 @daemon_options(listen="127.0.0.1:8080")
 def run(**flags: Any) -> int:
-    """The operator: hold a Lease, count the group, and collect expired Leases.
+    """The operator: hold a Lease, count groups, and collect expired Leases.
 
-    There is no leader: every instance collects.
+    There is no leader: every instance collects. With -A, its own Lease stays in --namespace.
     """
     from lease_identity.manager.process import run_process
     from lease_identity.operator.handlers import run_operator

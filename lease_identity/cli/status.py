@@ -1,94 +1,196 @@
 """`lease-identity status`."""
 
 import contextlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
 from lease_identity.cli import options
 from lease_identity.cli.terminal import is_terminal, warn
+from lease_identity.core.errors import SettingError
+from lease_identity.core.expected import Expectation, make_expectation
 from lease_identity.core.scope import Scope, read_scope
+from lease_identity.core.settings import check_group, quoted
 from lease_identity.core.state import State
 
 if TYPE_CHECKING:
+    from lease_identity.cli.layout import Layout
     from lease_identity.kube.cluster import Cluster
+    from lease_identity.watch.readings import Reading
 
 _COUNT_DIFFERS = 1
-_UNREADABLE = 3
+_UNKNOWN = 3
+
+_EPILOG = """\b
+States:
+  live      The Lease was renewed within the last 4 intervals.
+  stale     It was not, or it says why the member is down. The member may come back.
+  expired   It was not renewed for its whole duration. `run` will delete it.
+  invalid   It has no readable renewTime or duration.
+
+\b
+Exit status:
+  0   Every count is as expected, or no count is expected.
+  1   A live count is outside its expected count.
+  2   A setting is wrong.
+  3   A count is not known, or --expected auto was given and has no answer.
+"""
 
 
-@click.command(short_help="Print a group's members, once or continuously.")
+class _Request(NamedTuple):
+    scope: Scope
+    expectation: Expectation
+    layout: "Layout"
+    output: str
+    deadline: float
+    needs_expected: bool  # The user asked for the check, so it must not pass unchecked.
+
+
+@click.command(
+    short_help="Print a group's members, or all groups, once or continuously.",
+    epilog=_EPILOG
+    + options.examples(
+        "status -A                       # every group in the cluster",
+        "status -A --state stale         # who is missing, and why",
+        "status -n shop checkout -o wide",
+        "status -n shop checkout --expected auto -o json",
+    ),
+)
+@click.argument("name", metavar="[GROUP]", required=False)
 @options.cluster_options
 @options.reader_options
+@options.all_groups_options
 @options.expected_option
+@options.option(
+    "--state",
+    multiple=True,
+    metavar="STATE[,...]",
+    help="Print only the members in these states. The counts still include all members.",
+)
 @options.option(
     "-o",
     "--output",
-    type=click.Choice(["table", "wide", "json", "name"]),
+    type=click.Choice(["table", "wide", "json", "yaml", "name"]),
     default="table",
-    help="The output format. wide adds the duration, the holder's clock offset, the holder, "
-    "the labels, the address, the time since joining, the restarts and the memory.",
+    help="The output format. wide has more columns, and never drops one to fit the terminal.",
 )
+@options.option("--no-headers", is_flag=True, help="Print only the rows of a table.")
 @options.option("-w", "--watch", is_flag=True, help="Keep running, and show changes.")
-def status(**flags: Any) -> int:
-    """Print the members of a group and their states.
+@options.kubectl_options
+def status(name: str | None, **flags: Any) -> int:
+    """Print the members of a group and their states. GROUP is the same as --group.
 
-    The exit status is 1 if the live count differs from --expected, and 3 if the API cannot be read.
+    With --all-groups or -A, print one row for each group.
     """
-    scope = read_scope(flags)
+    arguments = _read_argument(name, flags)
+    scope = read_scope(options.reader_keywords(flags | arguments, arguments))
+    if warning := options.ignored_namespace(flags):
+        warn(f"warning: {warning}")
+    expectation = make_expectation(flags["expected"], scope)
+    states = _read_states(flags["state"])
     quiet = [KeyboardInterrupt] if flags["watch"] else []
     with contextlib.suppress(*quiet):
+        from lease_identity.cli.layout import Layout
         from lease_identity.kube.cluster import load_cluster
         from lease_identity.manager.signals import run_interruptibly
+        from lease_identity.watch.readings import DEADLINE
 
-        cluster = load_cluster(flags["kubeconfig"], flags["context"])
-        return run_interruptibly(lambda: _show(cluster, scope, flags))
+        layout = Layout(
+            all_groups=scope.all_groups,
+            states=states,
+            wide=flags["output"] == "wide",
+            headers=not flags["no_headers"],
+        )
+        deadline = options.request_timeout(flags) or DEADLINE
+        asked = flags["expected"] is not None
+        request = _Request(scope, expectation, layout, flags["output"], deadline, asked)
+        cluster = load_cluster(flags["kubeconfig"], flags["context"], options.overrides(flags))
+        return run_interruptibly(lambda: _show(cluster, request, watch=flags["watch"]))
     return 0
 
 
-async def _show(cluster: "Cluster", scope: Scope, flags: options.Flags) -> int:
+def _read_argument(name: str | None, flags: options.Flags) -> dict[str, str]:
+    """GROUP may also be NAMESPACE/GROUP, as `status -A` prints it."""
+    if name is None:
+        return {}
+    namespace, slash, group = name.rpartition("/")
+    try:
+        check_group("group", group)
+    except SettingError as error:
+        raise click.UsageError(f"GROUP: {error.problem}") from None
+    given = {"group": group} | ({"namespace": namespace} if slash else {})
+    for keyword, value in given.items():
+        if options.was_typed(keyword) and flags[keyword] != value:
+            raise SettingError(keyword, f"it differs from the argument {quoted(name)}; remove one")
+    if flags["all_groups"] or (slash and flags["all_namespaces"]):
+        raise click.UsageError(f"{quoted(name)} is one group; remove it, or --all-groups and -A")
+    return given
+
+
+def _read_states(texts: tuple[str, ...]) -> set[State]:
+    words = [word for text in texts for word in text.lower().replace(",", " ").split() or [text]]
+    if wrong := [word for word in words if word not in list(State)]:
+        problem = f"{quoted(wrong[0])} is not a valid state; use {', '.join(State)}"
+        raise SettingError("state", problem)
+    return set(map(State, words))
+
+
+async def _show(cluster: "Cluster", request: _Request, *, watch: bool) -> int:
     from lease_identity.kube.errors import ApiError
     from lease_identity.manager.signals import exit_within
     from lease_identity.watch.readings import NotCurrent
 
-    show = _watch if flags["watch"] else _print_once
+    show = _watch if watch else _print_once
     try:
-        return await cluster.login.patiently(
-            lambda: show(cluster, scope, flags["output"], flags["expected"])
-        )
+        return await cluster.login.patiently(lambda: show(cluster, request))
     except ApiError as error:
         work = "count the members" if isinstance(error, NotCurrent) else "list the Leases"
         warn(f"error: cannot {work} at {cluster.server}: {error}")
-        exit_within(1, _UNREADABLE)
-        return _UNREADABLE
+        exit_within(1, _UNKNOWN)
+        return _UNKNOWN
 
 
-async def _print_once(cluster: "Cluster", scope: Scope, output: str, expected: int | None) -> int:
+async def _print_once(cluster: "Cluster", request: _Request) -> int:
     from lease_identity.cli.printer import Printer
     from lease_identity.watch.readings import read_once
 
-    reading = await read_once(cluster, scope)
-    Printer(scope, output, expected, watch=False).show(reading)
-    live = sum(member.state is State.LIVE for member in reading.members)
-    return 0 if expected in (None, live) else _COUNT_DIFFERS
+    reading = await read_once(cluster, request.scope, request.expectation, request.deadline)
+    Printer(request.scope, request.output, request.layout, watch=False).show(reading)
+    return _exit_status(reading, request)
 
 
-async def _watch(cluster: "Cluster", scope: Scope, output: str, expected: int | None) -> int:
+def _exit_status(reading: "Reading", request: _Request) -> int:
+    groups, one_group = reading.groups, not request.scope.all_groups
+    if any(group.is_outside_expected for group in groups):
+        return _COUNT_DIFFERS
+    unchecked = any(g.expected_unknown or (one_group and g.expected is None) for g in groups)
+    unchecked |= reading.workloads_unknown
+    if any(group.not_current for group in groups) or (request.needs_expected and unchecked):
+        return _UNKNOWN
+    return 0
+
+
+async def _watch(cluster: "Cluster", request: _Request) -> int:
     import logging
 
     from lease_identity.cli.printer import Printer
+    from lease_identity.kube.leases import place
     from lease_identity.watch.readings import follow
 
+    scope = request.scope
     logging.disable()  # Readings report problems, and a log line would break the table.
     with contextlib.ExitStack() as stack:
-        show, tick = Printer(scope, output, expected, watch=True).show, None
-        if output in ("table", "wide") and is_terminal():
+        show, tick = Printer(scope, request.output, request.layout, watch=True).show, None
+        if request.output in ("table", "wide") and is_terminal():
             from lease_identity.cli.screen import TICK_SECONDS, Screen
 
-            title = f"Group {scope.main_group} in {scope.namespace} (Ctrl-C to quit)"
-            screen = stack.enter_context(Screen(expected, wide=output == "wide", title=title))
+            title = f"Groups {place(scope.read_namespace)}"
+            if not scope.all_groups:
+                title = f"Group {scope.main_group.name} in {scope.namespace}"
+            screen = stack.enter_context(Screen(request.layout, f"{title} (Ctrl-C to quit)"))
             show, tick = screen.show, TICK_SECONDS
-        async with contextlib.aclosing(follow(cluster, scope, tick)) as readings:
+        readings = follow(cluster, scope, request.expectation, tick, request.deadline)
+        async with contextlib.aclosing(readings):
             async for reading in readings:
                 show(reading)
     return 0

@@ -1,113 +1,110 @@
-"""Members in plain columns, like kubectl. rich's Table takes many seconds for 10,000 rows."""
+"""Rows in plain columns, like kubectl. rich's Table takes many seconds for 10,000 rows."""
 
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from typing import Any
 
 import click
 
-from lease_identity.cli.columns import (
-    COLUMNS,
-    EXPIRES,
-    HOSTNAME,
-    NAME,
-    POD,
-    RENEWED,
-    STATE,
-    VERSION,
-    Column,
-)
+from lease_identity.cli.columns import STATE, Column
 from lease_identity.cli.terminal import encodable
-from lease_identity.core.member import Member, count_states, summarize
 from lease_identity.core.state import State
 from lease_identity.core.text import printable
 
 Row = dict[Column, str]
 
-_GAP = "   "
+_GAP, _NARROW_GAP = 3, 2
 _NONE = "<none>"
-_NARROWEST_CUT = 20
-_SHORTENED = (NAME, HOSTNAME, POD)  # In this order.
-_DROPPED = (EXPIRES, HOSTNAME, VERSION, RENEWED)
-_COLOURS = {"live": "green", "stale": "yellow", "expired": "red", "invalid": "magenta"}
+_COLOURS = {
+    "live": "green",
+    "stale": "yellow",
+    "expired": "red",
+    "invalid": "magenta",
+    "ok": "green",
+    "too-many": "yellow",
+    "missing": "red",
+    "down": "red",
+    "unknown": "magenta",
+}
 
 
 class Table:
-    """Columns never shrink or go, so that new rows line up with the rows already printed."""
+    """Columns never shrink, so that new rows line up with the rows already printed."""
 
-    def __init__(self, *, wide: bool = False, colour: bool = False) -> None:
-        self._possible = [column for column in COLUMNS if wide or not column.wide]
+    def __init__(
+        self,
+        columns: Sequence[Column],
+        verdict: Column,
+        *,
+        wide: bool = False,
+        colour: bool = False,
+    ) -> None:
+        """`verdict` is the column that gets the colour."""
+        self._possible = [column for column in columns if wide or not column.wide]
         self._columns = [column for column in self._possible if not column.optional]
+        self._verdict = verdict
         self._wide = wide
         self._colour = colour
         self._widths = {column: len(column.title) for column in self._possible}
         self._widths[STATE] = max(map(len, State))
+        self._shown: list[Column] = []
 
-    @property
-    def header(self) -> Row:
-        return {column: column.title for column in self._columns}
-
-    def add_columns_for(self, members: Sequence[Member]) -> bool:
-        """Add the optional columns that these members need. Return whether there were any."""
+    def add_columns_for(self, subjects: Sequence[Any]) -> bool:
+        """Add the optional columns that these need. Return whether there were any."""
         before = self._columns
         self._columns = [
             column
             for column in self._possible
-            if column in before or any(map(column.text, members))
+            if column in before or any(map(column.text, subjects))
         ]
         return self._columns != before
 
-    def row(self, member: Member) -> Row:
-        return {each: _cell(each.text(member) or "", each.longest) for each in self._columns}
+    def row(self, subject: object) -> Row:
+        return {each: _cell(each.text(subject) or "", each.longest) for each in self._columns}
 
-    def gone_row(self, member: Member) -> Row:
-        kept = {column: cell for column, cell in self.row(member).items() if column in _SHORTENED}
-        return dict.fromkeys(self._columns, "-") | kept | {STATE: "gone"}
+    def gone_row(self, subject: object) -> Row:
+        row = {each: cell if each.names else "-" for each, cell in self.row(subject).items()}
+        return row | {self._verdict: "gone"}
 
     def lines(
-        self, rows: Sequence[Row], room: int | None = None, *, cropped: bool = False
+        self,
+        rows: Sequence[Row],
+        room: int | None = None,
+        *,
+        header: bool = True,
+        again: bool = True,
     ) -> list[str]:
-        """Shorten names to fit in `room`. If lines are `cropped`, drop columns to show a reason."""
-        for column in self._columns if rows else ():
+        """To fit in `room`, drop columns. A shortened name could not be pasted.
+
+        Without `again`, the header is printed only if the columns have changed.
+        """
+        if not rows:
+            return []
+        for column in self._columns:
             self._widths[column] = max(self._widths[column], *(_width(row[column]) for row in rows))
-        columns = self._columns
-        widths = self._fitted(columns, room)
-        if cropped and not self._wide and any(column.optional for column in columns):
-            for dropped in _DROPPED:
-                if room and _length(widths) > room:
-                    columns = [column for column in columns if column != dropped]
-                    widths = self._fitted(columns, room)
-        return [self._line(row, widths) for row in rows]
+        before, self._shown = self._shown, self._fitting(room)
+        gap = _GAP if self._wide or self._fits(self._shown, _GAP, room) else _NARROW_GAP
+        if header and (again or self._shown != before):
+            rows = [{column: column.title for column in self._columns}, *rows]
+        return [self._line(row, " " * gap) for row in rows]
 
-    def _fitted(self, columns: Sequence[Column], room: int | None) -> dict[Column, int]:
-        widths = {column: self._widths[column] for column in columns}
-        for column in filter(widths.__contains__, _SHORTENED) if room else ():
-            # The columns of `-o wide` never fit, so make room only for those before them.
-            fitting = (
-                dict([*widths.items()][: columns.index(EXPIRES) + 1]) if self._wide else widths
-            )
-            excess = _length(fitting) - (room or 0)
-            widths[column] -= max(0, min(excess, widths[column] - _NARROWEST_CUT))
-        return widths
+    def _fitting(self, room: int | None) -> list[Column]:
+        kept: list[Column] = []
+        for column in sorted(self._columns, key=lambda column: column.rank):
+            if self._wide or column.rank == 0 or self._fits([*kept, column], _NARROW_GAP, room):
+                kept.append(column)
+        return [column for column in self._columns if column in kept]
 
-    def _line(self, row: Row, widths: dict[Column, int]) -> str:
-        cells = {column: _fit(row[column], width) for column, width in widths.items()}
-        if self._colour and row[STATE] in _COLOURS:
-            cells[STATE] = click.style(cells[STATE], fg=_COLOURS[row[STATE]])
-        return _GAP.join(cells.values()).rstrip()
+    def _fits(self, columns: Sequence[Column], gap: int, room: int | None) -> bool:
+        return room is None or sum(self._widths[each] + gap for each in columns) - gap <= room
 
-
-def by_hostname(members: Iterable[Member]) -> list[Member]:
-    """Names are random, so sort by hostname to show a host's old Lease next to its new one."""
-    return sorted(members, key=lambda member: (member.hostname, member.name))
-
-
-def summary(members: Iterable[Member], expected: int | None) -> str:
-    counts = summarize(count_states(member.state for member in members))
-    return counts if expected is None else f"{counts} (expected {expected})"
-
-
-def _length(widths: dict[Column, int]) -> int:
-    return sum(widths.values()) + len(_GAP) * (len(widths) - 1)
+    def _line(self, row: Row, gap: str) -> str:
+        cells = {each: row[each] for each in self._shown}
+        if self._colour and (colour := _COLOURS.get(row[self._verdict])):
+            cells[self._verdict] = click.style(row[self._verdict], fg=colour)
+        return gap.join(
+            cell + " " * (self._widths[each] - _width(row[each])) for each, cell in cells.items()
+        ).rstrip()
 
 
 def _cell(text: str, limit: int) -> str:
@@ -120,13 +117,3 @@ def _width(text: str) -> int:
         return len(text)
     spacing = (each for each in text if unicodedata.category(each) not in ("Mn", "Me"))
     return sum(2 if unicodedata.east_asian_width(each) in "WF" else 1 for each in spacing)
-
-
-def _fit(text: str, width: int) -> str:
-    # Cut in the middle: names differ at their end, and hostnames at either end.
-    kept = width - 3
-    cut = text
-    while _width(cut) > width:
-        cut = f"{text[: kept - kept // 3]}...{text[len(text) - kept // 3 :]}"
-        kept -= 1
-    return cut + " " * (width - _width(cut))

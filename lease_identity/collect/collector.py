@@ -1,18 +1,23 @@
-"""Deletes the Leases of one group that are due. Every `run` does this, with no leader."""
+"""Deletes the Leases that are due, in every group. Every `run` does this, with no leader."""
 
 import asyncio
 import math
 import random
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator
 from http import HTTPStatus
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from lease_identity.core import timing
 from lease_identity.core.collection import AnsweredDeletions, CollectionRule
 from lease_identity.core.durations import format_age, format_duration
 from lease_identity.core.group_views import Deleted
+from lease_identity.core.lease import Lease
 from lease_identity.core.settings import CollectorSettings, GcMode
 from lease_identity.core.state import ObservedLease
 from lease_identity.core.text import plural
+from lease_identity.core.view import View
 from lease_identity.kube.clock import monotonic
 from lease_identity.kube.cluster import Cluster
 from lease_identity.kube.errors import ApiError
@@ -20,10 +25,16 @@ from lease_identity.kube.leases import LeaseClient, page_deadline
 from lease_identity.manager.descriptors import most_deletions
 from lease_identity.manager.retries import RetryTracker
 from lease_identity.manager.runnable import Runnable, Signal, log, sleep_until
-from lease_identity.watch.membership_log import MOST_LINES, log_fields, name_and_place
+from lease_identity.watch.membership_log import log_fields, name_and_place
 from lease_identity.watch.reflector import Reflector, rest_after_scan
+from lease_identity.watch.view_log import MOST_LINES
 
 _RESULTS = ("deleted", "gone", "changed", "failed", "dry_run")
+
+
+class _Due(NamedTuple):
+    view: View
+    observed: ObservedLease
 
 
 class Collector(Runnable):
@@ -35,41 +46,40 @@ class Collector(Runnable):
         settings: CollectorSettings,
         rule: CollectionRule,
         reflector: Reflector,
-        group: str,
         beat: Signal,
-        slots: asyncio.Semaphore,
+        on_deleted: Callable[[View, Lease, str], None] | None = None,
     ) -> None:
-        """`slots` limits the deletions in flight, across all groups of an instance."""
         super().__init__(reflector.interval)
-        self.namespace = reflector.scope.namespace
-        self.group = group
-        self.results = dict.fromkeys(_RESULTS, 0)
         self.mode = settings.mode
         self._wanted_concurrency = settings.concurrency
         self._concurrency = min(settings.concurrency, most_deletions())
         self._rule = rule
         self._reflector = reflector
-        self._view = reflector.views[group]
+        self._views = reflector.views
         deadline = page_deadline(self.interval)
-        self._leases = LeaseClient(cluster, self.namespace, deadline, self._concurrency)
+        self._leases = LeaseClient(cluster, None, deadline, self._concurrency)
         self._beat = beat
-        self._slots = slots
+        self._on_deleted = on_deleted
+        self._results: WeakKeyDictionary[View, Counter[str]] = WeakKeyDictionary()
+        self._deleted = 0
         self._retries = RetryTracker("delete expired Leases", self.interval)
-        self._answered = AnsweredDeletions(self._view)
+        self._answered = AnsweredDeletions(self._views.progress)
         self._failed: set[str] = set()  # By uid.
         self._reported: set[str] = set()  # By uid, so a dry run reports a Lease only once.
         self._resume_at = -math.inf
 
-    @property
-    def active(self) -> bool:
-        return self.mode is not GcMode.OFF and self._rule.active(self._view, monotonic())
+    def is_active(self, view: View) -> bool:
+        return self.mode is not GcMode.OFF and self._rule.active(view, monotonic())
+
+    def results(self, view: View) -> dict[str, int]:
+        return dict.fromkeys(_RESULTS, 0) | self._results.get(view, {})
 
     def describe(self) -> list[str]:
         return [f"collection {self.mode}"]
 
-    def forecast(self, observed: ObservedLease, now: float) -> float | None:
+    def forecast(self, view: View, observed: ObservedLease, now: float) -> float | None:
         """When this collector will delete the Lease if nothing changes; None if it never will."""
-        expected_at = self._rule.expected_at(observed, now)
+        expected_at = self._rule.for_group(view).expected_at(observed, now)
         return expected_at if self.mode is GcMode.ON and expected_at != math.inf else None
 
     async def run(self) -> None:
@@ -82,7 +92,7 @@ class Collector(Runnable):
             )
         while True:
             now = self.mark_alive()
-            due, next_due_at = self._scan(now) if self.active else ([], math.inf)
+            due, next_due_at = self._scan(now)
             if not due:
                 # A Lease becomes due only when it expires or when we renew our own.
                 await self._beat.wait(min(next_due_at, now + self.interval))
@@ -91,42 +101,45 @@ class Collector(Runnable):
             else:
                 await self._sweep(due)
                 await sleep_until(self._resume_at)
-            await rest_after_scan(self._view, now)
+            await rest_after_scan(self._views, now)
 
     async def close(self) -> None:
         await self._leases.api.close()
 
-    def _scan(self, now: float) -> tuple[list[ObservedLease], float]:
+    def _scan(self, now: float) -> tuple[list[_Due], float]:
         """The Leases that are due now, and the time when the next one will be due."""
-        leases = self._view.store.leases.values()
         self._answered.forget_outdated()
         if self._failed or self._reported:
-            uids = {observed.lease.uid for observed in leases}
+            uids = {each.lease.uid for view in self._views for each in view.store.leases.values()}
             self._failed &= uids
             self._reported &= uids
         due, next_due_at = [], math.inf
-        for observed in leases:
-            lease = observed.lease
-            if self._rule.is_due(observed, now):
-                if lease not in self._answered and lease.uid not in self._reported:
-                    due.append(observed)
-            elif self._rule.witnessed(observed):
-                next_due_at = min(next_due_at, self._rule.deletable_at(observed))
+        for view in filter(self.is_active, self._views):
+            rule = self._rule.for_group(view)
+            for observed in view.store.leases.values():
+                lease = observed.lease
+                if (deletable_at := rule.deletable_at(observed)) >= now:
+                    if deletable_at < next_due_at and rule.witnessed(observed):
+                        next_due_at = deletable_at
+                elif lease in self._answered or lease.uid in self._reported:
+                    continue
+                elif rule.is_due(observed, now):
+                    due.append(_Due(view, observed))
         return due, next_due_at
 
-    async def _sweep(self, due: list[ObservedLease]) -> None:
+    async def _sweep(self, due: list[_Due]) -> None:
         # In a random order, collectors rarely try the same Lease. Those that failed before go last,
         # so that a Lease that the API refuses to delete does not delay the others.
         random.shuffle(due)
-        due.sort(key=lambda observed: observed.lease.uid in self._failed)
-        began_at, deleted_before = monotonic(), self.results["deleted"]
+        due.sort(key=lambda each: each.observed.lease.uid in self._failed)
+        began_at, deleted_before = monotonic(), self._deleted
         queue, summarized = iter(due), len(due) > MOST_LINES
         try:
             async with asyncio.TaskGroup() as workers:
                 for _ in range(min(self._concurrency, len(due))):
                     workers.create_task(self._work(queue, summarized))
         finally:
-            if summarized and (deleted := self.results["deleted"] - deleted_before):
+            if summarized and (deleted := self._deleted - deleted_before):
                 log.info(
                     "deleted %s in %.1fs: each was expired or invalid, and not being renewed",
                     plural(deleted, "Lease"),
@@ -134,20 +147,26 @@ class Collector(Runnable):
                     extra={"event": "deleted"},
                 )
 
-    async def _work(self, queue: Iterator[ObservedLease], summarized: bool) -> None:
-        for judged in queue:
-            async with self._slots:
-                now = self.mark_alive()
-                if now < self._resume_at or not self.active:
-                    return
-                # It may have been renewed or deleted since the scan.
-                observed = self._view.store.leases.get(judged.lease.name)
-                if observed is None or not self._rule.is_due(observed, now):
-                    continue
-                result = await self._delete(observed)
-            self.results[result] += 1
-            if result == "deleted" and not summarized:
-                self._log("deleted", "deleted", observed)
+    async def _work(self, queue: Iterator[_Due], summarized: bool) -> None:
+        for view, judged in queue:
+            if (now := self.mark_alive()) < self._resume_at:
+                return
+            # It may have been renewed or deleted since the scan.
+            observed = view.store.leases.get(judged.lease.name)
+            if observed is None or not self.is_active(view):
+                continue
+            if not self._rule.for_group(view).is_due(observed, now):
+                continue
+            self._count(view, result := await self._delete(observed))
+            if result == "deleted":
+                self._deleted += 1
+                if self._on_deleted is not None:
+                    self._on_deleted(view, observed.lease, _why_due(observed))
+                if not summarized:
+                    self._log("deleted", "deleted", observed)
+
+    def _count(self, view: View, result: str) -> None:
+        self._results.setdefault(view, Counter())[result] += 1
 
     async def _delete(self, observed: ObservedLease) -> str:
         lease = observed.lease
@@ -161,7 +180,7 @@ class Collector(Runnable):
             gone = error.status == HTTPStatus.NOT_FOUND
             result = "gone" if gone else "changed"
         if gone:
-            self._reflector.apply_own(Deleted(lease.name, lease.version))
+            self._reflector.apply_own(Deleted(lease.namespace, lease.name, lease.version))
         else:
             self._answered.add(lease, monotonic())
         self._retries.succeeded()
@@ -173,20 +192,25 @@ class Collector(Runnable):
         delay = max(self._retries.failed(error), asked)
         self._resume_at = max(self._resume_at, monotonic() + delay)
 
-    async def _report_dry_run(self, due: list[ObservedLease]) -> None:
-        for observed in due:
+    async def _report_dry_run(self, due: list[_Due]) -> None:
+        for view, observed in due:
             self._reported.add(observed.lease.uid)
-            self.results["dry_run"] += 1
+            self._count(view, "dry_run")
             self._log("dry run: would delete", "dry_run", observed)
             await asyncio.sleep(0)
 
     def _log(self, action: str, event: str, observed: ObservedLease) -> None:
-        now, lease = monotonic(), observed.lease
-        if observed.valid:
-            age, duration = now - observed.renewal.at, format_duration(lease.duration or 0)
-            reason = f"expired, last renewed {format_age(age)} ago, duration {duration}"
-        else:
-            age = now - observed.created_at
-            reason = f"invalid (no readable renewTime or duration), created {format_age(age)} ago"
-        extra = log_fields(event, lease)
-        log.info("%s Lease %s: %s", action, name_and_place(lease), reason, extra=extra)
+        name, extra = (
+            name_and_place(observed.lease, self._views.scope),
+            log_fields(event, observed.lease),
+        )
+        log.info("%s Lease %s: %s", action, name, _why_due(observed), extra=extra)
+
+
+def _why_due(observed: ObservedLease) -> str:
+    if observed.valid:
+        age = format_age(monotonic() - observed.renewal.at)
+        duration = format_duration(observed.lease.duration or 0)
+        return f"expired, last renewed {age} ago, duration {duration}"
+    age = format_age(monotonic() - observed.created_at)
+    return f"invalid (no readable renewTime or duration), created {age} ago"

@@ -63,8 +63,7 @@ class Claim:
             naming.INTERVAL_ANNOTATION: format_duration(settings.renew_interval),
         }
 
-        # The server refuses a time without all six fractional digits.
-        now = wall_time.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+        now = micro_time(wall_time)
         spec = dict(stored.get("spec") or {}) if stored else {}
         if stored and not self.is_holder_of(stored):
             spec["leaseTransitions"] = min(spec.get("leaseTransitions", 0) + 1, _MOST_TRANSITIONS)
@@ -87,6 +86,11 @@ class Claim:
         if annotations and self.settings.stable_id is not None:
             annotations[naming.AUTHOR_ANNOTATION] = self.holder
         return annotations
+
+
+def micro_time(moment: datetime) -> str:
+    """The server refuses a time without all six fractional digits."""
+    return moment.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
 
 
 def make_claim(settings: HolderSettings, process_id: UUID) -> Claim:

@@ -1,10 +1,12 @@
 """When a Lease may be deleted. Both conditions must be true; each guards against another fault."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 from lease_identity.core import timing
 from lease_identity.core.lease import Lease
+from lease_identity.core.progress import Progress
 from lease_identity.core.renewals import Renewals
 from lease_identity.core.state import ObservedLease
 from lease_identity.core.view import NotCurrentReason, View
@@ -15,8 +17,14 @@ class CollectionRule:
     own_name: str
     own_duration: float
     own: Renewals
+    view: View | None = None  # Of the group that this rule is applied to.
+
+    def for_group(self, view: View) -> Self:
+        return replace(self, view=view, own_name="" if view.discovered else self.own_name)
 
     def active(self, view: View, now: float) -> bool:
+        if view.read_only:
+            return False
         # A partial view is correct for the Leases in it, and only collecting can make it complete.
         reason = view.not_current_reason(now)
         return self.own.on_time(now) and reason in (None, NotCurrentReason.PARTIAL)
@@ -28,6 +36,8 @@ class CollectionRule:
         """The first condition: when the Lease has lasted for its full duration."""
         if observed.lease.name == self.own_name or observed.lease.deleting:
             return math.inf
+        if self.view is not None and not self.view.may_write(observed.lease):
+            return math.inf
         if not observed.valid:
             return observed.created_at + self.own_duration
         return max(observed.live_until, observed.expires_at)
@@ -36,9 +46,10 @@ class CollectionRule:
         """The second condition: the Lease did not change while our own renewals succeeded.
 
         Our renewals show that its holder could have renewed too. This matters because a full etcd
-        or a broken webhook refuses all renewals but still accepts DELETE.
+        or a broken webhook refuses all renewals but still accepts DELETE. A webhook may cover only
+        some namespaces, so in another namespace its witness must show the same.
         """
-        return self.own.latest >= self._witnessed_at(observed)
+        return min(each.latest for each in self._proofs()) >= self._witnessed_at(observed)
 
     def expected_at(self, observed: ObservedLease, now: float) -> float:
         """When the Lease will be deleted, if nothing changes."""
@@ -46,7 +57,12 @@ class CollectionRule:
         return max(now, self.deletable_at(observed), witnessed_at)
 
     def _witnessed_at(self, observed: ObservedLease) -> float:
-        return max(observed.renewal.seen_at, self.own.run_start) + self._witness_time(observed)
+        run_start = max(each.run_start for each in self._proofs())
+        return max(observed.renewal.seen_at, run_start) + self._witness_time(observed)
+
+    def _proofs(self) -> list[Renewals]:
+        witness = self.view and self.view.witness
+        return [self.own, witness.renewals] if witness else [self.own]
 
     def _witness_time(self, observed: ObservedLease) -> float:
         """Longer than a running holder would stay silent."""
@@ -67,17 +83,17 @@ class AnsweredDeletions:
     one, etcd was restored from a backup, so an answer counts only until the next LIST.
     """
 
-    def __init__(self, view: View) -> None:
-        self._store = view.store
+    def __init__(self, progress: Progress) -> None:
+        self._progress = progress
         self._answered_at: dict[tuple[str, int], float] = {}
 
     def __contains__(self, lease: Lease) -> bool:
         answered_at = self._answered_at.get((lease.uid, lease.version))
-        return answered_at is not None and answered_at >= self._store.listed_as_of
+        return answered_at is not None and answered_at >= self._progress.listed_as_of
 
     def add(self, lease: Lease, now: float) -> None:
         self._answered_at[lease.uid, lease.version] = now
 
     def forget_outdated(self) -> None:
-        since = self._store.listed_as_of
+        since = self._progress.listed_as_of
         self._answered_at = {key: at for key, at in self._answered_at.items() if at >= since}

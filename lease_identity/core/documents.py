@@ -3,9 +3,11 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from lease_identity.core.expected import Expected
 from lease_identity.core.member import Member, count_states
 from lease_identity.core.pods import PodStatus
 from lease_identity.core.profile import Pod
+from lease_identity.core.scope import GroupKey, Scope
 from lease_identity.core.state import State
 from lease_identity.core.stats import stats_document
 
@@ -14,11 +16,24 @@ _TO_LABEL_NAME = str.maketrans("-./", "___")
 
 
 def group_document(
-    namespace: str, selector: str, expected: int | None, states: Iterable[State]
+    scope: Scope,
+    group: GroupKey,
+    expected: Expected | None,
+    states: Iterable[State],
+    not_current: str | None = None,
 ) -> dict[str, Any]:
-    """Everything but the `members`."""
-    counts = count_states(states)
-    return {"namespace": namespace, "selector": selector, "expected": expected, "counts": counts}
+    """The caller fills in the `members`. Among all groups, one may be `not_current`."""
+    least, most = expected or (None, None)
+    return {
+        "namespace": group.namespace,
+        **({"group": group.name} if scope.all_groups else {}),
+        "selector": scope.description_of(group),
+        "expected": least,
+        "expectedMax": most,
+        **({"notCurrent": not_current} if not_current else {}),
+        "counts": None if not_current else count_states(states),
+        "members": None if not_current else [],
+    }
 
 
 def member_document(member: Member, pod_status: PodStatus | None = None) -> dict[str, Any]:

@@ -1,20 +1,32 @@
-"""A view for each group in a scope. Every update of a view goes through here."""
+"""A view for each group in a scope. Every update of a view goes through here.
 
-from collections.abc import Iterable, Mapping
+An event updates the view of its own group. The others catch up in a sweep from time to time, so
+that the cost of an event does not depend on the number of groups.
+"""
+
+import math
+from collections.abc import Iterable, Iterator, Set
 from typing import NamedTuple
 
+from lease_identity.core import limits, timing
 from lease_identity.core.lease import Lease
 from lease_identity.core.own_writes import OwnWrites
+from lease_identity.core.progress import Progress
 from lease_identity.core.renewals import Renewals
-from lease_identity.core.scope import Scope
-from lease_identity.core.server_time import Instant, StampClock
-from lease_identity.core.store import LeaseStore
-from lease_identity.core.view import View
+from lease_identity.core.scope import GroupKey, Scope
+from lease_identity.core.server_time import Instant
+from lease_identity.core.store import LeaseStore, Room
+from lease_identity.core.view import NotCurrentReason, View, outage
+from lease_identity.core.witness import Witness
+
+_SWEEP_SECONDS_PER_GROUP = 0.005
+_FEW_GROUPS = 4  # They are swept at each event.
 
 
 class Deleted(NamedTuple):
     """This version of the Lease is gone, and so are all earlier versions."""
 
+    namespace: str
     name: str
     version: int
 
@@ -27,77 +39,208 @@ class GroupViews:
         self, scope: Scope, own: Renewals | None = None, own_holder: str | None = None
     ) -> None:
         """`own` and `own_holder` describe this instance's Lease, if it holds one."""
-        interval = scope.renew_interval
-        self._clock = StampClock()
-        self._dated_again = False
-        self._writes = OwnWrites(own) if own else None
-        self.by_group: Mapping[str, View] = {
-            group: View(LeaseStore(interval, self._clock, own_holder), interval, self._writes)
-            for group in scope.groups
-        }
         self.scope = scope
+        self.progress = Progress(scope.renew_interval)
+        self.witnesses: dict[str, Witness] = {}  # For each namespace with a Lease that we may test.
+        self.groups_left_out = False  # There are more groups than the limit.
+        self._left_out_of_this_list = False
+        self._own_holder = own_holder
+        self._writes = OwnWrites(own) if own else None
+        self._room = Room(self._admits)
+        self._views: dict[GroupKey, View] = {}  # Also for labels that only other software uses.
+        self._in_namespace: dict[str, dict[str, View]] = {}
+        self._with_workloads: Set[GroupKey] = frozenset()
+        self._waiting: dict[GroupKey, float] = {}
+        self._dated_again = False
+        self._sweep_at = -math.inf
+        self.named = [self._add(key, discovered=False) for key in scope.named]
+
+    # Reading
+
+    def __iter__(self) -> Iterator[View]:
+        """The groups that exist now."""
+        return iter([view for view in self._views.values() if self._exists(view)])
+
+    def get(self, key: GroupKey) -> View | None:
+        view = self._views.get(key)
+        return view if view is not None and self._exists(view) else None
+
+    def views_in(self, namespace: str) -> Iterable[View]:
+        return filter(self._exists, self._in_namespace.get(namespace, {}).values())
+
+    def outage(self, now: float) -> NotCurrentReason | None:
+        """Why no group is current, and why it is not known which groups exist."""
+        return outage(self.progress, self._writes, now)
 
     def next_list_at(self) -> float:
-        return min(view.next_list_at() for view in self.by_group.values())
+        if self._writes is not None and self._writes.need_list():
+            return self.progress.listed_at
+        return min(self.progress.next_list_at(), min(self._waiting.values(), default=math.inf))
+
+    # Updates
 
     def apply(self, event: Event, at: Instant, *, watched: bool = True) -> None:
         """Apply an event from the watch, or else the reply to a write or deletion of our own.
 
         Such a reply says nothing about other Leases, so it does not move `as_of`.
         """
-        group, sent_at = None, None
         # One stamp must not vouch for itself, so read the clock before this event corrects it.
-        before = self._clock.correct(at)
+        before = self.progress.clock.correct(at)
+        view = self._view_for(event) if isinstance(event, Lease) else None
+        changed = [view] if view else []
+        if view is None or event.name not in view.store.leases:
+            changed += self._remove(event, view, at.now)  # Its label may have changed.
         if isinstance(event, Lease):
-            group = self.scope.group_of(event)
-            if not watched and self._writes is not None:
-                sent_at = self._writes.renewals.latest
-                if event.stamp is not None:
-                    self._clock.note(event.stamp, sent_at, at.now)
-        for name, view in self.by_group.items():
-            if isinstance(event, Lease) and name == group:
-                view.store.put(event, at, sent_at)
-                if not watched and self._writes is not None:
-                    self._writes.wrote(event, view.store)
-            else:  # It was deleted, or its label may have changed from this group to another.
-                view.store.remove(event.name, event.version, at.now)
-            if watched and isinstance(event, Lease):
-                view.watched(event, before)
-        self._finish_update(at)
+            if view is not None:
+                self._put(view, event, at, watched)
+            if watched:
+                self.progress.watched(event, before)
+        self._catch_up(changed, at)
 
     def begin_list(self, now: float) -> None:
         if self._writes is not None:
             self._writes.begin_list()
-        for view in self.by_group.values():
-            view.store.begin_list(now)
+        self.progress.list_sent_at, self._left_out_of_this_list = now, False
+        for view in self._views.values():
+            view.store.begin_list()
 
     def add_listed(self, leases: Iterable[Lease], at: Instant) -> None:
         for lease in leases:
-            if view := self.by_group.get(self.scope.group_of(lease) or ""):
+            if view := self._view_for(lease):
                 view.store.put_listed(lease, at)
+                self._keep_witness(view, lease)
 
     def end_list(self, version: int, at: Instant) -> None:
-        views = self.by_group.values()
-        restored = any(version < view.store.listed_version for view in views)
-        for view in views:
+        restored = version < self.progress.listed_version
+        for view in self._views.values():
             view.store.end_list(version)
-            view.listed(at)
+        self.progress.listed(version, at.now)
         caught_up = self._writes is not None and self._writes.end_list()
         if restored or caught_up:  # The Leases are from the past, and their holders are not.
-            for view in views:
-                view.note_gap(at.now)
-        self._finish_update(at)
+            self.progress.gap_end = at.now
+        self._forget_unused()
+        self.groups_left_out = self._left_out_of_this_list
+        self.set_workloads(self._with_workloads, at)
 
     def list_failed(self, now: float) -> None:
-        for view in self.by_group.values():
-            view.list_failed(now)
+        self.progress.list_failed(now)
 
-    def _finish_update(self, at: Instant) -> None:
-        corrected = self._clock.correct(at)
+    def set_workloads(self, groups: Set[GroupKey], at: Instant) -> None:
+        """These groups have a workload, so they exist even with no Lease."""
+        self._with_workloads = groups
+        for key in sorted(groups - self._views.keys()):
+            self._discover(key)
+        self._sweep_at = -math.inf
+        self._catch_up((), at)
+
+    def dry_run_succeeded(self, namespace: str, sent_at: float, at: Instant) -> None:
+        if witness := self.witnesses.get(namespace):
+            witness.proved(sent_at, at.now)
+            self._catch_up(self._in_namespace.get(namespace, {}).values(), at)
+
+    def nothing_to_test(self, namespace: str, at: Instant) -> None:
+        """With no Lease of ours there, nothing can be collected, and nobody can be miscounted."""
+        self.witnesses.pop(namespace, None)
+        self._catch_up(self._in_namespace.get(namespace, {}).values(), at)
+
+    def _put(self, view: View, lease: Lease, at: Instant, watched: bool) -> None:
+        store, writes = view.store, None if watched else self._writes
+        before = store.leases.get(lease.name)
+        if writes is None:
+            store.put(lease, at)
+        else:
+            if lease.stamp is not None:
+                self.progress.clock.note(lease.stamp, writes.renewals.latest, at.now)
+            store.put(lease, at, writes.renewals.latest)
+            writes.wrote(lease, store)
+        if (witness := self._keep_witness(view, lease)) is None:
+            return
+        if writes is not None:
+            witness.proved(writes.renewals.latest, at.now)
+        elif before is not None and before.lease.uid == lease.uid:
+            # A new Lease would prove nothing, because a webhook may refuse only updates.
+            renewal = store.leases[lease.name].renewal
+            if renewal is not before.renewal and renewal.witnessed:
+                witness.proved(renewal.at, at.now)
+
+    def _remove(self, event: Event, kept_in: View | None, now: float) -> list[View]:
+        near = self._in_namespace.get(event.namespace, {}).values()
+        # A named group also remembers the deletion of a Lease that it has not seen yet.
+        views = [
+            view
+            for view in near
+            if view is not kept_in and (event.name in view.store.leases or not view.discovered)
+        ]
+        for view in views:
+            view.store.remove(event.name, event.version, now)
+        return views
+
+    def _catch_up(self, changed: Iterable[View], at: Instant) -> None:
+        clock, count = self.progress.clock, len(self._views)
+        corrected = clock.correct(at)
         # Only once, because apiservers with different clocks would correct it back and forth.
-        first_proof = self._clock.known and not self._dated_again
-        self._dated_again = self._clock.known
-        for view in self.by_group.values():
-            if first_proof and corrected != at:
+        date_again = clock.known and not self._dated_again and corrected != at
+        self._dated_again = clock.known
+        if date_again or count <= _FEW_GROUPS or at.now >= self._sweep_at:
+            changed = self._views.values()
+            longest = timing.POLL * self.progress.interval
+            self._sweep_at = at.now + min(longest, _SWEEP_SECONDS_PER_GROUP * count)
+        for view in changed:
+            if date_again:
                 view.store.date_again(corrected)
-            view.finish_update(corrected)
+            view.catch_up(corrected)
+            if (until := view.waits_until()) != math.inf:
+                self._waiting[view.key] = until
+            elif self._waiting:
+                self._waiting.pop(view.key, None)
+
+    # Groups come and go
+
+    def _exists(self, view: View) -> bool:
+        if not view.discovered or view.store.annotated or view.key in self._with_workloads:
+            return True
+        return view.store.overflowed  # Ours may be among the Leases that were left out.
+
+    def _view_for(self, lease: Lease) -> View | None:
+        if (name := self.scope.group_of(lease)) is None:
+            return None
+        view = self._in_namespace.get(lease.namespace, {}).get(name)
+        return view or self._discover(GroupKey(lease.namespace, name))
+
+    def _discover(self, key: GroupKey) -> View | None:
+        if not self.scope.discovers(key):
+            return None
+        if len(self._views) >= limits.MOST_GROUPS:
+            self.groups_left_out = self._left_out_of_this_list = True
+            return None
+        view = self._add(key, discovered=True)
+        if self.groups_left_out:  # Its other Leases may have been among them.
+            view.store.note_overflow(in_this_list=self._left_out_of_this_list)
+        return view
+
+    def _add(self, key: GroupKey, *, discovered: bool) -> View:
+        store = LeaseStore(self.progress, self._room, self._own_holder)
+        view = View(key, store, self._writes, self.witnesses, discovered=discovered)
+        self._views[key] = self._in_namespace.setdefault(key.namespace, {})[key.name] = view
+        return view
+
+    def _forget_unused(self) -> None:
+        """Only after a LIST, because an older page could otherwise bring a deleted Lease back."""
+        for key, view in [*self._views.items()]:
+            if view.store.is_unused and not self._exists(view):
+                del self._views[key], self._in_namespace[key.namespace][key.name]
+                self._waiting.pop(key, None)
+                if not self._in_namespace[key.namespace]:
+                    del self._in_namespace[key.namespace]
+
+    def _keep_witness(self, view: View, lease: Lease) -> Witness | None:
+        """Only `run -A` needs one: a reader cannot write, and our renewals cover one namespace."""
+        if self._writes is None or not self.scope.all_namespaces:
+            return None
+        if (witness := view.witness) is None and view.may_write(lease) and lease.annotated:
+            witness = self.witnesses[lease.namespace] = Witness(self.progress.interval)
+        return witness
+
+    def _admits(self, store: LeaseStore) -> bool:
+        stores = (view.store for view in self._views.values())
+        return limits.make_room(store, self._room.leases, stores)

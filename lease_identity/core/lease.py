@@ -56,6 +56,17 @@ class Lease:
         return self.stamp is None or self.stamp <= (self.created or 0)
 
     @property
+    def annotated(self) -> bool:
+        """Whether lease-identity wrote it. Every release has stated its interval."""
+        return self.interval is not None
+
+    @property
+    def member_version(self) -> str | None:
+        """The member's own `version`: from its data, or else from its labels."""
+        value = self.profile.value_of(naming.VERSION_KEY)
+        return dict(self.labels).get(naming.VERSION_KEY) if value is None else value
+
+    @property
     def released(self) -> bool:
         """Other software gives up a Lease by clearing its holder. We delete ours instead."""
         return not self.holder

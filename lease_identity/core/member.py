@@ -51,6 +51,11 @@ class Member:
     """How often the Lease got a new holder. With a stable id, these are its restarts."""
     stats: Stats | None = field(default=None, compare=False)
 
+    @property
+    def version(self) -> str | None:
+        """The key `version` in its data, or else in its labels."""
+        return self.data.get(naming.VERSION_KEY, self.labels.get(naming.VERSION_KEY))
+
 
 def describe(observed: ObservedLease, at: float) -> Member:
     lease = observed.lease

@@ -9,7 +9,8 @@ HOSTNAME_LABEL = "kubernetes.io/hostname"
 APISERVER_LABEL = "apiserver.kubernetes.io/identity"
 HOSTNAME_ANNOTATION = "lease-identity/hostname"
 INTERVAL_ANNOTATION = "lease-identity/renew-interval"
-POD_GROUP_LABEL = "lease-identity/group"
+POD_GROUP_LABEL = "lease-identity/group"  # Also on the workloads that own the pods.
+VERSION_KEY = "version"
 
 POD_ANNOTATION = "lease-identity/pod"
 POD_UID_ANNOTATION = "lease-identity/pod-uid"

@@ -47,6 +47,13 @@ class Profile(NamedTuple):
         parts = [part.decode() for part in self.packed_data.split(_SEPARATOR)]
         return dict(zip(parts[::2], parts[1::2], strict=False))
 
+    def value_of(self, key: str) -> str | None:
+        """Faster than `data`, for a scan of a whole group."""
+        wanted = key.encode()
+        parts = self.packed_data.split(_SEPARATOR) if wanted in self.packed_data else []
+        keys = parts[::2]
+        return parts[2 * keys.index(wanted) + 1].decode() if wanted in keys else None
+
 
 NO_PROFILE = Profile()
 

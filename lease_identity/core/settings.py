@@ -26,7 +26,7 @@ _SHORTEST_INTERVAL = 0.01
 _LONGEST_DURATION = 2**31 - 1  # leaseDurationSeconds is an int32.
 _LONGEST_STABLE_ID = 2**16 - 1  # The hash stores the length in two bytes.
 # Kubernetes itself acts on the Leases in these namespaces.
-_SYSTEM_NAMESPACES = ("kube-system", "kube-node-lease")
+SYSTEM_NAMESPACES = ("kube-system", "kube-node-lease")
 _RESERVED_LABELS = {
     naming.GROUP_LABEL: "set the group instead",
     naming.HOSTNAME_LABEL: "set the hostname instead",
@@ -57,7 +57,7 @@ class HolderSettings:
 
     def __post_init__(self) -> None:
         check_namespace(self.namespace)
-        if self.namespace in _SYSTEM_NAMESPACES:
+        if self.namespace in SYSTEM_NAMESPACES:
             raise SettingError(
                 "namespace",
                 f"cannot hold a Lease in {self.namespace}, because Kubernetes acts on the Leases "

@@ -6,15 +6,17 @@ go backwards when etcd is restored from a backup.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from lease_identity.core import timing
 from lease_identity.core.lease import Lease
-from lease_identity.core.server_time import Instant, StampClock
+from lease_identity.core.progress import Progress
+from lease_identity.core.server_time import Instant
 from lease_identity.core.state import ObservedLease, observe
 
-MOST_LEASES = 50_000
+_MOST_DELETIONS = 50_000
 
 
 class _Deletion(NamedTuple):
@@ -24,53 +26,64 @@ class _Deletion(NamedTuple):
 
 @dataclass
 class _Listing:
-    sent_at: float
     names: set[str] = field(default_factory=set)
     overflowed: bool = False
 
 
+@dataclass
+class Room:
+    """The memory that the stores of an instance share."""
+
+    admits: Callable[["LeaseStore"], bool]  # Whether that store may take one more Lease.
+    leases: int = 0
+
+
 class LeaseStore:
-    def __init__(self, interval: float, clock: StampClock, own_holder: str | None = None) -> None:
+    def __init__(self, progress: Progress, room: Room, own_holder: str | None = None) -> None:
+        self.progress = progress
         self.leases: dict[str, ObservedLease] = {}
         self.doubted: list[str] = []  # The Leases whose age may be in doubt.
-        self.limit = MOST_LEASES
         self.overflowed = False  # Some Leases were left out.
-        self.listed_version = 0  # The last LIST covered every change up to this one.
-        self.listed_as_of = -math.inf  # When that LIST was sent.
+        self.annotated = 0  # How many Leases have our annotation.
+        self.shortest_interval = progress.interval  # Ours, or a member's since the last LIST.
         # Changes whenever the members may have changed. A renewal alone does not change it, so
         # following a large group does not need a scan for each event.
         self.revision = 0
-        self._interval = interval
-        self._clock = clock
+        self._interval = progress.interval
+        self._room = room
         self._own_holder = own_holder
         self._deletions: dict[str, _Deletion] = {}
-        self._listing = _Listing(-math.inf)
+        self._listing = _Listing()
         self._judged_at = -math.inf
         self._states_last_until = math.inf
 
+    @property
+    def is_unused(self) -> bool:
+        return not (self.leases or self._deletions or self.overflowed)
+
     def put(self, lease: Lease, at: Instant, sent_at: float | None = None) -> None:
         """For the reply to a write of our own, `sent_at` is when we sent that write."""
-        if lease.version > max(self.listed_version, self._known_version(lease.name)):
+        if lease.version > max(self.progress.listed_version, self._known_version(lease.name)):
             self._store(lease, at, sent_at)
 
     def remove(self, name: str, version: int, now: float) -> None:
         """Note that the Lease is gone: this version of it, and all earlier versions."""
         if version < self._known_version(name):
             return
-        if self.leases.pop(name, None):
-            self.revision += 1
+        if name in self.leases:
+            self._drop(name)
         self._deletions.pop(name, None)
         self._deletions[name] = _Deletion(version, now)
-        if len(self._deletions) > self.limit:  # Only a LIST clears them, and LISTs may be failing.
+        if len(self._deletions) > _MOST_DELETIONS:  # Only a LIST clears them, and that may fail.
             del self._deletions[next(iter(self._deletions))]
 
-    def begin_list(self, now: float) -> None:
-        self._listing = _Listing(now)
+    def begin_list(self) -> None:
+        self._listing = _Listing()
 
     def put_listed(self, lease: Lease, at: Instant) -> None:
         name = lease.name
         known = self.leases.get(name)
-        if lease.version > self._known_version(name, since=self._listing.sent_at) and (
+        if lease.version > self._known_version(name, since=self.progress.list_sent_at) and (
             known is None or (known.lease.version, known.lease.uid) != (lease.version, lease.uid)
         ):
             self._deletions.pop(name, None)
@@ -79,19 +92,30 @@ class LeaseStore:
             self._listing.names.add(name)
 
     def end_list(self, version: int) -> None:
-        listing = self._listing
+        listing, sent_at = self._listing, self.progress.list_sent_at
         for name in self.leases.keys() - listing.names:
-            if self._known_version(name, since=listing.sent_at) <= version:
-                del self.leases[name]
-                self.revision += 1
+            if self._known_version(name, since=sent_at) <= version:
+                self._drop(name)
         self._deletions = {
             name: deletion
             for name, deletion in self._deletions.items()
-            if deletion.version > version and deletion.heard_at >= listing.sent_at
+            if deletion.version > version and deletion.heard_at >= sent_at
         }
-        self.listed_version, self.listed_as_of = version, listing.sent_at
+        intervals = (each.interval for each in self.leases.values())
+        self.shortest_interval = min(self._interval, min(intervals, default=math.inf))
         self.overflowed = listing.overflowed
         listing.names.clear()
+
+    def note_overflow(self, *, in_this_list: bool = True) -> None:
+        self.overflowed = True
+        self._listing.overflowed |= in_this_list
+
+    def shed(self) -> None:
+        """Forget a tenth of the Leases, to make room for other groups."""
+        self.note_overflow()
+        others = [name for name, each in self.leases.items() if not self._is_ours(each.lease)]
+        for name in others[-1 - len(others) // 10 :]:
+            self._drop(name)
 
     def judge_at(self, at: float) -> None:
         """Move the time at which states are judged forward."""
@@ -116,22 +140,22 @@ class LeaseStore:
         return deletion.version if deletion and deletion.heard_at >= since else 0
 
     def _store(self, lease: Lease, at: Instant, since: float | None = None) -> None:
-        before, ours = self.leases.get(lease.name), self._is_ours(lease)
-        if before is None and len(self.leases) >= self.limit:
-            self.overflowed = self._listing.overflowed = True
+        before, ours, progress = self.leases.get(lease.name), self._is_ours(lease), self.progress
+        if before is None and not self._room.admits(self):
+            self.note_overflow()
             if not ours:
                 return
         if since is None and self._is_witnessed(lease, before):
-            since = self._judged_at
+            since = progress.as_of
             recent = at.now - since <= timing.CURRENT * self._interval
             if recent and before and lease.stamp is not None and not lease.never_renewed:
-                self._clock.note(lease.stamp, self.listed_as_of, at.now)
-        at = self._clock.correct(at)
+                progress.clock.note(lease.stamp, progress.listed_as_of, at.now)
+        at = progress.clock.correct(at)
         self._keep(before, observe(lease, before, at, self._interval, since=since, ours=ours))
 
     def _is_witnessed(self, lease: Lease, before: ObservedLease | None) -> bool:
         """Whether this is a renewal that was written after the last LIST."""
-        if self.listed_as_of == -math.inf or lease.version <= self.listed_version:
+        if self.progress.listed_as_of == -math.inf or lease.version <= self.progress.listed_version:
             return False
         if before is None:  # An edit of its labels can bring an old Lease into the group.
             return lease.stamp is not None and not lease.edited
@@ -141,11 +165,20 @@ class LeaseStore:
         return lease.holder == self._own_holder
 
     def _keep(self, before: ObservedLease | None, after: ObservedLease) -> None:
-        if before is not None and before.lease.profile == after.lease.profile:
+        if before is None:
+            self._room.leases += 1
+        elif before.lease.profile == after.lease.profile:
             after.lease.profile = before.lease.profile  # Snapshots then share one copy of the data.
         self.leases[after.lease.name] = after
+        self.annotated += after.lease.annotated - (before is not None and before.lease.annotated)
+        self.shortest_interval = min(self.shortest_interval, after.interval)
         if after.renewal.doubt and not (before and before.renewal is after.renewal):
             self.doubted.append(after.lease.name)
         self._states_last_until = min(self._states_last_until, after.state_until(self._judged_at))
         if before is None or before.shown(self._judged_at) != after.shown(self._judged_at):
             self.revision += 1
+
+    def _drop(self, name: str) -> None:
+        self.annotated -= self.leases.pop(name).lease.annotated
+        self._room.leases -= 1
+        self.revision += 1

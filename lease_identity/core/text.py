@@ -1,7 +1,7 @@
 """Makes untrusted text safe for one log line or one table cell."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 # PEM, as text or base64; a kubeconfig in base64; a JWT; JSON; several lines.
 _CONTENT = re.compile(r'-----BEGIN|LS0tLS1CRUdJT|YXBpVmVyc2lvb|(^|/)eyJ|\{\s*"|\n.*\S')
@@ -26,6 +26,12 @@ def printable(text: str, limit: int = 120) -> str:
     if not shown.isprintable():
         shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in shown)
     return shown if len(shown) <= limit else shown[: limit - 3] + "..."
+
+
+def some_of(names: Sequence[str], most: int = 8) -> str:
+    """`a, b and 7 more`. No name is cut, so that each can be pasted."""
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
 
 
 def plural(count: int, noun: str) -> str:

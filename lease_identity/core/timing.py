@@ -52,6 +52,29 @@ EVENT_BATCH = 0.02
 # How often to check for what changes by time alone, such as a view that stops being current.
 POLL = 0.25
 
+# Proving that writes work in another namespace
+
+# If no renewal is seen there for this long, a dry run asks the API. A holder like us is faster.
+DRY_RUN_PAUSE = 1.1
+# A new namespace gets its first dry run within this time.
+DRY_RUN_POLL = 0.1
+
+# Following workloads
+
+# The server ends each watch after this long, and a clean end proves that it missed nothing.
+WORKLOAD_WATCH = 1
+# Without such a proof for this long, the expected counts are absent.
+WORKLOADS_CURRENT = 2
+# A LIST is expensive, and a break of the watch causes one anyway.
+WORKLOAD_LIST_PERIOD = 60
+# The wait before the next try, if there is no permission for workloads.
+WORKLOADS_FORBIDDEN_PAUSE = 6
+
+# Posting Events
+
+# A member that is stale with no reason may be about to get a down note.
+EVENT_NOTE_WAIT = 0.5
+
 # Watching pods
 
 # The server ends each watch after this long. kopf would not notice one that is half-open.

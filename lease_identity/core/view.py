@@ -7,15 +7,21 @@ there is a reason. Only updates change a view. Reading it changes nothing.
 
 import enum
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
 
 from lease_identity.core import timing
+from lease_identity.core.counts import Counts, count
 from lease_identity.core.lease import Lease
 from lease_identity.core.member import Member, describe
 from lease_identity.core.own_writes import OwnWrites
+from lease_identity.core.progress import Progress
+from lease_identity.core.renewals import Renewals
+from lease_identity.core.scope import GroupKey
 from lease_identity.core.server_time import Instant
-from lease_identity.core.state import ObservedLease, State
+from lease_identity.core.settings import SYSTEM_NAMESPACES
+from lease_identity.core.state import ObservedLease
 from lease_identity.core.store import LeaseStore
+from lease_identity.core.witness import Witness
 
 
 class NotCurrentReason(enum.StrEnum):
@@ -26,36 +32,56 @@ class NotCurrentReason(enum.StrEnum):
         "the API lists the Leases without our latest renewal; "
         "if etcd was restored from a backup, restart the apiservers"
     )
+    UNPROVEN = "it is not known yet whether Leases can be renewed in its namespace"
+    REFUSED_THERE = "a dry-run renewal in its namespace fails, so real ones may be failing too"
     CLOCKS = "the clocks disagree, and the members still have time to renew"
     SETTLING = "the API is back, and the members still have time to renew"
     PARTIAL = "the group has more Leases than the view can hold"
 
 
-@dataclass(frozen=True)
-class Counts:
-    leases: dict[State, int]
-    on_time: int
-    max_overdue: float
+def outage(progress: Progress, writes: OwnWrites | None, now: float) -> NotCurrentReason | None:
+    """The reasons that apply to every group."""
+    if progress.listed_at == -math.inf:
+        return NotCurrentReason.UNLISTED
+    if progress.is_silent(now):
+        return NotCurrentReason.SILENT
+    if writes is not None and writes.renewals.refused(now):
+        return NotCurrentReason.REFUSED
+    if writes is not None and writes.prove_outdated(now):
+        return NotCurrentReason.OUTDATED
+    return None
 
 
 class View:
-    def __init__(self, store: LeaseStore, interval: float, writes: OwnWrites | None = None) -> None:
+    def __init__(
+        self,
+        key: GroupKey,
+        store: LeaseStore,
+        writes: OwnWrites | None,
+        witnesses: Mapping[str, Witness],
+        *,
+        discovered: bool,
+    ) -> None:
+        self.key = key
         self.store = store
+        self.discovered = discovered  # No setting names this group.
         self.as_of = -math.inf
         self.synced_time: float | None = None  # The last `as_of` that was current, in server time.
         self.doubt: str | None = None  # How the clocks disagree, while an age is in doubt.
-        self._interval = interval
+        self._progress = store.progress
+        self._interval = store.progress.interval
         self._writes = writes
-        self._own = writes.renewals if writes else None
+        self._witnesses = witnesses
         self._doubted: ObservedLease | None = None
-        self._listed_at = -math.inf
         self._synced_as_of = -math.inf
-        self._interrupted = False
-        self._gap_end = -math.inf  # A gap is a time in which holders may have been unable to renew.
         self._settled_gap_end = -math.inf
-        self._late = ""
+        self._late: ObservedLease | None = None  # A member that we wait for after a gap.
 
     # Reading
+
+    @property
+    def witness(self) -> Witness | None:
+        return self._witnesses.get(self.key.namespace)
 
     def not_current_reason(self, now: float) -> NotCurrentReason | None:
         if reason := self._outage(now):
@@ -66,69 +92,55 @@ class View:
             return NotCurrentReason.CLOCKS
         return NotCurrentReason.PARTIAL if self.store.overflowed else None
 
+    @property
+    def read_only(self) -> bool:
+        return self.discovered and self.key.namespace in SYSTEM_NAMESPACES
+
+    def may_write(self, lease: Lease) -> bool:
+        """Other software uses the group label too. Its Leases are counted, and left alone."""
+        return not self.read_only and (lease.annotated or not self.discovered)
+
     def counts(self) -> Counts:
-        at = self.as_of
-        leases = dict.fromkeys(State, 0)
-        on_time = 0
-        earliest_expiry = at
-        for observed in self.store.leases.values():
-            state = observed.state(at)
-            leases[state] += 1
-            if state is State.LIVE:
-                on_time += observed.on_time(at)
-            elif observed.expires_at < earliest_expiry:
-                earliest_expiry = observed.expires_at
-        return Counts(leases, on_time, max_overdue=at - earliest_expiry)
+        return count(self.store.leases.values(), self.as_of, only_ours_overdue=self.discovered)
 
     def members(self) -> list[Member]:
         leases = self.store.leases
         return [describe(leases[name], self.as_of) for name in sorted(leases)]
 
-    def next_list_at(self) -> float:
-        due = min(
-            self._listed_at + timing.LIST_PERIOD * self._interval,
-            self.as_of + timing.SILENCE * self._interval,
-        )
-        if self._doubted is not None:
-            due = min(due, self._doubt_ends_at(self._doubted))
-        if self._writes is not None and self._writes.need_list():
-            due = self._listed_at
-        if self._unsettled_gap_end() is not None and self.as_of < self._settles_at():
-            return min(due, self._settles_at())
-        return due
+    def waits_until(self) -> float:
+        """When the members' time to renew is over. Only an update after that ends the wait."""
+        if self._doubted is None and self._late is None:
+            return math.inf
+        ends = [
+            self._doubt_ends_at(self._doubted) if self._doubted else math.inf,
+            self._settles_at(self._wait_start(), self._late) if self._late else math.inf,
+        ]
+        return min((end for end in ends if end > self._progress.as_of), default=math.inf)
 
-    # Updates. `GroupViews` calls these after it has changed the store.
+    # Updates
 
-    def watched(self, lease: Lease, at: Instant) -> None:
-        """A watch sends events in order, so all is known up to the time of this Lease's renewal."""
-        # After a silence, events may be a backlog whose stamps only look recent. A LIST ends it.
-        if self._is_silent(at.now) or lease.version <= self.store.listed_version:
-            return
-        written_at = at.whole_second(lease.stamp)
-        if written_at is not None and not at.is_before(lease.stamp or 0):
-            self._advance(written_at, at.now)
+    def catch_up(self, at: Instant) -> None:
+        """`GroupViews` calls this after it has changed the store, or the progress."""
+        as_of = self._progress.as_of
+        if (witness := self.witness) is not None and witness.renewals.latest > -math.inf:
+            # A fast member would be stale before a dry run could show that it is not at fault.
+            proven = witness.renewals.latest + timing.ON_TIME * self.store.shortest_interval
+            as_of = min(as_of, proven)
+        if as_of > self.as_of:
+            self.as_of = as_of
+            self.store.judge_at(as_of)
 
-    def listed(self, at: Instant) -> None:
-        self._advance(self.store.listed_as_of, at.now)
-        self._listed_at = at.now
-
-    def note_gap(self, now: float) -> None:
-        self._gap_end = now
-
-    def list_failed(self, now: float) -> None:
-        if now - self.as_of >= timing.SILENCE * self._interval:
-            self._interrupted = True
-
-    def finish_update(self, at: Instant) -> None:
         self._doubted = self._find_doubted()
         # Keep the first cause, so that it is not reported again for each Lease.
         self.doubt = (self.doubt or self._doubted.renewal.doubt) if self._doubted else None
         if self._outage(at.now):
+            self._late = None
             return
         # After a gap the Leases are old, but their holders are not at fault. Wait for them, once.
         if (gap_end := self._unsettled_gap_end()) is not None:
             # They must be on time when the gap ended, or they would become stale a moment later.
-            if self.as_of < self._settles_at() and not self._all_on_time(max(self.as_of, gap_end)):
+            self._late = self._find_late(max(self.as_of, gap_end))
+            if self._late is not None:
                 return
             self._settled_gap_end = gap_end
         current = not self.store.overflowed and self._doubted is None
@@ -136,28 +148,12 @@ class View:
             self._synced_as_of = self.as_of
             self.synced_time = at.server - (at.now - self.as_of)
 
-    def _advance(self, as_of: float, now: float) -> None:
-        if as_of <= self.as_of:
-            return
-        if self._interrupted or self._outage(now) is NotCurrentReason.SILENT:
-            self._gap_end = now
-        self._interrupted = False
-        self.as_of = as_of
-        self.store.judge_at(as_of)
-
     def _outage(self, now: float) -> NotCurrentReason | None:
-        if self._listed_at == -math.inf:
-            return NotCurrentReason.UNLISTED
-        if self._is_silent(now):
-            return NotCurrentReason.SILENT
-        if self._own is not None and self._own.refused(now):
-            return NotCurrentReason.REFUSED
-        if self._writes is not None and self._writes.prove_outdated(now):
-            return NotCurrentReason.OUTDATED
-        return None
-
-    def _is_silent(self, now: float) -> bool:
-        return now - self.as_of > timing.CURRENT * self._interval
+        if reason := outage(self._progress, self._writes, now):
+            return reason
+        if (witness := self.witness) is None or witness.renewals.on_time(now):
+            return None
+        return NotCurrentReason.REFUSED_THERE if witness.problem else NotCurrentReason.UNPROVEN
 
     def _find_doubted(self) -> ObservedLease | None:
         names = self.store.doubted
@@ -177,25 +173,40 @@ class View:
         ends_at = max(seen_at + timing.DOUBT * self._interval, observed.live_until)
         return min(ends_at, seen_at + timing.LIVE * self._interval)
 
+    # After a gap
+
+    def _proofs_of_writes(self) -> list[Renewals]:
+        return [each.renewals for each in (self._writes, self.witness) if each is not None]
+
     def _unsettled_gap_end(self) -> float | None:
-        gap_end = max(self._gap_end, self._own.recovered_at if self._own else -math.inf)
+        gap_end = self._progress.gap_end
+        for renewals in self._proofs_of_writes():
+            gap_end = max(gap_end, renewals.recovered_at)
         return gap_end if gap_end > self._settled_gap_end else None
 
-    def _settles_at(self) -> float:
+    def _wait_start(self) -> float:
         """The wait starts again if our own renewal fails, because those of others may fail too.
 
         It cannot start again forever: a holder whose first try always fails still renews.
         """
         start = gap_end = self._unsettled_gap_end() or 0
-        if self._own is not None:
-            start = math.inf if self._own.last_failed else max(gap_end, self._own.retried_at)
-        latest_start = gap_end + timing.SETTLE_RESTARTS * self._interval
-        return min(start, latest_start) + timing.SETTLE * self._interval
+        for renewals in self._proofs_of_writes():
+            start = math.inf if renewals.last_failed else max(start, renewals.retried_at)
+        return min(start, gap_end + timing.SETTLE_RESTARTS * self._interval)
 
-    def _all_on_time(self, at: float) -> bool:
+    def _settles_at(self, wait_start: float, observed: ObservedLease) -> float:
+        """A slow holder also retries slowly. It gets its own time, unless it was down before."""
+        was_live = observed.live_until > self._synced_as_of and not observed.lease.down
+        interval = max(self._interval, observed.interval) if was_live else self._interval
+        return wait_start + timing.SETTLE * interval
+
+    def _find_late(self, at: float) -> ObservedLease | None:
+        leases, start = self.store.leases, self._wait_start()
+
+        def is_late(observed: ObservedLease) -> bool:
+            return not observed.on_time(at) and self.as_of < self._settles_at(start, observed)
+
         # This runs for every event. To avoid a scan, first try the Lease that was late last time.
-        leases = self.store.leases
-        if self._late in leases and not leases[self._late].on_time(at):
-            return False
-        self._late = next((name for name, each in leases.items() if not each.on_time(at)), "")
-        return not self._late
+        if self._late and (latest := leases.get(self._late.lease.name)) and is_late(latest):
+            return latest
+        return next(filter(is_late, leases.values()), None)

@@ -10,11 +10,12 @@ from pathlib import Path
 from typing import Protocol
 
 from lease_identity.core import timing
+from lease_identity.core.expected import make_expectation
 from lease_identity.core.member import Member, count_states, summarize
 from lease_identity.core.scope import make_scope
 from lease_identity.core.settings import DEFAULT_NAMESPACE
 from lease_identity.core.state import State
-from lease_identity.demo.replicas import LEASE_SECONDS, RENEW_SECONDS, Replica, Replicas
+from lease_identity.demo.replicas import EXPECTED, LEASE_SECONDS, RENEW_SECONDS, Replica, Replicas
 from lease_identity.kube.clock import monotonic
 from lease_identity.kube.cluster import load_cluster
 from lease_identity.local import ControlPlane
@@ -35,14 +36,15 @@ class Display(Protocol):
 
     def heading(self, title: str, *notes: str) -> None: ...
 
-    def outcome(self, line: str, members: list[Member]) -> None: ...
+    def outcome(self, line: str, reading: Reading) -> None: ...
 
     def show(self, reading: Reading) -> None: ...
 
 
 async def play(plane: ControlPlane, replicas: Replicas, display: Display, *, stay: bool) -> None:
     cluster = load_cluster(plane.kubeconfig, None)
-    readings = follow(cluster, make_scope(renew_interval=RENEW_SECONDS), _TICK_SECONDS)
+    scope = make_scope(renew_interval=RENEW_SECONDS)
+    readings = follow(cluster, scope, make_expectation(EXPECTED, scope), _TICK_SECONDS)
     async with contextlib.aclosing(readings):
         stage = _Stage(readings, display)
         await _tell(stage, replicas)
@@ -111,10 +113,14 @@ def _things_to_try(plane: ControlPlane, replica: Replica) -> list[str]:
 class _Stage:
     def __init__(self, readings: AsyncIterator[Reading], display: Display) -> None:
         self.running: list[Replica] = []
-        self.members: list[Member] = []
+        self._latest = Reading([])  # The last one that was current.
         self._readings = readings
         self._display = display
         self._began_at = monotonic()
+
+    @property
+    def members(self) -> list[Member]:
+        return self._latest.members
 
     async def step(self, title: str, *notes: str) -> None:
         if self._display.live and self.members:
@@ -133,7 +139,7 @@ class _Stage:
             if monotonic() > deadline:
                 instead = not_current or summarize(count_states(m.state for m in self.members))
                 raise StepNotSeen(f"did not see within {_STEP_SECONDS}s that {outcome} ({instead})")
-        self._display.outcome(f"After {monotonic() - self._began_at:.1f}s {outcome}.", self.members)
+        self._display.outcome(f"After {monotonic() - self._began_at:.1f}s {outcome}.", self._latest)
 
     async def linger(self, seconds: float) -> None:
         until = monotonic() + seconds
@@ -151,7 +157,7 @@ class _Stage:
         """Take the next reading. If it is not current, return why."""
         reading = await anext(self._readings)
         if not reading.not_current:
-            self.members = reading.members
+            self._latest = reading
         # The namespace is missing until the first replica creates it, so do not warn about that.
-        self._display.show(Reading(reading.members, reading.not_current))
+        self._display.show(Reading(reading.groups, reading.not_current))
         return reading.not_current

@@ -1,6 +1,6 @@
 """One request to the API. It has a deadline, notes the server's time, and fails with `ApiError`.
 
-Bodies are plain JSON. The typed models of the `kubernetes` package drop the fraction of a renewTime
+Leases are plain JSON. The typed models of the `kubernetes` package drop the fraction of a renewTime
 that is a whole second, and the server refuses that. They also fail on a whole LIST if one Lease in
 it has the year 0000.
 """
@@ -47,7 +47,7 @@ class Api(Connection):
             sent_at = monotonic()
             async with self.request(method, path, body) as response:
                 await self._check(response, sent_at)
-                return decode(await _read(response))
+                return decode(await read_body(response))
 
     @contextlib.asynccontextmanager
     async def stream(self, path: str) -> AsyncIterator[aiohttp.StreamReader]:
@@ -90,23 +90,23 @@ class Api(Connection):
             self._cluster.clock.note_reply(response.headers.get("Date"), sent_at)
             return
         try:
-            status = decode(await _read(response))
+            status = decode(await read_body(response))
         except ApiError:
             status = {}
         retry_after = parse_duration(response.headers.get("Retry-After", ""))
         raise self.refusal(response.status, status, retry_after)
 
     @contextlib.asynccontextmanager
-    async def _bounded(self) -> AsyncIterator[None]:
+    async def _bounded(self, extra_seconds: float = 0) -> AsyncIterator[None]:
         with hiding_causes():
             try:
-                async with asyncio.timeout(self._deadline):
+                async with asyncio.timeout(self._deadline + extra_seconds):
                     yield
             except TimeoutError:
                 source = f" from {login}" if (login := self._cluster.login.waiting_for) else ""
-                waited = format_duration(self._deadline)
+                waited = format_duration(self._deadline + extra_seconds)
                 raise ApiError(f"no answer{source} within {waited}") from None
-            except (aiohttp.ClientError, OSError):
+            except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError):
                 raise ApiError("the connection broke during the reply") from None
 
 
@@ -121,15 +121,15 @@ def decode(data: bytes) -> Json:
 
 
 @contextlib.contextmanager
-def expecting_leases() -> Iterator[None]:
+def expecting(thing: str) -> Iterator[None]:
     """A gateway in front of the API may answer 200 with JSON of its own."""
     try:
         yield
     except (KeyError, TypeError, ValueError, AttributeError):
-        raise ApiError(f"{_NOT_THE_API}: it is not a Lease") from None
+        raise ApiError(f"{_NOT_THE_API}: it is not {thing}") from None
 
 
-async def _read(response: aiohttp.ClientResponse) -> bytes:
+async def read_body(response: aiohttp.ClientResponse) -> bytes:
     chunks = []
     size = 0
     while chunk := await response.content.readany():

@@ -26,11 +26,14 @@ from lease_identity.kube.login.exec_plugin import ExecPlugin
 from lease_identity.kube.login.kubeconfig import Kubeconfig, Section, load_kubeconfig
 from lease_identity.kube.login.oidc import OidcProvider
 from lease_identity.kube.login.proxy import PROXY_FORM, parse_proxy, proxy_from_environment
+from lease_identity.kube.overrides import NO_OVERRIDES, Overrides
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 DNS_LIFETIME = 10.0  # aiohttp's default.
 
 StrPath = str | os.PathLike[str]
+
+_FLAGS = Section(Path("the flags"), "", {})  # In place of a context.
 
 
 class Cluster:
@@ -62,14 +65,18 @@ def to_path(setting: str, value: StrPath | None) -> str | None:
 
 
 @hiding_causes()
-def load_cluster(kubeconfig: StrPath | None, context: str | None) -> Cluster:
+def load_cluster(
+    kubeconfig: StrPath | None, context: str | None, overrides: Overrides = NO_OVERRIDES
+) -> Cluster:
     """Reads files, but uses no network and runs no plugin. Raises SettingError."""
     to_path("kubeconfig", kubeconfig or os.environ.get("KUBECONFIG"))
     config = load_kubeconfig(kubeconfig)
     name = context or config.current_context
     if name in config.contexts:
-        return _from_context(config, config.contexts[name])
-    if not name and (cluster := _from_service_account()):
+        return _from_context(config, config.contexts[name], overrides)
+    if not name and (overrides.server or overrides.cluster):
+        return _from_context(config, _FLAGS, overrides)
+    if not name and (cluster := _from_service_account(config, overrides)):
         return cluster
     files = ", ".join(map(str, config.found or config.searched)) or "KUBECONFIG"
     choices = printable(", ".join(sorted(config.contexts)), 200)
@@ -87,7 +94,7 @@ def load_cluster(kubeconfig: StrPath | None, context: str | None) -> Cluster:
     raise SettingError("context" if config.contexts else "kubeconfig", printable(problem, 600))
 
 
-def _from_service_account() -> Cluster | None:
+def _from_service_account(config: Kubeconfig, overrides: Overrides) -> Cluster | None:
     host, port = (os.environ.get(f"KUBERNETES_SERVICE_{part}") for part in ("HOST", "PORT"))
     token, authority = SERVICE_ACCOUNT / "token", SERVICE_ACCOUNT / "ca.crt"
     if not host or not port:
@@ -105,18 +112,36 @@ def _from_service_account() -> Cluster | None:
     except (ApiError, OSError) as failure:
         problem = f"no kubeconfig found, so the pod's service account is needed: {failure}"
         raise SettingError("kubeconfig", problem) from None
-    return Cluster(server, None, login, [])
+    if overrides == NO_OVERRIDES:
+        return Cluster(server, None, login, [])
+    trust = {"certificate-authority": str(authority)} if authority.exists() else {}
+    cluster = replace(_FLAGS, values={"server": str(server), **trust})
+    user = replace(_FLAGS, values={"tokenFile": str(token)})
+    config = replace(
+        config, clusters=config.clusters | {"": cluster}, users=config.users | {"": user}
+    )
+    return _from_context(config, _FLAGS, overrides)
 
 
-def _from_context(config: Kubeconfig, context: Section) -> Cluster:
-    cluster_name, user_name = context.text("cluster"), context.text("user")
-    if cluster_name not in config.clusters:
+def _from_context(config: Kubeconfig, context: Section, overrides: Overrides) -> Cluster:
+    cluster_name = overrides.choose("cluster", config.clusters, context.text("cluster"))
+    user_name = overrides.choose("user", config.users, context.text("user"))
+    if cluster_name not in config.clusters and not overrides.server:
         raise context.error(f'its cluster "{cluster_name}" is not defined; add it under clusters')
-    cluster = config.clusters[cluster_name]
-    server = _server(cluster)
-    if user_name and user_name not in config.users and server.scheme == "https":
+    empty = replace(context, values={})
+    cluster = overrides.of_cluster(config.clusters.get(cluster_name) or empty)
+    try:
+        server = _server(cluster)
+    except SettingError:
+        if overrides.server:
+            raise SettingError("server", "it must look like https://host:port") from None
+        raise
+    if overrides.token and server.scheme != "https":
+        raise SettingError("token", "it is not sent without TLS; use a server with https://")
+    needs_user = server.scheme == "https" and not overrides.token
+    if needs_user and user_name and user_name not in config.users:
         raise context.error(f'its user "{user_name}" is not defined; add it under users')
-    user = config.users.get(user_name) or replace(context, values={})
+    user = overrides.of_user(config.users.get(user_name) or empty)
     proxy = parse_proxy(cluster.text("proxy-url"))
     if cluster.text("proxy-url") and not proxy:
         raise cluster.error(f"proxy-url {PROXY_FORM}")

@@ -1,7 +1,7 @@
 """Requests to the API server, with credentials that may change at any time."""
 
 import contextlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass
 from http import HTTPStatus
 
@@ -32,24 +32,33 @@ class Connection:
         self._failures = 0
         self._closed = False
 
-    @contextlib.asynccontextmanager
-    async def request(
+    def request(
         self, method: str, path: str, body: Json | None = None
+    ) -> contextlib.AbstractAsyncContextManager[aiohttp.ClientResponse]:
+        """`path` includes its query, already encoded."""
+        url = URL(self._cluster.server + path, encoded=True)
+        headers = {"Content-Type": "application/merge-patch+json"} if method == "PATCH" else None
+        return self.sending(
+            lambda session: session.request(
+                method, url, json=body, headers=headers, allow_redirects=False
+            )
+        )
+
+    @contextlib.asynccontextmanager
+    async def sending(
+        self, send: Callable[[aiohttp.ClientSession], Awaitable[aiohttp.ClientResponse]]
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         """Give the response as soon as its headers have arrived, whatever its status is.
 
-        `path` includes its query, already encoded. There is no timeout. There is one retry after a
-        401, if the credentials have changed. Raises ApiError if no reply came.
+        There is no timeout. There is one retry after a 401, if the credentials have changed.
+        Raises ApiError if no reply came.
         """
-        url = URL(self._cluster.server + path, encoded=True)
         login = self._cluster.login
         credentials = await login.current()
         for may_retry in (True, False):
             pool = await self._take_pool(credentials)
             try:
-                async with pool.session.request(
-                    method, url, json=body, allow_redirects=False
-                ) as response:
+                async with await send(pool.session) as response:
                     if may_retry and response.status == HTTPStatus.UNAUTHORIZED:
                         credentials = await login.after_refusal(credentials)
                         if credentials != pool.credentials:

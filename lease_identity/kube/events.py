@@ -1,50 +1,42 @@
-"""Reading the stream of a watch."""
+"""Posting a Kubernetes Event."""
 
-import contextlib
-from collections.abc import AsyncGenerator
-from typing import NamedTuple
+from datetime import UTC, datetime
+from functools import partial
 
-import aiohttp
+from kubernetes.aio.client.api.events_v1_api import EventsV1Api
+from kubernetes.aio.client.models.events_v1_event import EventsV1Event
+from kubernetes.aio.client.models.v1_object_meta import V1ObjectMeta
+from kubernetes.aio.client.models.v1_object_reference import V1ObjectReference
 
-from lease_identity.core.group_views import Deleted, Event
-from lease_identity.core.lease import read_lease
-from lease_identity.kube.api import Api, decode, expecting_leases
-from lease_identity.kube.errors import ApiError
+from lease_identity.core.member_events import MemberEvent, Subject
+from lease_identity.kube.api import read_body
+from lease_identity.kube.cluster import Cluster
+from lease_identity.kube.typed import TypedApi
 
-
-class Batch(NamedTuple):
-    events: list[Event]
-    version: int  # The watch can be resumed from here. A bookmark moves it without an event.
-
-
-async def read_batches(api: Api, body: aiohttp.StreamReader) -> AsyncGenerator[Batch, None]:
-    """All the events that have arrived, at each read. An ERROR event raises `ApiError`."""
-    rest = b""
-    with contextlib.suppress(aiohttp.ClientError, OSError):  # A broken watch is simply resumed.
-        while chunk := await body.readany():
-            *lines, rest = (rest + chunk).split(b"\n")
-            events: list[Event] = []
-            version, failure = 0, None
-            try:
-                for line in filter(None, lines):
-                    version, event = _read_event(api, line)
-                    if event is not None:
-                        events.append(event)
-            except ApiError as error:
-                failure = error
-            if version:
-                yield Batch(events, version)
-            if failure is not None:
-                raise failure
+_CONTROLLER = "lease-identity"
 
 
-def _read_event(api: Api, line: bytes) -> tuple[int, Event | None]:
-    event = decode(line)
-    with expecting_leases():
-        kind, body = event["type"], event["object"]
-        if kind == "ERROR":
-            raise api.refusal(int(body["code"]), body)
-        version = int(body["metadata"]["resourceVersion"])
-        if kind == "DELETED":
-            return version, Deleted(body["metadata"]["name"], version)
-        return version, None if kind == "BOOKMARK" else read_lease(body)
+class EventClient:
+    def __init__(self, cluster: Cluster, instance: str, deadline: float) -> None:
+        self.api = TypedApi(cluster, deadline)
+        self._events = EventsV1Api(self.api.client)
+        self._instance = instance
+
+    async def create(self, event: MemberEvent, subject: Subject) -> None:
+        """Raises `ApiError`, with status 409 if another instance has posted this Event."""
+        now = datetime.now(UTC)
+        body = EventsV1Event(
+            metadata=V1ObjectMeta(name=event.name_on(subject)),
+            # The package leaves out a fraction of 0, and the server refuses a time without one.
+            event_time=now.replace(microsecond=now.microsecond or 1),
+            type=event.type,
+            reason=event.reason,
+            action=event.action,
+            note=event.note,
+            regarding=V1ObjectReference(**subject._asdict()),
+            reporting_controller=_CONTROLLER,
+            reporting_instance=self._instance,
+        )
+        create = self._events.create_namespaced_event_without_preload_content
+        async with self.api.reply_to(partial(create, subject.namespace, body), "POST") as response:
+            await read_body(response)

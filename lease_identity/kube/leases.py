@@ -1,17 +1,18 @@
-"""The Lease calls in one namespace."""
+"""The Lease calls in one namespace, or in all."""
 
 import contextlib
+import copy
 from collections.abc import AsyncIterator, Iterator
 from http import HTTPStatus
 from typing import Any, NamedTuple
 from urllib.parse import quote, urlencode
 
 from lease_identity.core.lease import Json, Lease, read_lease
-from lease_identity.kube.api import Api, ReplyTooLarge, expecting_leases
+from lease_identity.kube.api import Api, ReplyTooLarge, expecting
 from lease_identity.kube.clock import monotonic
 from lease_identity.kube.cluster import Cluster
 from lease_identity.kube.errors import ApiError
-from lease_identity.kube.events import Batch, read_batches
+from lease_identity.kube.watch_stream import Batch, read_batches
 
 _WATCH_SECONDS = 300
 _PAGE_SIZE = 500
@@ -23,6 +24,10 @@ def page_deadline(interval: float) -> float:
     return max(interval, _SHORTEST_DEADLINE)
 
 
+def place(namespace: str | None) -> str:
+    return "in all namespaces" if namespace is None else f"in the namespace {namespace}"
+
+
 class Page(NamedTuple):
     leases: list[Lease]
     version: int  # The same on every page of a LIST.
@@ -31,11 +36,20 @@ class Page(NamedTuple):
 class LeaseClient:
     """Each client has its own sockets, so that it never waits for another client."""
 
-    def __init__(self, cluster: Cluster, namespace: str, deadline: float, sockets: int = 1) -> None:
+    def __init__(
+        self, cluster: Cluster, namespace: str | None, deadline: float, sockets: int = 1
+    ) -> None:
+        """With no `namespace`, it lists and watches the whole cluster."""
         self.api = Api(cluster, deadline, sockets)
         self.namespace = namespace
-        self.path = f"/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases"
+        self.path = _leases_path(namespace)
         self._page_size = _PAGE_SIZE
+
+    def in_namespace(self, namespace: str) -> "LeaseClient":
+        """A client that shares our sockets."""
+        other = copy.copy(self)
+        other.namespace, other.path = namespace, _leases_path(namespace)
+        return other
 
     async def get(self, name: str) -> Json | None:
         try:
@@ -54,10 +68,16 @@ class LeaseClient:
         query = f"?fieldManager={field_manager}" if field_manager else ""
         return await self._call("update", "PUT", path + query, body)
 
+    async def renew_dry(self, lease: Lease, renew_time: str) -> None:
+        """This passes through admission as a renewal does, and changes nothing."""
+        there, patch = self.in_namespace(lease.namespace), {"spec": {"renewTime": renew_time}}
+        await there._call("patch", "PATCH", f"{there._path_of(lease.name)}?dryRun=All", patch)
+
     async def delete(self, lease: Lease) -> bool:
         """Delete exactly this version. Return False if a finalizer delays the deletion."""
         options = {"preconditions": {"uid": lease.uid, "resourceVersion": str(lease.version)}}
-        async with self._reply("delete", "DELETE", self._path_of(lease.name), options) as reply:
+        there = self.in_namespace(lease.namespace)
+        async with there._reply("delete", "DELETE", there._path_of(lease.name), options) as reply:
             return reply["kind"] == "Status" or not reply["metadata"].get("finalizers")
 
     async def pages(self, selector: str) -> AsyncIterator[Page]:
@@ -136,7 +156,7 @@ class LeaseClient:
         with self._explaining_refusals(verb):
             reply = await self.api.call(method, path, body)
         async with self.api.reconnecting_on_failure(method):
-            with expecting_leases():
+            with expecting("a Lease"):
                 yield reply
 
     async def _call(self, verb: str, method: str, path: str, body: Json | None = None) -> Json:
@@ -151,8 +171,17 @@ class LeaseClient:
         return f"{self.path}?{urlencode({key: v for key, v in parameters.items() if v != ''})}"
 
 
-def _advice(refusal: str, verb: str, namespace: str) -> str | None:
+def _leases_path(namespace: str | None) -> str:
+    within = "" if namespace is None else f"/namespaces/{namespace}"
+    return f"/apis/coordination.k8s.io/v1{within}/leases"
+
+
+def _advice(refusal: str, verb: str, namespace: str | None) -> str | None:
     """How to fix a 403 from RBAC or a quota. Others, such as a webhook's, are already clear."""
+    if namespace is None and " cannot " in refusal:
+        return (
+            f"the verb '{verb}' on leases is not granted in all namespaces; -A needs a ClusterRole"
+        )
     if "is forbidden: exceeded quota: " in refusal:
         return (
             f"a ResourceQuota allows no more Leases in the namespace {namespace}; "

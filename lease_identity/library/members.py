@@ -29,8 +29,9 @@ async def list_members(
     Raises `ApiError` if the API cannot be read. `timeout` applies to each page of the response.
     """
     scope = read_scope(locals())
-    view = await list_once(load_cluster(kubeconfig, context), scope, to_timeout("timeout", timeout))
-    return view.members()
+    views = GroupViews(scope)
+    await list_once(load_cluster(kubeconfig, context), views, to_timeout("timeout", timeout))
+    return views.named[0].members()
 
 
 def watch_members(

@@ -6,7 +6,7 @@ import sys
 HTTP_SHARE = 0.1
 MEMBERS_SHARE = 0.04
 GRPC_SHARE = 0.28  # Of 256 files, this is still more than the watches can take.
-_COLLECTOR_SHARE = 1 / 16  # There may be two collectors.
+_COLLECTOR_SHARE = 1 / 16
 
 _OWN_FILES = 64  # With a low limit, a third is not enough for the rest of the process.
 _MOST_FILES = 1024  # A container may allow a billion, but each connection also takes memory.

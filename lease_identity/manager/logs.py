@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from lease_identity.core.text import printable
 from lease_identity.manager.log_queue import QueuedHandler
 
-_EXTRA_KEYS = ("event", "lease", "pod", "reason")
+_EXTRA_KEYS = ("event", "namespace", "group", "lease", "pod", "reason")
 _LONGEST_LINE = 2000
 _FULL_PIPE_PAUSE = 0.05
 

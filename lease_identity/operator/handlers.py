@@ -1,6 +1,6 @@
 """The kopf handlers. They start, stop and report the manager, which has a thread of its own."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from typing import Any
 
@@ -104,9 +104,12 @@ def install(
     probe_failures: int | None = None,
     gc: str | bool = "on",
     gc_concurrency: int = settings.DEFAULT_GC_CONCURRENCY,
-    watch_group: str | None = None,
+    watch_group: str | Sequence[str] | None = None,
+    all_groups: bool = False,
+    all_namespaces: bool = False,
     pods: bool = False,
-    expected: int | None = None,
+    events: bool = False,
+    expected: int | str | None = None,
     listen: str | None = None,
     members_listen: str | None = None,
     grpc_listen: str | None = None,

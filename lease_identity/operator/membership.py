@@ -1,4 +1,4 @@
-"""What the operator runs: a heartbeat, a Reflector, and a collector for each group."""
+"""What the operator runs: a heartbeat, a Reflector, a collector, and what the flags add."""
 
 import asyncio
 import contextlib
@@ -6,22 +6,30 @@ from collections.abc import Mapping
 from typing import Any
 
 from lease_identity.collect.collector import Collector
+from lease_identity.core.claim import Claim
 from lease_identity.core.collection import CollectionRule
+from lease_identity.core.expected import make_expectation
 from lease_identity.core.scope import read_scope
 from lease_identity.core.settings import CollectorSettings, check_switch, to_gc_mode
 from lease_identity.hold.heartbeat import Heartbeat
 from lease_identity.hold.keywords import read_holder
 from lease_identity.kube.cluster import Cluster
+from lease_identity.kube.leases import page_deadline
 from lease_identity.library.holding import Holding
 from lease_identity.library.identity import Holder
 from lease_identity.manager.manager import LoopDied
 from lease_identity.manager.runnable import find_runnable
 from lease_identity.manager.thread import STOP_SECONDS, ManagerThread, wait_for_async
 from lease_identity.serve.servers import Servers
+from lease_identity.watch.dry_runs import DryRuns
+from lease_identity.watch.event_poster import EventPoster
+from lease_identity.watch.expected_counts import expected_counts
 from lease_identity.watch.holder_view import hold_and_watch
 from lease_identity.watch.membership_log import MembershipLog
 from lease_identity.watch.note_writer import NoteWriter
 from lease_identity.watch.pod_reports import PodReports
+
+_LONGEST_INSTANCE = 128  # Of an Event.
 
 
 class Membership:
@@ -30,10 +38,12 @@ class Membership:
     def __init__(self, keywords: Mapping[str, Any], *, reusable: bool = False) -> None:
         """`keywords` are the flags of `run`. A wrong one raises `SettingError`."""
         self.settings, self._probe = read_holder(keywords)
-        self._scope = read_scope(keywords)
+        self.scope = read_scope(keywords, holds=True)
+        self._expectation = make_expectation(keywords["expected"], self.scope)
         self._gc = CollectorSettings(to_gc_mode(keywords["gc"]), keywords["gc_concurrency"])
         check_switch("pods", keywords["pods"])
-        self._watches_pods = keywords["pods"]
+        check_switch("events", keywords["events"])
+        self._watches_pods, self._posts_events = keywords["pods"], keywords["events"]
         self._servers = Servers(keywords)
         self._holding = Holding(keywords["kubeconfig"], keywords["context"], self._assemble)
         self.identity = Holder(self._holding)
@@ -62,17 +72,30 @@ class Membership:
         await wait_for_async(self.thread.stop(), STOP_SECONDS)
 
     def _assemble(self, cluster: Cluster) -> tuple[Heartbeat, ManagerThread]:
-        heartbeat, reflector = hold_and_watch(cluster, self.settings, self._probe, self._scope)
-        runnables = [*heartbeat.runnables, reflector]
+        heartbeat, reflector = hold_and_watch(cluster, self.settings, self._probe, self.scope)
+        own_pod, claim = self.settings.profile.pod, heartbeat.claim
+        expected = expected_counts(cluster, reflector.views, self._expectation, own_pod)
+        runnables = [*heartbeat.runnables, reflector, *expected.runnables]
+        if self.scope.all_namespaces:
+            runnables.append(DryRuns(cluster, reflector))
         if self._watches_pods:
             pods = PodReports(reflector.interval)
             runnables += [pods, NoteWriter(cluster, reflector, pods)]
 
-        rule = CollectionRule(
-            heartbeat.claim.name, self.settings.lease_duration, heartbeat.renewals
+        events = _event_poster(cluster, claim) if self._posts_events else None
+        rule = CollectionRule(claim.name, self.settings.lease_duration, heartbeat.renewals)
+        on_deleted = events.report_collection if events else None
+        collector = Collector(cluster, self._gc, rule, reflector, heartbeat.beat, on_deleted)
+        log = MembershipLog(
+            reflector, collector.forecast, events.report_changes if events else None
         )
-        slots = asyncio.Semaphore(self._gc.concurrency)
-        for group in self._scope.groups:
-            collector = Collector(cluster, self._gc, rule, reflector, group, heartbeat.beat, slots)
-            runnables += [collector, MembershipLog(reflector, group, collector.forecast)]
-        return heartbeat, ManagerThread(self._servers.manager_for(cluster, runnables))
+        runnables += [collector, log, *([events] if events else [])]
+        return heartbeat, ManagerThread(self._servers.manager_for(cluster, runnables, expected))
+
+
+def _event_poster(cluster: Cluster, claim: Claim) -> EventPoster:
+    from lease_identity.kube.events import EventClient  # Slow to import.
+
+    interval, pod = claim.settings.renew_interval, claim.settings.profile.pod
+    instance = (pod.name if pod else claim.name)[:_LONGEST_INSTANCE]
+    return EventPoster(EventClient(cluster, instance, page_deadline(interval)), interval)

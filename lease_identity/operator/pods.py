@@ -14,6 +14,7 @@ from lease_identity.core.durations import format_duration
 from lease_identity.core.pods import read_pod
 from lease_identity.kube.clock import monotonic
 from lease_identity.kube.errors import ApiError
+from lease_identity.kube.leases import place
 from lease_identity.manager.runnable import sleep_until
 from lease_identity.watch.pod_reports import PodReports
 
@@ -24,7 +25,7 @@ _SHORTEST_PATIENCE = 10.0  # Discovery and a page of pods take time, however sho
 class PodWatch:
     """For one run of kopf. kopf does not say how its watch is doing, so we look at its requests."""
 
-    def __init__(self, reports: PodReports, namespace: str) -> None:
+    def __init__(self, reports: PodReports, namespace: str | None) -> None:
         self._reports = reports
         self._namespace = namespace
         self._interval = reports.interval
@@ -87,8 +88,9 @@ class PodWatch:
     def _refusal(self, response: aiohttp.ClientResponse, verb: str) -> ApiError:
         if response.status != HTTPStatus.FORBIDDEN:
             return ApiError(f"the API answered with status {response.status}", response.status)
+        role = "a Role there" if self._namespace else "a ClusterRole"
         return ApiError(
-            f"the verb '{verb}' on pods is not granted in the namespace {self._namespace}; "
-            "grant list and watch in a Role there (403 Forbidden)",
+            f"the verb '{verb}' on pods is not granted {place(self._namespace)}; "
+            f"grant list and watch in {role} (403 Forbidden)",
             response.status,
         )

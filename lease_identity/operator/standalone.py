@@ -63,7 +63,7 @@ async def _keep_running(
 
 
 async def _run_kopf(membership: Membership, registry: kopf.OperatorRegistry, failures: int) -> None:
-    cluster, namespace = membership.cluster, membership.settings.namespace
+    cluster, namespace = membership.cluster, membership.scope.read_namespace
     pause = timing.LONGEST_RETRY * membership.settings.renew_interval
     session: aiohttp.ClientSession | None = None
     pods = PodWatch(reports, namespace) if (reports := membership.pods) else None
@@ -91,7 +91,8 @@ async def _run_kopf(membership: Membership, registry: kopf.OperatorRegistry, fai
 
     operator = kopf.operator(
         registry=registry,
-        namespaces=[namespace],
+        namespaces=[namespace] if namespace else [],
+        clusterwide=namespace is None,
         standalone=True,
         identity="lease-identity",  # type: ignore[arg-type]  # The default needs a DNS look-up.
     )

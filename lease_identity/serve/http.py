@@ -1,9 +1,12 @@
 """`/metrics`, `/livez` and `/readyz`."""
 
+import asyncio
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from aiohttp import web
-from prometheus_client import CollectorRegistry, generate_latest
+from prometheus_client import Metric, generate_latest
+from prometheus_client.registry import Collector
 
 from lease_identity.core.listen import Address
 from lease_identity.manager.descriptors import HTTP_SHARE
@@ -16,12 +19,21 @@ _CONNECTION_SECONDS = 10.0
 _METRICS_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 
-def serve_http(address: Address, runnables: Sequence[Runnable], metrics: Metrics) -> Server:
-    registry = CollectorRegistry(auto_describe=False)
-    registry.register(metrics)
+@dataclass
+class _OneFamily(Collector):
+    family: Metric
 
+    def collect(self) -> list[Metric]:
+        return [self.family]
+
+
+def serve_http(address: Address, runnables: Sequence[Runnable], metrics: Metrics) -> Server:
     async def answer_metrics(_: web.Request) -> web.Response:
-        return web.Response(body=generate_latest(registry), headers={"Content-Type": _METRICS_TYPE})
+        texts = []
+        for family in [*metrics.collect()]:
+            texts.append(generate_latest(_OneFamily(family)))
+            await asyncio.sleep(0)  # With thousands of groups, all at once would delay a renewal.
+        return web.Response(body=b"".join(texts), headers={"Content-Type": _METRICS_TYPE})
 
     async def answer_livez(_: web.Request) -> web.Response:
         return _verdict(why_not_live(runnables))

@@ -1,33 +1,39 @@
 """The service `lease_identity.v1.Members`. Its contract is in `v1/members.proto`."""
 
 import asyncio
-from collections.abc import Mapping
 
 from google.protobuf.field_mask_pb2 import FieldMask
 from google.protobuf.timestamp_pb2 import Timestamp
 from grpc import StatusCode
 
 from lease_identity.core.member import describe
+from lease_identity.core.rate_limit import RateLimit
 from lease_identity.core.settings import quoted
 from lease_identity.kube.clock import monotonic
 from lease_identity.manager.runnable import slices
+from lease_identity.serve import group_choice
 from lease_identity.serve.grpc_server import Context, OpenWatches
 from lease_identity.serve.messages import FIELDS, is_member_path, member_message
 from lease_identity.serve.mirror import Entry, Event, Mirror, ViewStatus
-from lease_identity.serve.rate_limit import RateLimit
+from lease_identity.serve.mirrors import Mirrors
 from lease_identity.serve.v1 import members_pb2 as pb
 
 _CALLS_PER_SECOND = 50
 _BURST = 100
 _PAGE_BYTES = 1_000_000  # Clients refuse a message over 4 MB by default.
+_STATUS_CODES = {
+    group_choice.NotWatched: StatusCode.INVALID_ARGUMENT,
+    group_choice.Ambiguous: StatusCode.INVALID_ARGUMENT,
+    group_choice.NoSuchGroup: StatusCode.NOT_FOUND,
+    group_choice.NotKnown: StatusCode.FAILED_PRECONDITION,
+}
 
 _Request = pb.ListMembersRequest | pb.GetMemberRequest | pb.WatchMembersRequest
 
 
 class Members:
-    def __init__(self, mirrors: Mapping[str, Mirror], default_group: str) -> None:
+    def __init__(self, mirrors: Mirrors) -> None:
         self._mirrors = mirrors
-        self._default_group = default_group
         self._rate = RateLimit(_CALLS_PER_SECOND, _BURST)
         self._watches = OpenWatches()
         # One page at a time. Otherwise, many short slices together would block the event loop.
@@ -70,6 +76,8 @@ class Members:
         async with self._watches.admit(context):
             with mirror.watch() as backlog:
                 while event := await backlog.take():
+                    if event.type == "GONE":
+                        await context.abort(StatusCode.NOT_FOUND, "the group is gone")
                     await context.write(_event(event, mirror, fields))
         await context.abort(
             StatusCode.RESOURCE_EXHAUSTED, "this watch fell too far behind; start a new one"
@@ -81,19 +89,17 @@ class Members:
                 StatusCode.RESOURCE_EXHAUSTED,
                 f"more than {_CALLS_PER_SECOND} calls a second; slow down, or use WatchMembers",
             )
-        group = request.group or self._default_group
-        if group not in self._mirrors:
-            await context.abort(
-                StatusCode.INVALID_ARGUMENT,
-                f"group {quoted(group)} is not watched here; ask for {' or '.join(self._mirrors)}",
-            )
+        try:
+            view = group_choice.one_group(self._mirrors.reflector, request.namespace, request.group)
+        except group_choice.ChoiceError as error:
+            await context.abort(_STATUS_CODES[type(error)], str(error))
         paths = sorted(set(request.field_mask.paths))
         if wrong := [path for path in paths if not is_member_path(path)]:
             await context.abort(
                 StatusCode.INVALID_ARGUMENT,
                 f"a member has no field {quoted(wrong[0])}; choose from {', '.join(FIELDS)}",
             )
-        mirror = self._mirrors[group]
+        mirror = await self._mirrors.of(view)
         if not mirror.synced:
             why = mirror.read().status.reason or "it is being read"
             await context.abort(StatusCode.FAILED_PRECONDITION, f"there is no view yet: {why}")

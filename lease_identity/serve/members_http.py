@@ -1,9 +1,10 @@
 """`/v1/members` and `/v1/targets`. While a view is not current they fail, and never say "none"."""
 
 import asyncio
+import contextlib
 import json
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from aiohttp import web
 
@@ -14,12 +15,27 @@ from lease_identity.core.pod_store import PodStore
 from lease_identity.core.pods import PodStatus
 from lease_identity.core.settings import quoted
 from lease_identity.core.state import ObservedLease, State
+from lease_identity.core.view import View
 from lease_identity.kube.clock import monotonic
 from lease_identity.manager.descriptors import MEMBERS_SHARE
 from lease_identity.manager.manager import Server
+from lease_identity.serve.group_choice import (
+    Ambiguous,
+    ChoiceError,
+    NotKnown,
+    matching_groups,
+    one_group,
+)
 from lease_identity.serve.http_server import http_server
 from lease_identity.watch.reflector import Reflector
 
+if TYPE_CHECKING:
+    from lease_identity.watch.expected_counts import ExpectedCounts
+
+_REFUSALS: dict[type[ChoiceError], type[web.HTTPError]] = {
+    Ambiguous: web.HTTPBadRequest,
+    NotKnown: web.HTTPServiceUnavailable,
+}
 _PARAMETERS = ("namespace", "group")
 _JSON = "application/json"
 _CONNECTION_SECONDS = 120.0  # A large answer takes many seconds, and its reader may be slow.
@@ -31,8 +47,12 @@ class _Snapshot(NamedTuple):
     as_of: float
 
 
+# Text, or members to turn into JSON while they are sent. All at once, they may take 100 MB.
+_Part = str | _Snapshot
+
+
 def serve_members_http(
-    address: Address, reflector: Reflector, pods: PodStore, expected: int | None
+    address: Address, reflector: Reflector, pods: PodStore, expected: "ExpectedCounts | None"
 ) -> Server:
     api = _MembersApi(reflector, pods, expected)
     routes = [web.get("/v1/members", api.members), web.get("/v1/targets", api.targets)]
@@ -40,7 +60,9 @@ def serve_members_http(
 
 
 class _MembersApi:
-    def __init__(self, reflector: Reflector, pods: PodStore, expected: int | None) -> None:
+    def __init__(
+        self, reflector: Reflector, pods: PodStore, expected: "ExpectedCounts | None"
+    ) -> None:
         self._reflector = reflector
         self._scope = reflector.scope
         self._pods = pods
@@ -49,77 +71,95 @@ class _MembersApi:
         self._encoding = asyncio.Lock()
 
     async def members(self, request: web.Request) -> web.StreamResponse:
-        scope = self._scope
-        group = self._asked_group(request) or scope.main_group
-        snapshot = self._snapshot(group)
-        states = (each.state(snapshot.as_of) for each in snapshot.leases)
-        expected = self._expected if group == scope.main_group else None
-        document = group_document(scope.namespace, scope.description_of(group), expected, states)
-        return await self._stream(request, document | {"members": []}, [snapshot], member_document)
+        namespace, group = _parameters(request)
+        with _refusing_wrong_choices():
+            if self._scope.all_groups and not group:
+                parts: list[_Part] = ['{"groups": [']
+                for index, view in enumerate(matching_groups(self._reflector, namespace, None)):
+                    parts += [", " if index else "", *self._document_of(view)]
+                parts.append("]}")
+            else:
+                self._check_current(view := one_group(self._reflector, namespace, group))
+                parts = self._document_of(view)
+        return await self._stream(request, parts, member_document)
 
     async def targets(self, request: web.Request) -> web.StreamResponse:
-        group = self._asked_group(request)
-        snapshots = [self._snapshot(each) for each in ([group] if group else self._scope.groups)]
-        for leases, as_of in snapshots:
-            leases[:] = [
+        with _refusing_wrong_choices():
+            views = matching_groups(self._reflector, *_parameters(request))
+        targets: list[ObservedLease] = []
+        for view in views:
+            self._check_current(view)
+            targets += [
                 each
-                for each in leases
-                if each.lease.profile.address and each.state(as_of) is State.LIVE
+                for each in _snapshot(view).leases
+                if each.lease.profile.address and each.state(view.as_of) is State.LIVE
             ]
-        return await self._stream(request, [], snapshots, target_document)
+        # A target has no state and no age, so the time does not matter.
+        return await self._stream(request, ["[", _Snapshot(targets, 0), "]"], target_document)
 
-    def _asked_group(self, request: web.Request) -> str | None:
-        query, scope = request.query, self._scope
-        for name in query:
-            if name not in _PARAMETERS or len(query.getall(name)) > 1:
-                problem = "is repeated" if name in _PARAMETERS else "is not known"
-                message = f"the parameter {quoted(name)} {problem}; use namespace and group, once"
-                raise _refusal(web.HTTPBadRequest, message)
-        for name, choices in zip(_PARAMETERS, ([scope.namespace], scope.groups), strict=True):
-            if (asked := query.get(name)) and asked not in choices:
-                advice = f"ask for {' or '.join(choices)}"
-                raise _refusal(
-                    web.HTTPNotFound, f"{name} {quoted(asked)} is not watched here; {advice}"
-                )
-        return query.get("group")
-
-    def _snapshot(self, group: str) -> _Snapshot:
-        if problem := self._reflector.why_not_current(group):
+    def _check_current(self, view: View) -> None:
+        if problem := self._reflector.why_not_current(view):
             raise _refusal(web.HTTPServiceUnavailable, problem)
-        view = self._reflector.views[group]
-        leases = view.store.leases
-        return _Snapshot([leases[name] for name in sorted(leases)], view.as_of)
+
+    def _document_of(self, view: View) -> list[_Part]:
+        now = monotonic()
+        reason = view.not_current_reason(now)
+        snapshot = _Snapshot([], 0) if reason else _snapshot(view)
+        states = (each.state(snapshot.as_of) for each in snapshot.leases)
+        expected = self._expected.of(view.key, now) if self._expected else None
+        text = json.dumps(group_document(self._scope, view.key, expected, states, reason))
+        return [text] if reason else [text.removesuffix("]}"), snapshot, "]}"]
 
     async def _stream(
         self,
         request: web.Request,
-        frame: object,
-        snapshots: Sequence[_Snapshot],
+        parts: Sequence[_Part],
         document_of: Callable[[Member, PodStatus | None], dict[str, Any]],
     ) -> web.StreamResponse:
-        """Send `frame`, with the members in its last list. All at once, they may take 100 MB."""
         response = web.StreamResponse(headers={"Content-Type": _JSON, "Cache-Control": "no-store"})
         await response.prepare(request)
         if request.method == "HEAD":
             return response
-        head, _, tail = json.dumps(frame).rpartition("[]")
-        await response.write(f"{head}[".encode())
-        comma = ""
-        for leases, as_of in snapshots:
-            for start in range(0, len(leases), _SLICE):
+        for part in parts:
+            if isinstance(part, str):
+                await response.write(part.encode())
+                continue
+            for start in range(0, len(part.leases), _SLICE):
                 async with self._encoding:
                     text = ", ".join(
-                        json.dumps(document_of(describe(each, as_of), self._pod_status(each)))
-                        for each in leases[start : start + _SLICE]
+                        json.dumps(document_of(describe(each, part.as_of), self._pod_status(each)))
+                        for each in part.leases[start : start + _SLICE]
                     )
                     await asyncio.sleep(0)
-                await response.write(f"{comma}{text}".encode())
-                comma = ", "
-        await response.write_eof(f"]{tail}\n".encode())
+                await response.write(f"{', ' if start else ''}{text}".encode())
+        await response.write_eof(b"\n")
         return response
 
     def _pod_status(self, observed: ObservedLease) -> PodStatus | None:
         return self._pods.status(observed.lease.profile.pod, monotonic())
+
+
+def _snapshot(view: View) -> _Snapshot:
+    leases = view.store.leases
+    return _Snapshot([leases[name] for name in sorted(leases)], view.as_of)
+
+
+def _parameters(request: web.Request) -> tuple[str | None, str | None]:
+    query = request.query
+    for name in query:
+        if name not in _PARAMETERS or len(query.getall(name)) > 1:
+            problem = "is repeated" if name in _PARAMETERS else "is not known"
+            message = f"the parameter {quoted(name)} {problem}; use namespace and group, once"
+            raise _refusal(web.HTTPBadRequest, message)
+    return query.get("namespace"), query.get("group")
+
+
+@contextlib.contextmanager
+def _refusing_wrong_choices() -> Iterator[None]:
+    try:
+        yield
+    except ChoiceError as error:
+        raise _refusal(_REFUSALS.get(type(error), web.HTTPNotFound), str(error)) from None
 
 
 def _refusal(kind: type[web.HTTPError], message: str) -> web.HTTPError:

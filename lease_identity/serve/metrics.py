@@ -15,11 +15,14 @@ from prometheus_client.core import (
 from lease_identity.collect.collector import Collector
 from lease_identity.core.renewals import HolderState
 from lease_identity.core.version import VERSION
+from lease_identity.core.view import View
 from lease_identity.hold.attempts import BUCKET_SECONDS
 from lease_identity.hold.heartbeat import Heartbeat
 from lease_identity.kube.clock import monotonic
 from lease_identity.manager.log_queue import LogQueue
-from lease_identity.manager.runnable import Runnable
+from lease_identity.manager.runnable import Runnable, find_runnable
+from lease_identity.watch.event_poster import EventPoster
+from lease_identity.watch.expected_counts import ExpectedCounts
 from lease_identity.watch.reflector import Reflector
 
 _PREFIX = "lease_identity_"
@@ -28,7 +31,17 @@ _HELP = {
     "on_time_leases": "Leases no older than 2 intervals; absent while the view is not current.",
     "max_overdue_seconds": "How long ago the oldest expired Lease expired; absent while the view "
     "is not current.",
-    "expected_members": "How many members should be live.",
+    "versions": "Different versions among the members that have not ended; absent while the view "
+    "is not current.",
+    "last_join_timestamp_seconds": "When the newest member joined, by its own clock.",
+    "last_loss_timestamp_seconds": "The last renewal of the latest member that went down without a "
+    "clean stop, by its own clock.",
+    "expected_members": "How many members should be live, at least; absent if not known.",
+    "expected_members_max": "How many members should be live, at most; absent if not known.",
+    "discovered": "1 for a group that was discovered, and that no setting names.",
+    "all_groups_current": "1 while it is known which groups have Leases, and none is left out.",
+    "workloads_current": "1 while the workloads are known.",
+    "events_total": "Kubernetes Events that this instance had to post.",
     "view_current": "1 while the view of the group is current.",
     "last_sync_timestamp_seconds": "When the view was last current, by the API server's clock.",
     "holder_state": "1 for the state that this holder is in.",
@@ -50,11 +63,9 @@ _Sample = tuple[str, dict[str, str], float]
 
 
 class Metrics(registry.Collector):
-    def __init__(
-        self, runnables: Sequence[Runnable], expected: int | None, *, counts: bool
-    ) -> None:
+    def __init__(self, runnables: Sequence[Runnable], expected: ExpectedCounts | None) -> None:
+        """Without `expected`, there are no series about groups."""
         self._runnables = runnables
-        self._counts = counts
         self._expected = expected
 
     def collect(self) -> Iterable[Metric]:
@@ -69,18 +80,17 @@ class Metrics(registry.Collector):
 
     def _samples(self) -> Iterator[_Sample]:
         yield "build_info", {"version": VERSION}, 1
+        # They share one clock. A heartbeat comes first, so the series has its labels.
+        first = next(each for each in self._runnables if isinstance(each, Heartbeat | Reflector))
         for each in self._runnables:
             match each:
                 case Heartbeat():
                     yield from _holder_samples(each)
-                case Reflector() if self._counts:
-                    yield from _view_samples(each, self._expected)
-                case Collector():
-                    labels = _labels(each.namespace, each.group)
-                    yield "gc_active", labels, each.active
-                    yield from _each("gc_deletions_total", labels, "result", each.results)
-        # They share one clock. A heartbeat comes first, so the series has its labels.
-        first = next(each for each in self._runnables if isinstance(each, Heartbeat | Reflector))
+                case Reflector() if self._expected is not None:
+                    collector = find_runnable(self._runnables, Collector)
+                    yield from _scope_samples(each, self._expected, collector)
+                case EventPoster():
+                    yield from _each("events_total", _own_labels(first), "result", each.results)
         if (offset := first.clock.offset()) is not None:
             yield "clock_offset_seconds", _own_labels(first), round(offset, 3)
         yield "log_lines_dropped_total", _own_labels(first), LogQueue.dropped_in_process
@@ -95,20 +105,48 @@ def _holder_samples(heartbeat: Heartbeat) -> Iterator[_Sample]:
         yield from _each("probes_total", labels, "result", heartbeat.prober.results)
 
 
-def _view_samples(reflector: Reflector, expected: int | None) -> Iterator[_Sample]:
-    if expected is not None:
-        yield "expected_members", _own_labels(reflector), expected
-    for group, view in reflector.views.items():
-        labels = _labels(reflector.scope.namespace, group)
-        current = view.not_current_reason(monotonic()) is None
-        yield "view_current", labels, current
-        if view.synced_time is not None:
-            yield "last_sync_timestamp_seconds", labels, round(view.synced_time, 3)
-        if current:
-            counts = view.counts()
-            yield from _each("leases", labels, "state", counts.leases)
-            yield "on_time_leases", labels, counts.on_time
-            yield "max_overdue_seconds", labels, round(counts.max_overdue, 3)
+def _scope_samples(
+    reflector: Reflector, expected: ExpectedCounts, collector: Collector | None
+) -> Iterator[_Sample]:
+    views, now = reflector.views, monotonic()
+    if reflector.scope.all_groups:
+        current = views.outage(now) is None and not views.groups_left_out
+        yield "all_groups_current", _scope_labels(reflector), current
+    if expected.workloads is not None:
+        yield (
+            "workloads_current",
+            _scope_labels(reflector),
+            expected.workloads.store.is_current(now),
+        )
+    for view in views:
+        labels = _labels(*view.key)
+        yield from _view_samples(view, labels, now)
+        if (count := expected.of(view.key, now)) is not None:
+            yield "expected_members", labels, count.least
+            yield "expected_members_max", labels, count.most
+        if collector is not None:
+            yield "gc_active", labels, collector.is_active(view)
+            yield from _each("gc_deletions_total", labels, "result", collector.results(view))
+
+
+def _view_samples(view: View, labels: dict[str, str], now: float) -> Iterator[_Sample]:
+    current = view.not_current_reason(now) is None
+    yield "view_current", labels, current
+    if view.discovered:
+        yield "discovered", labels, 1
+    if view.synced_time is not None:
+        yield "last_sync_timestamp_seconds", labels, round(view.synced_time, 3)
+    if not current:
+        return
+    counts = view.counts()
+    yield from _each("leases", labels, "state", counts.leases)
+    yield "on_time_leases", labels, counts.on_time
+    yield "max_overdue_seconds", labels, round(counts.max_overdue, 3)
+    yield "versions", labels, len(counts.versions)
+    if counts.last_join is not None:
+        yield "last_join_timestamp_seconds", labels, round(counts.last_join, 3)
+    if counts.last_loss is not None:
+        yield "last_loss_timestamp_seconds", labels, round(counts.last_loss, 3)
 
 
 def _durations(heartbeat: Heartbeat) -> Metric:
@@ -128,7 +166,12 @@ def _labels(namespace: str, group: str) -> dict[str, str]:
 def _own_labels(source: Heartbeat | Reflector) -> dict[str, str]:
     if isinstance(source, Heartbeat):
         return _labels(source.claim.settings.namespace, source.claim.settings.group)
-    return _labels(source.scope.namespace, source.scope.main_group)
+    return _labels(*source.scope.main_group) if source.scope.groups else _scope_labels(source)
+
+
+def _scope_labels(reflector: Reflector) -> dict[str, str]:
+    namespace = reflector.scope.read_namespace
+    return {} if namespace is None else {"lease_namespace": namespace}
 
 
 def _each(

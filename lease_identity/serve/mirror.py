@@ -9,13 +9,12 @@ import time
 from collections.abc import Iterator, Mapping
 from typing import Literal, NamedTuple
 
-from lease_identity.core import timing
 from lease_identity.core.pod_store import PodStore
 from lease_identity.core.pods import PodStatus
 from lease_identity.core.state import ObservedLease
-from lease_identity.core.view import NotCurrentReason
+from lease_identity.core.view import NotCurrentReason, View
 from lease_identity.kube.clock import monotonic
-from lease_identity.manager.runnable import Runnable, slices
+from lease_identity.manager.runnable import slices
 from lease_identity.serve.backlog import Backlog
 from lease_identity.watch.reflector import Reflector
 
@@ -44,18 +43,16 @@ class Snapshot(NamedTuple):
 
 
 class Event(NamedTuple):
-    type: Literal["ADDED", "MODIFIED", "DELETED", "SYNCED", "VIEW_CHANGED"]
+    type: Literal["ADDED", "MODIFIED", "DELETED", "SYNCED", "VIEW_CHANGED", "GONE"]
     subject: Entry | ViewStatus
 
 
-class Mirror(Runnable):
-    name = "members"
-
-    def __init__(self, reflector: Reflector, group: str, pods: PodStore) -> None:
-        super().__init__(reflector.interval)
+class Mirror:
+    def __init__(self, reflector: Reflector, view: View, pods: PodStore) -> None:
+        self.started = asyncio.Event()  # It has looked at the view once.
         self._reflector = reflector
         self._pods = pods
-        self._view = reflector.views[group]
+        self._view = view
         self._snapshot = Snapshot({}, 0, ViewStatus(NotCurrentReason.UNLISTED, 0))
         # What watchers have been sent: each member as an ADDED event, for a new watcher to share.
         self._published: dict[str, Event] = {}
@@ -80,6 +77,8 @@ class Mirror(Runnable):
             status = self._snapshot.status  # The same members, at a later time.
         backlog: Backlog[Event] = Backlog()
         backlog.extend([*self._published.values(), Event("SYNCED", status)], len(self._published))
+        if not self._exists():
+            backlog.extend([Event("GONE", status)], 0)
         self._backlogs.add(backlog)
         try:
             yield backlog
@@ -97,20 +96,24 @@ class Mirror(Runnable):
         latest = self.entry(snapshot, name) if name in snapshot.leases else entry
         return latest if latest.looks_like(entry) else entry
 
-    async def run(self) -> None:
-        async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._keep_up_with_renewals())
-            changes = self._reflector.changes(self._view, lambda: self._pods.shown(monotonic()))
+    async def follow(self) -> None:
+        """Publish each change. Return when the group is gone."""
+        changes = self._reflector.changes(
+            self._view, lambda: (self._pods.shown(monotonic()), self._exists())
+        )
+        async with contextlib.aclosing(changes):
             async for _ in changes:
-                snapshot = self._refresh()
+                snapshot = self.refresh()
                 if self._snapshot.status.reason is None:  # It has been current once.
                     await self._publish(snapshot)
+                self.started.set()
+                if not self._exists():
+                    break
+        for backlog in self._backlogs:
+            backlog.extend([Event("GONE", snapshot.status)], 0)
 
-    async def _keep_up_with_renewals(self) -> None:
-        while True:
-            self.mark_alive()
-            self._refresh()
-            await asyncio.sleep(timing.POLL * self.interval)
+    def _exists(self) -> bool:
+        return self._reflector.views.get(self._view.key) is self._view
 
     def _latest(self) -> Snapshot:
         """This may share its Leases with the view, so do not keep it across an `await`."""
@@ -120,7 +123,8 @@ class Mirror(Runnable):
         status = ViewStatus(None, self._view.synced_time or time.time() - (monotonic() - as_of))
         return Snapshot(self._view.store.leases, as_of, status)
 
-    def _refresh(self) -> Snapshot:
+    def refresh(self) -> Snapshot:
+        """Call this often, to keep up with renewals."""
         snapshot = self.read()
         if snapshot.status.reason is None:
             self._snapshot = snapshot

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 from lease_identity.core.errors import SettingError, importing_grpc
 from lease_identity.core.listen import parse_address
-from lease_identity.core.settings import check_whole_number
 from lease_identity.kube.cluster import Cluster, to_path
 from lease_identity.manager.manager import Manager, Server
 from lease_identity.manager.runnable import Runnable, find_runnable
 
 if TYPE_CHECKING:
     from lease_identity.core.pod_store import PodStore
+    from lease_identity.watch.expected_counts import ExpectedCounts
     from lease_identity.watch.reflector import Reflector
 
 
@@ -26,32 +26,37 @@ class Servers:
             raise SettingError(
                 "socket", "this needs Linux or macOS; on Windows, use --members-listen"
             )
-        # `hold` has no expected count. If it exported counts, they would hide from the alerts that
-        # the instances which have one are down.
-        self._counts = "expected" in keywords
-        self._expected = keywords.get("expected")
-        if self._expected is not None:
-            check_whole_number("expected", self._expected, 0)
 
     @property
     def serve_members(self) -> bool:
         """If so, the loops must include a Reflector."""
         return self._socket is not None or self._members_listen is not None
 
-    def manager_for(self, cluster: Cluster, runnables: Sequence[Runnable]) -> Manager:
-        """A manager for these loops, and for the servers that report on them."""
+    def manager_for(
+        self,
+        cluster: Cluster,
+        runnables: Sequence[Runnable],
+        expected: "ExpectedCounts | None" = None,
+    ) -> Manager:
+        """A manager for these loops, and for the servers that report on them.
+
+        Without `expected`, no counts are exported. If `hold` exported them, they would hide from
+        the alerts that the instances which have an expected count are down.
+        """
         servers: list[Server] = []
         if self._socket is not None:
             with importing_grpc("socket"):
-                from lease_identity.serve.members_socket import mirrors_of, serve_members
-            mirrors = mirrors_of(*_sources_of_members(runnables))
-            runnables = [*runnables, *mirrors.values()]
+                from lease_identity.serve.members_socket import serve_members
+            from lease_identity.serve.mirrors import Mirrors
+
+            mirrors = Mirrors(*_sources_of_members(runnables))
+            runnables = [*runnables, mirrors]
             servers.append(serve_members(self._socket, mirrors))
         if self._members_listen is not None:
             from lease_identity.serve.members_http import serve_members_http
 
             sources = _sources_of_members(runnables)
-            servers.append(serve_members_http(self._members_listen, *sources, self._expected))
+            servers.append(serve_members_http(self._members_listen, *sources, expected))
         if self._grpc_listen is not None:
             with importing_grpc("grpc_listen"):
                 from lease_identity.serve.grpc_health import serve_grpc_health
@@ -60,7 +65,7 @@ class Servers:
             from lease_identity.serve.http import serve_http
             from lease_identity.serve.metrics import Metrics
 
-            metrics = Metrics(runnables, self._expected, counts=self._counts)
+            metrics = Metrics(runnables, expected)
             servers.append(serve_http(self._listen, runnables, metrics))
         return Manager(runnables, servers[::-1], cluster.server)  # The log names HTTP first.
 

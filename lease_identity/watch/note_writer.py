@@ -19,13 +19,13 @@ from lease_identity.kube.leases import LeaseClient, page_deadline
 from lease_identity.manager.retries import RetryTracker
 from lease_identity.manager.runnable import Runnable, log, sleep_until
 from lease_identity.watch.membership_log import (
-    MOST_LINES,
     describe_note,
     log_fields,
     name_and_place,
 )
 from lease_identity.watch.pod_reports import PodReports
 from lease_identity.watch.reflector import Reflector, rest_after_scan
+from lease_identity.watch.view_log import MOST_LINES
 
 _CONCURRENCY = 4
 
@@ -35,11 +35,10 @@ class NoteWriter(Runnable):
 
     def __init__(self, cluster: Cluster, reflector: Reflector, pods: PodReports) -> None:
         super().__init__(reflector.interval)
-        self._views = reflector.views.values()
-        self._main_view = reflector.main_view
+        self._views = reflector.views
         self._pods = pods
         deadline = page_deadline(self.interval)
-        self._leases = LeaseClient(cluster, reflector.scope.namespace, deadline, _CONCURRENCY)
+        self._leases = LeaseClient(cluster, None, deadline, _CONCURRENCY)
         self._retries = RetryTracker("write down notes", self.interval)
         self._failed: set[str] = set()  # By uid.
         self._resume_at = -math.inf
@@ -55,7 +54,7 @@ class NoteWriter(Runnable):
             scanned = revisions
             await self._write_all(self._due())
             await sleep_until(self._resume_at)
-            await rest_after_scan(self._main_view, now)
+            await rest_after_scan(self._views, now)
 
     async def close(self) -> None:
         await self._leases.api.close()
@@ -67,7 +66,7 @@ class NoteWriter(Runnable):
             for observed in view.store.leases.values():
                 lease, named = observed.lease, observed.lease.profile.pod
                 pod = terminated.get(named.uid or "") if named else None
-                if pod and note_to_write(lease, pod):
+                if pod and view.may_write(lease) and note_to_write(lease, pod):
                     due.append((lease, pod))
         return due
 
@@ -85,14 +84,17 @@ class NoteWriter(Runnable):
             return
         for lease in written:
             line, extra = "wrote a down note on Lease %s: %s", log_fields("noted", lease)
-            log.info(line, name_and_place(lease), describe_note(lease), extra=extra)
+            log.info(
+                line, name_and_place(lease, self._views.scope), describe_note(lease), extra=extra
+            )
 
     async def _work(self, queue: Iterator[tuple[Lease, ObservedPod]], written: list[Lease]) -> None:
         for lease, pod in queue:
             if self.mark_alive() < self._resume_at:
                 return
+            leases = self._leases.in_namespace(lease.namespace)
             try:
-                stored = await write_note(self._leases, lease.name, partial(note_to_write, pod=pod))
+                stored = await write_note(leases, lease.name, partial(note_to_write, pod=pod))
             except ApiError as error:
                 self._failed.add(lease.uid)
                 self._resume_at = monotonic() + self._retries.failed(error)

@@ -1,134 +1,225 @@
-"""What `status` shows: a group read once or followed, and an explanation if it is empty."""
+"""What `status` shows: the groups of a scope, read once or followed."""
 
 import asyncio
 import contextlib
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from dataclasses import dataclass, field, replace
 from http import HTTPStatus
 
-from lease_identity.core import timing
+from lease_identity.core import limits, timing
 from lease_identity.core.durations import format_duration
+from lease_identity.core.expected import Expectation, Expected
 from lease_identity.core.group_views import GroupViews
 from lease_identity.core.member import Member
-from lease_identity.core.scope import Scope
-from lease_identity.core.settings import DEFAULT_GROUP, DEFAULT_NAMESPACE
-from lease_identity.core.text import printable
+from lease_identity.core.scope import GroupKey, Scope
+from lease_identity.core.state import State
 from lease_identity.core.view import NotCurrentReason, View
 from lease_identity.kube.clock import monotonic
 from lease_identity.kube.cluster import Cluster
 from lease_identity.kube.errors import ApiError
-from lease_identity.kube.leases import LeaseClient
 from lease_identity.manager.manager import Manager
 from lease_identity.manager.runnable import log, sleep_until
-from lease_identity.watch.membership_log import NO_APISERVER_LEASES
+from lease_identity.watch.expected_counts import ExpectedCounts, expected_counts
+from lease_identity.watch.hints import why_empty
 from lease_identity.watch.reflector import Reflector
+from lease_identity.watch.workloads import why_no_count
 
-_DEADLINE = 5.0  # With the start-up, a silent API is reported within 10 s.
-_HINT_DEADLINE = 1.0
+DEADLINE = 5.0  # With the start-up, a silent API is reported within 10 s.
+_START_POLL_SECONDS = 0.05
+
+
+@dataclass(frozen=True)
+class GroupReading:
+    key: GroupKey
+    members: list[Member]
+    expected: Expected | None = None
+    not_current: str | None = None  # Then there are no members.
+    expected_unknown: bool = False  # There may be an expected count, but we cannot tell it.
+
+    @property
+    def live(self) -> int:
+        return sum(member.state is State.LIVE for member in self.members)
+
+    @property
+    def is_outside_expected(self) -> bool:
+        return not (self.not_current or self.expected is None or self.expected.fits(self.live))
 
 
 @dataclass(frozen=True)
 class Reading:
-    """The members, or the reason why they are not known."""
+    """The groups, or the reason why they are not known."""
 
-    members: list[Member]
+    groups: list[GroupReading]
     not_current: str | None = None
     why_empty: str | None = None
-    why_late: str | None = field(default=None, compare=False)  # This is not a change of members.
+    workloads_unknown: bool = False  # Then groups with no Lease may be missing too.
+    warnings: tuple[str, ...] = field(default=(), compare=False)  # Not a change of members.
+
+    @property
+    def members(self) -> list[Member]:
+        return [member for group in self.groups for member in group.members]
 
 
 class NotCurrent(ApiError):
     """The API answered, but its answer gives no count that we can trust."""
 
 
-async def list_once(cluster: Cluster, scope: Scope, deadline: float) -> View:
-    """A whole view, or an `ApiError`. One LIST is enough, unless the clocks disagree."""
-    views = GroupViews(scope)
-    view = await _list(cluster, views, deadline)
-    if (doubt := view.doubt) is None:
-        return view
-    patience = timing.DOUBT * scope.renew_interval
+async def list_once(cluster: Cluster, views: GroupViews, deadline: float) -> None:
+    """Fill the views, or raise `ApiError`. One LIST is enough, unless the clocks disagree.
+
+    With all groups, some of them may still not be current.
+    """
+    await _list(cluster, views, deadline)
+    if (doubt := _doubt(views)) is None:
+        return
+    patience = timing.DOUBT * views.scope.renew_interval
     waited = format_duration(patience)
     line = "the clocks disagree: %s; watching for up to %s to see who renews"
     log.warning(line, doubt, waited, extra={"event": "clocks_disagree"})
     await _watch_while_in_doubt(Reflector(cluster, views, deadline), patience)
-    if view.not_current_reason(monotonic()) is not None:
+    if any(view.not_current_reason(monotonic()) for view in views):
         await _list(cluster, views, deadline)  # Only a LIST proves that a holder was silent.
-    if view.doubt is not None:
-        raise NotCurrent(
-            f"the clocks disagree ({view.doubt}), and a member that may be live did not renew "
-            f"within {waited}; check the clocks of this machine, the apiservers and any proxy"
-        )
-    if (reason := view.not_current_reason(monotonic())) is not None:
-        raise NotCurrent(reason)
-    return view
+    for view in views.named:
+        if view.doubt is not None:
+            raise NotCurrent(
+                f"the clocks disagree ({view.doubt}), and a member that may be live did not renew "
+                f"within {waited}; check the clocks of this machine, the apiservers and any proxy"
+            )
+        if (reason := view.not_current_reason(monotonic())) is not None:
+            raise NotCurrent(reason)
 
 
-async def _list(cluster: Cluster, views: GroupViews, deadline: float) -> View:
+def _doubt(views: GroupViews) -> str | None:
+    return next((view.doubt for view in views if view.doubt is not None), None)
+
+
+async def _list(cluster: Cluster, views: GroupViews, deadline: float) -> None:
     reflector = Reflector(cluster, views, deadline)
     try:
         await reflector.list_once()
     finally:
         await reflector.close()
-    store = reflector.main_view.store
-    if store.overflowed:
-        raise NotCurrent(f"{NotCurrentReason.PARTIAL}, which is {store.limit:,}")
-    return reflector.main_view
+    if any(view.store.overflowed for view in views.named):
+        raise NotCurrent(f"{NotCurrentReason.PARTIAL}, which is {limits.MOST_LEASES_IN_GROUP:,}")
+    if views.groups_left_out:
+        raise NotCurrent(limits.too_many_groups())
 
 
 async def _watch_while_in_doubt(reflector: Reflector, seconds: float) -> None:
-    view = reflector.main_view
-    changes = reflector.changes(view)
+    changes = reflector.changes(None)
     async with Manager([reflector]) as manager:
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(seconds):
-                while view.doubt is not None:
+                while _doubt(reflector.views) is not None:
                     await manager.guard(anext(changes))
 
 
-async def read_once(cluster: Cluster, scope: Scope) -> Reading:
+async def read_once(
+    cluster: Cluster, scope: Scope, setting: Expectation, deadline: float = DEADLINE
+) -> Reading:
     """Raises `ApiError` if the members cannot be known."""
-    return await _reading(cluster, scope, await list_once(cluster, scope, _DEADLINE))
+    return await _read_with(list_once, cluster, scope, setting, deadline)
 
 
-async def _reading(cluster: Cluster, scope: Scope, view: View) -> Reading:
-    members = view.members()
-    return Reading(members, why_empty=None if members else await _why_empty(cluster, scope))
+async def _read_with(
+    read: Callable[[Cluster, GroupViews, float], Awaitable[None]],
+    cluster: Cluster,
+    scope: Scope,
+    setting: Expectation,
+    deadline: float,
+) -> Reading:
+    views = GroupViews(scope)
+    expected = expected_counts(cluster, views, setting, deadline=deadline)
+    await read(cluster, views, deadline)
+    # One moment for all: the time that the next requests take makes nothing less true.
+    now, error = views.progress.as_of, None
+    if (workloads := expected.workloads) is not None:
+        try:
+            await workloads.list_once()
+        except ApiError as failure:
+            error = failure
+        finally:
+            await workloads.close()
+    reading = _reading(views, expected, now, error, View.members)
+    if _is_empty(scope, reading):
+        return replace(reading, why_empty=await why_empty(cluster, scope))
+    return reading
 
 
 async def follow(
-    cluster: Cluster, scope: Scope, tick: float | None = None
+    cluster: Cluster,
+    scope: Scope,
+    setting: Expectation,
+    tick: float | None = None,
+    deadline: float = DEADLINE,
 ) -> AsyncGenerator[Reading, None]:
     """Yield a reading at first, then whenever it may have changed, or else at every `tick`.
 
     Only the first can raise `ApiError`: a later outage is a reading that is not current.
     """
-    why_empty, view = None, await _list(cluster, GroupViews(scope), _DEADLINE)
-    if view.doubt is None:  # Otherwise the loop says so.
-        yield (first := await _reading(cluster, scope, view))
-        why_empty = first.why_empty
-    reflector = Reflector(cluster, GroupViews(scope))
-    view = reflector.main_view
-    changes = reflector.changes(view, also=lambda: _why_late(reflector))
-    async with Manager([reflector]) as manager:
-        await manager.guard(reflector.listed.wait(monotonic() + _DEADLINE))
+    first = await _read_with(_list, cluster, scope, setting, deadline)
+    if scope.all_groups or not first.groups[0].not_current:  # Otherwise the loop says so.
+        yield first
+    hint, views = first.why_empty, GroupViews(scope)
+    reflector = Reflector(cluster, views, None if deadline == DEADLINE else deadline)
+    expected = expected_counts(cluster, views, setting)
+    workloads = expected.workloads
+    changes = reflector.changes(None, lambda: (_why_late(reflector), expected.shown(monotonic())))
+    async with Manager([reflector, *expected.runnables]) as manager:
+        patient_until = monotonic() + DEADLINE
+        await manager.guard(reflector.listed.wait(patient_until))
+        while workloads and workloads.is_starting and monotonic() < patient_until:
+            await manager.guard(asyncio.sleep(_START_POLL_SECONDS))
         while True:
             await manager.guard(sleep_until(monotonic() + tick) if tick else anext(changes))
-            if (reason := view.not_current_reason(monotonic())) is not None:
-                yield Reading([], _why_not_current(reflector, reason))
-            elif view.store.leases:
-                why_empty = None
-                yield Reading(_members_now(view), why_late=_why_late(reflector))
-            else:
-                why_empty = why_empty or await _why_empty(cluster, scope)
-                yield Reading([], why_empty=why_empty, why_late=_why_late(reflector))
+            if problem := _why_not_current(reflector):
+                yield Reading([], problem)
+                continue
+            error = workloads.error if workloads else None
+            reading = _reading(views, expected, monotonic(), error, _members_now)
+            hint = (hint or await why_empty(cluster, scope)) if _is_empty(scope, reading) else None
+            warnings = (*reading.warnings, *filter(None, [_why_late(reflector)]))
+            yield replace(reading, why_empty=hint, warnings=warnings)
 
 
-def _why_not_current(reflector: Reflector, reason: NotCurrentReason) -> str:
-    cause = reflector.cause_of(reflector.main_view, reason)
-    if isinstance(cause, ApiError):
+def _reading(
+    views: GroupViews,
+    expected: ExpectedCounts,
+    now: float,
+    workloads_error: ApiError | None,
+    members_of: Callable[[View], list[Member]],
+) -> Reading:
+    scope, workloads, groups = views.scope, expected.workloads, []
+    for view in sorted(views, key=lambda view: view.key):
+        count, reason = expected.of(view.key, now), view.not_current_reason(now)
+        unknown = count is None and expected.may_have_count(view.key, now)
+        members = [] if reason else members_of(view)
+        groups.append(GroupReading(view.key, members, count, reason, unknown))
+
+    warnings = [scope.selector_warning(each.group for group in groups for each in group.members)]
+    unknown = workloads is not None and not workloads.store.is_current(now)
+    if workloads_error is not None:
+        warnings.append(f"cannot read the workloads: {workloads_error}")
+    elif workloads and not (unknown or scope.all_groups or groups[0].expected):
+        why = why_no_count(groups[0].key, workloads.store)
+        warnings.append(f"there is no expected count: {why}")
+    return Reading(groups, workloads_unknown=unknown, warnings=tuple(filter(None, warnings)))
+
+
+def _is_empty(scope: Scope, reading: Reading) -> bool:
+    if scope.all_groups:
+        return not reading.groups
+    return not (reading.groups[0].members or reading.groups[0].not_current)
+
+
+def _why_not_current(reflector: Reflector) -> str | None:
+    views, now = reflector.views, monotonic()
+    view = None if reflector.scope.all_groups else reflector.main_view
+    if (reason := view.not_current_reason(now) if view else views.outage(now)) is None:
+        return limits.too_many_groups() if views.groups_left_out else None
+    if isinstance(cause := reflector.cause_of(view, reason), ApiError):
         return f"cannot list the Leases: {cause}"
-    return f"{reason} ({cause})" if cause else reason
+    return reflector.explain(view, reason)
 
 
 def _why_late(reflector: Reflector) -> str | None:
@@ -154,42 +245,3 @@ def _members_now(view: View) -> list[Member]:
         )
         for member in view.members()
     ]
-
-
-async def _why_empty(cluster: Cluster, scope: Scope) -> str:
-    if scope.apiservers:
-        return NO_APISERVER_LEASES
-    leases = LeaseClient(cluster, scope.namespace, _HINT_DEADLINE)
-    try:
-        reason = await _other_leases(leases, scope) or await _empty_namespace(leases)
-    except ApiError:
-        reason = f"no Lease in the namespace {scope.namespace} matches {scope.selector}"
-    finally:
-        await leases.api.close()
-    if scope.namespace in (DEFAULT_NAMESPACE, "kube-system") and scope.groups == (DEFAULT_GROUP,):
-        reason += "; for the cluster's own apiservers, use --apiservers"
-    return reason
-
-
-async def _other_leases(leases: LeaseClient, scope: Scope) -> str | None:
-    others = (await anext(leases.pages(""))).leases
-    if not others:
-        return None
-    groups = printable(", ".join(sorted({lease.group for lease in others if lease.group})))
-    advice = f"choose a --group ({groups}), or see" if groups else "see"
-    return (
-        f"the namespace {scope.namespace} has Leases, but none labelled {scope.selector}; "
-        f"{advice} them all with --selector ''"
-    )
-
-
-async def _empty_namespace(leases: LeaseClient) -> str:
-    """A LIST in a missing namespace succeeds, and is empty."""
-    namespace = leases.namespace
-    try:
-        await leases.api.call("GET", f"/api/v1/namespaces/{namespace}")
-    except ApiError as error:
-        if error.status == HTTPStatus.NOT_FOUND:
-            return f"there is no namespace {namespace}; choose one with --namespace"
-        return f"the namespace {namespace} has no Leases, or does not exist"
-    return f"the namespace {namespace} has no Leases"

@@ -2,7 +2,7 @@
 
 import asyncio
 import math
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncGenerator, Callable, Collection, Iterable
 from http import HTTPStatus
 
 from lease_identity.core import timing
@@ -12,8 +12,8 @@ from lease_identity.core.view import NotCurrentReason, View
 from lease_identity.kube.clock import monotonic
 from lease_identity.kube.cluster import Cluster
 from lease_identity.kube.errors import ApiError
-from lease_identity.kube.events import Batch
 from lease_identity.kube.leases import LeaseClient, page_deadline
+from lease_identity.kube.watch_stream import Batch
 from lease_identity.manager.retries import RetryTracker
 from lease_identity.manager.runnable import Runnable, Signal, log, sleep_until
 
@@ -21,9 +21,10 @@ _LONGEST_BATCH_SECONDS = 0.1
 _REST_SECONDS_PER_LEASE = 25e-6
 
 
-async def rest_after_scan(view: View, began_at: float) -> None:
+async def rest_after_scan(views: Iterable[View], began_at: float) -> None:
     """However often a large view changes, scanning it takes only a limited share of the time."""
-    await sleep_until(began_at + _REST_SECONDS_PER_LEASE * len(view.store.leases))
+    leases = sum(len(view.store.leases) for view in views)
+    await sleep_until(began_at + _REST_SECONDS_PER_LEASE * leases)
 
 
 class Reflector(Runnable):
@@ -33,14 +34,12 @@ class Reflector(Runnable):
         super().__init__(views.scope.renew_interval)
         self.scope = views.scope
         self.clock = cluster.clock
-        self.views = views.by_group
-        self.main_view = self.views[self.scope.main_group]
+        self.views = views
         self.list_retries = RetryTracker("list the Leases", self.interval)
         self.watch_retries = RetryTracker("watch the Leases", self.interval)
         self.listed = Signal()
-        self._groups = views
         deadline = deadline or page_deadline(self.interval)
-        self._leases = LeaseClient(cluster, self.scope.namespace, deadline, sockets=2)
+        self._leases = LeaseClient(cluster, self.scope.read_namespace, deadline, sockets=2)
         self._changed = Signal()
         self._wake_lister = Signal()
         self._list_wanted = False
@@ -49,6 +48,10 @@ class Reflector(Runnable):
         self._unwatched_list_at = -math.inf  # When a LIST came that no watch has started from.
         self._watched_version = 0  # The watch has sent everything up to this one.
         self._watch_opened_at = -math.inf
+
+    @property
+    def main_view(self) -> View:
+        return self.views.named[-1]
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -59,60 +62,80 @@ class Reflector(Runnable):
         await self._leases.api.close()
 
     def describe(self) -> list[str]:
+        scope, watched = self.scope, self.scope.description or "every Lease"
+        if scope.all_groups:
+            watched = f"the groups named {scope.only_name}" if scope.only_name else "all groups"
+            watched += " in all namespaces" if scope.all_namespaces else ""
         return [
-            f"namespace {self.scope.namespace}",
+            *([f"namespace {scope.namespace}"] if scope.groups or scope.read_namespace else []),
             f"renew interval {format_duration(self.interval)}",
-            f"watching {self.scope.description or 'every Lease'}",
+            f"watching {watched}",
         ]
 
     def why_not_ready(self) -> list[str]:
-        return [*filter(None, map(self.why_not_current, self.views))]
+        """A discovered group does not count: one team's fault must not stop our own rollout."""
+        if self.views.named:
+            return [*filter(None, map(self.why_not_current, self.views.named))]
+        return [*filter(None, [self.why_groups_unknown()])]
 
-    def why_not_current(self, group: str) -> str | None:
-        view = self.views[group]
+    def why_groups_unknown(self) -> str | None:
+        if (reason := self.views.outage(monotonic())) is None:
+            return None
+        return f"the view is not current: {self.explain(None, reason)}"
+
+    def why_not_current(self, view: View) -> str | None:
         if (reason := view.not_current_reason(monotonic())) is None:
             return None
-        cause = f" ({error})" if (error := self.cause_of(view, reason)) else ""
-        return f"the view of group {group} is not current: {reason}{cause}"
+        group = self.scope.label_of(view.key)
+        return f"the view of group {group} is not current: {self.explain(view, reason)}"
 
-    def cause_of(self, view: View, reason: NotCurrentReason) -> ApiError | str | None:
-        """The error of the last LIST, or how the clocks disagree, if that is behind the reason."""
-        if reason is NotCurrentReason.CLOCKS:
-            return view.doubt
-        unread = reason in (NotCurrentReason.UNLISTED, NotCurrentReason.SILENT)
-        return self.list_retries.error if unread else None
+    def explain(self, view: View | None, reason: NotCurrentReason) -> str:
+        return f"{reason} ({cause})" if (cause := self.cause_of(view, reason)) else reason
+
+    def cause_of(self, view: View | None, reason: NotCurrentReason) -> ApiError | str | None:
+        """The error of the last LIST or dry run, or how the clocks disagree."""
+        if reason in (NotCurrentReason.UNLISTED, NotCurrentReason.SILENT):
+            return self.list_retries.error
+        if view is not None and reason is NotCurrentReason.REFUSED_THERE:
+            return view.witness.problem if view.witness else None
+        return view.doubt if view is not None and reason is NotCurrentReason.CLOCKS else None
 
     def apply_own(self, event: Event) -> None:
         """Show a write or deletion of this instance at once, before the watch sends it."""
-        self._groups.apply(event, self.clock.instant(), watched=False)
+        self.views.apply(event, self.clock.instant(), watched=False)
         self._changed.notify()
-        if self._groups.next_list_at() <= monotonic():
+        if self.views.next_list_at() <= monotonic():
             self._wake_lister.notify()
 
     async def changes(
-        self, view: View, also: Callable[[], object] = lambda: None
-    ) -> AsyncIterator[None]:
-        """Yield at once, and then whenever the view or `also()` may have changed."""
+        self, view: View | None, also: Callable[[], object] = lambda: None
+    ) -> AsyncGenerator[None, None]:
+        """Yield at once, and then whenever the view or `also()` may have changed.
+
+        With no `view`, this follows all groups.
+        """
         seen = None
         while True:
             now = monotonic()
-            if (latest := (view.store.revision, view.not_current_reason(now), also())) == seen:
+            views: Collection[View] = [view] if view else [*self.views]
+            states = [(each, each.store.revision, each.not_current_reason(now)) for each in views]
+            if (latest := (states, self.views.outage(now), also())) == seen:
                 await self._changed.wait(now + timing.POLL * self.interval)
                 continue
             seen = latest
             yield
-            await rest_after_scan(view, now)
+            await rest_after_scan(views, now)
 
     # LIST
 
     async def list_once(self) -> None:
-        self._groups.begin_list(monotonic())
+        self.views.begin_list(monotonic())
         version = newest = 0
         async for leases, version in self._leases.pages(self.scope.selector):  # noqa: B007
             self.mark_alive()
-            self._groups.add_listed(leases, self.clock.instant())
+            self.views.add_listed(leases, self.clock.instant())
             newest = max([newest, *(lease.version for lease in leases)])
-        self._groups.end_list(version, self.clock.instant())
+        self.views.end_list(version, self.clock.instant())
         self._listed_version, self._newest_listed = version, newest
         self._unwatched_list_at = monotonic()
         self._list_wanted = False
@@ -125,12 +148,12 @@ class Reflector(Runnable):
             try:
                 await self.list_once()
             except ApiError as error:
-                self._groups.list_failed(monotonic())
+                self.views.list_failed(monotonic())
                 await asyncio.sleep(self.list_retries.failed(error))
                 continue
             self.list_retries.succeeded()
             await asyncio.sleep(timing.LIST_PAUSE * self.interval)
-            while not self._list_wanted and (due := self._groups.next_list_at()) > monotonic():
+            while not self._list_wanted and (due := self.views.next_list_at()) > monotonic():
                 await self._wake_lister.wait(min(due, monotonic() + self.interval))
 
     async def _fresh_list_version(self) -> int:
@@ -180,7 +203,7 @@ class Reflector(Runnable):
         self.watch_retries.succeeded()
         at = self.clock.instant()
         for event in batch.events:
-            self._groups.apply(event, at)
+            self.views.apply(event, at)
         self._changed.notify()
         # Renewals cost much less in batches. Deletions cannot wait, or collectors repeat them.
         if not any(isinstance(event, Deleted) for event in batch.events):

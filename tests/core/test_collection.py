@@ -106,7 +106,7 @@ def test_no_retry_waits_longer_than_an_interval(failures, retry_after, chance):
 @pytest.mark.parametrize("restored_version", [900, 40])
 def test_an_answered_deletion_is_forgotten_when_etcd_is_restored(restored_version):
     view, feed = new_view()
-    answered = AnsweredDeletions(view)
+    answered = AnsweredDeletions(view.store.progress)
     feed.list(0, 900, lease(version=900))
     answered.add(lease(version=900), now=1)
     assert lease(version=900) in answered
@@ -118,7 +118,7 @@ def test_an_answered_deletion_is_forgotten_when_etcd_is_restored(restored_versio
 
 def test_an_answer_is_kept_after_a_list_that_was_sent_before_it():
     view, feed = new_view()
-    answered = AnsweredDeletions(view)
+    answered = AnsweredDeletions(view.store.progress)
     feed.list(0, 1, lease(), meanwhile=lambda: answered.add(lease(), now=0.5))
     answered.forget_outdated()
     assert lease() in answered

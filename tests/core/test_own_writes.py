@@ -34,11 +34,11 @@ def test_there_is_no_count_while_lists_stay_in_the_past():
 
 
 def test_each_renewal_that_is_missing_asks_for_one_list():
-    view, feed, renew = after_a_restore()
+    _, feed, renew = after_a_restore()
     renew(10, version=10)
-    assert view.next_list_at() <= 10
+    assert feed.views.next_list_at() <= 10
     feed.list(10, 901, *BEFORE)
-    assert view.next_list_at() == 25
+    assert feed.views.next_list_at() == 25
 
 
 def test_when_lists_catch_up_the_others_get_time_to_renew():

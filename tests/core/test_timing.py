@@ -76,3 +76,16 @@ def test_no_planned_wait_fails_liveness():
 
 def test_a_failure_that_makes_the_lease_late_is_always_logged():
     assert t.LASTING <= t.ON_TIME < t.FLAPPING
+
+
+def test_a_namespace_with_a_renewing_member_needs_no_dry_run():
+    assert 1 + t.JITTER + t.EVENT_BATCH < t.DRY_RUN_PAUSE
+
+
+def test_a_dry_run_ends_before_its_namespace_loses_its_counts():
+    assert t.DRY_RUN_PAUSE + t.DRY_RUN_POLL + t.REQUEST_DEADLINE < t.ON_TIME
+
+
+def test_watches_alone_keep_the_expected_counts_known():
+    assert t.WORKLOAD_WATCH < t.WORKLOADS_CURRENT
+    assert t.WORKLOADS_FORBIDDEN_PAUSE < t.STUCK

@@ -3,7 +3,7 @@ import pickle
 
 import pytest
 
-from lease_identity.core import store
+from lease_identity.core import limits
 from lease_identity.core.renewals import Renewals
 from lease_identity.core.state import State
 from lease_identity.core.view import NotCurrentReason
@@ -46,18 +46,21 @@ def test_only_a_list_ends_a_silence():
     view, feed = new_view()
     feed.list(0, 1, lease())
     feed.event(100, lease(renewed=100, version=2))
-    assert (view.not_current_reason(100), view.next_list_at()) == (NotCurrentReason.SILENT, 15)
+    assert (view.not_current_reason(100), feed.views.next_list_at()) == (
+        NotCurrentReason.SILENT,
+        15,
+    )
     feed.list(100, 2, lease(renewed=100, version=2))
     assert view.not_current_reason(100) is None
 
 
 def test_lists_come_every_six_intervals_or_after_silence():
-    view, feed = new_view()
+    _, feed = new_view()
     feed.list(0, 1, lease())
-    assert view.next_list_at() == 15
+    assert feed.views.next_list_at() == 15
     for now in range(10, 60, 10):
         feed.event(now, lease(renewed=now, version=now))
-    assert view.next_list_at() == 60
+    assert feed.views.next_list_at() == 60
 
 
 def test_after_a_gap_it_is_current_once_all_are_on_time():
@@ -80,7 +83,7 @@ def test_after_a_gap_it_is_current_after_two_intervals_at_most(gap):
     for now in (500, 515):
         feed.list(now, 1, lease())
         assert view.not_current_reason(now) is NotCurrentReason.SETTLING
-    assert view.next_list_at() == 520
+    assert feed.views.next_list_at() == 520
     feed.list(520, 1, lease())
     assert view.not_current_reason(520) is None
     assert view.counts().leases[State.STALE] == 1
@@ -215,7 +218,7 @@ def test_a_list_wins_after_etcd_is_restored():
 
 
 def test_past_the_limit_the_view_is_partial_until_a_list_fits(monkeypatch):
-    monkeypatch.setattr(store, "MOST_LEASES", 2)
+    monkeypatch.setattr(limits, "MOST_LEASES_IN_GROUP", 2)
     view, feed = new_view(own_holder="holder-me")
     feed.list(0, 1, *map(lease, "ab"))
     assert view.not_current_reason(0) is None
@@ -268,7 +271,7 @@ def test_reading_changes_nothing():
         step()
         before = state_of(view)
         reasons |= {view.not_current_reason(now) for now in (0, 45, 501, 525, 530, 9999)}
-        view.counts(), view.members(), view.next_list_at(), view.store.revision
+        view.counts(), view.members(), feed.views.next_list_at(), view.store.revision
         assert state_of(view) == before
     assert {reason.name for reason in reasons - {None}} >= {
         "UNLISTED",

@@ -8,9 +8,9 @@ import sys
 import psutil
 from grpc import StatusCode
 
+from lease_identity.core.rate_limit import RateLimit
 from lease_identity.serve.backlog import SLACK, Backlog
 from lease_identity.serve.grpc_server import MOST_WATCHES
-from lease_identity.serve.rate_limit import RateLimit
 from lease_identity.serve.v1 import members_pb2 as pb
 from tests.grpc_api.calls import (
     HEAVY_LABELS,

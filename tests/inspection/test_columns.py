@@ -1,13 +1,15 @@
-"""The columns that appear only if a member has a value for them."""
+"""The columns that appear only if a member has a value for them, and if there is room."""
 
+import pytest
+
+from lease_identity.cli.layout import Layout
 from lease_identity.cli.printer import Printer
-from lease_identity.cli.tables import Table
 from lease_identity.core.down_note import DownNote
 from lease_identity.core.member import describe
 from lease_identity.core.profile_settings import make_profile
 from lease_identity.core.scope import make_scope
 from lease_identity.core.state import observe
-from lease_identity.watch.readings import Reading
+from lease_identity.watch.readings import GroupReading, Reading
 from tests.inspection.helpers import words
 from tests.support.values import at, lease
 
@@ -21,9 +23,9 @@ def member(name="a", down=None, labels=(), **profile):
 
 
 def lines(*members, **layout):
-    table = Table()
+    table = Layout().new_table(colour=False)
     table.add_columns_for(members)
-    return table.lines([table.header, *map(table.row, members)], **layout)
+    return table.lines([*map(table.row, members)], **layout)
 
 
 def test_new_columns_come_at_the_end_and_each_cell_is_one_word():
@@ -39,9 +41,9 @@ def test_new_columns_come_at_the_end_and_each_cell_is_one_word():
 
 
 def test_a_watch_in_a_pipe_prints_the_header_again_for_a_new_column(capsys):
-    printer = Printer(make_scope(), "table", None, watch=True)
+    printer = Printer(make_scope(), "table", Layout(), watch=True)
     for members in ([member(pod="p")], [member(pod="p", down=CRASH)], []):
-        printer.show(Reading(members))
+        printer.show(Reading([GroupReading(make_scope().main_group, members)]))
     rows = [row for row in words(capsys.readouterr().out) if not row[0].isdecimal()]
     assert [row[2:3] + row[5:] for row in rows] == [
         ["STATE", "POD"],
@@ -52,9 +54,17 @@ def test_a_watch_in_a_pipe_prints_the_header_again_for_a_new_column(capsys):
     ]
 
 
-def test_a_narrow_screen_drops_columns_to_keep_the_pod_and_the_reason():
-    crashed = member("a" * 45, CRASH, pod="checkout-7d9c6b5f4-x2x7q", data={"version": "1.2.3+abc"})
-    header, row = lines(crashed, room=80, cropped=True)
-    assert header.split() == ["NAME", "STATE", "RENEWED", "POD", "REASON"]
-    assert row.split()[-2:] == ["checkout-7d9c6b5f4-x2x7q", "OOMKilled"]
-    assert len(row) <= 80
+@pytest.mark.parametrize(
+    ("length", "columns"),
+    [
+        (30, "NAME HOSTNAME STATE POD REASON"),
+        (51, "NAME HOSTNAME STATE REASON"),
+        (100, "NAME STATE"),
+    ],
+)
+def test_a_narrow_terminal_drops_columns_and_shortens_nothing(length, columns):
+    crashed = member("a" * length, CRASH, pod="web-7d9c6b5f4-x2x", data={"version": "1.2.3+abc"})
+    header, row = lines(crashed, room=80)
+    assert header.split() == columns.split()
+    assert set(row.split()) < set(lines(crashed)[1].split())
+    assert len(row) <= max(80, length + 9)

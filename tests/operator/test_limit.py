@@ -9,9 +9,9 @@ LIMIT = 20
 # Replaces `python -m lease_identity`, which is passed as the first three arguments.
 WITH_A_SMALL_LIMIT = f"""
 import sys
-from lease_identity.core import store
+from lease_identity.core import limits
 from lease_identity.cli.main import main
-store.MOST_LEASES = {LIMIT}
+limits.MOST_LEASES_IN_GROUP = {LIMIT}
 del sys.argv[1:4]
 main()
 """

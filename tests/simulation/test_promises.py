@@ -237,7 +237,7 @@ until_caught = settings(
     [
         (WithoutExpiry, plans(), "before its duration"),
         (WithoutWitness, plans(), "renewing holder was collected"),
-        (WitnessByTheClockAlone, plans(), "renewing holder was collected"),
+        (WitnessByTheClockAlone, slow_holders_in_an_outage(), "renewing holder was collected"),
         (SixIntervalsForEveryone, slow_holders_in_an_outage(), "renewing holder was collected"),
     ],
 )

@@ -13,7 +13,7 @@ from lease_identity.core.renewals import Renewals, next_beat, retry_delay
 from lease_identity.core.scope import make_scope
 from lease_identity.core.server_time import ServerTime
 from lease_identity.core.state import State
-from tests.support.values import EPOCH, lease
+from tests.support.values import EPOCH, NAMESPACE, lease
 
 Span = tuple[float, float]
 
@@ -27,6 +27,8 @@ class HolderPlan:
     dies_at: float = math.inf
     stamp_skew: float = 0  # Of the apiserver that takes its writes.
     states_interval: bool = True
+    namespace: str = NAMESPACE
+    group: str = "g"
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,7 @@ class CollectorPlan:
     event_loss: float = 0
     date: float | str = 0  # How far the Date header is ahead, or "missing", or "frozen".
     holds: bool = True  # False for `observe`.
+    all_namespaces: bool = False
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,7 @@ class Plan:
     outages: tuple[Span, ...] = ()  # Nothing works.
     refusals: tuple[Span, ...] = ()  # Reads and deletions work, and renewals do not.
     restores: tuple[Span, ...] = ()  # Versions go back, and reads stay at the start of the span.
+    webhooks: tuple[tuple[str, Span], ...] = ()  # A refusal in only this namespace.
     seed: int = 0
 
 
@@ -95,14 +99,20 @@ class World:
     def up(self):
         return not within(self.plan.outages, self.now)
 
+    def admits(self, namespace):
+        spans = [span for name, span in self.plan.webhooks if name == namespace]
+        return self.up and not within(spans, self.now)
+
     def renew(self, holder):
-        if not self.up or within(self.plan.refusals, self.now):
+        if not self.admits(holder.plan.namespace) or within(self.plan.refusals, self.now):
             return None
         self.version += 1
         before = self.leases.get(holder.name)
         stamp = (EPOCH + self.now + holder.plan.stamp_skew) // 1
         self.leases[holder.name] = written = lease(
             holder.name,
+            namespace=holder.plan.namespace,
+            group=holder.plan.group,
             renewed=self.now,
             skew=holder.plan.skew,
             version=self.version,
@@ -129,7 +139,7 @@ class World:
         )
         del self.leases[judged.name]
         self.version += 1
-        self._announce(Deleted(judged.name, self.version))
+        self._announce(Deleted(judged.namespace, judged.name, self.version))
 
     def listing(self):
         return self._cache or (list(self.leases.values()), self.version)
@@ -189,9 +199,11 @@ class Collector(Holder):
     def __init__(self, world, name, plan):
         super().__init__(world, name, plan.holder, plan.pauses)
         interval = self.plan.interval
-        scope = make_scope(group="g", renew_interval=interval)
+        scope = make_scope(
+            group="g", renew_interval=interval, all_namespaces=plan.all_namespaces, holds=True
+        )
         self.views = GroupViews(scope, self.renewals if plan.holds else None, f"holder-{name}")
-        self.view = self.views.by_group["g"]
+        self.view = self.views.named[0]
         self.rule = world.rule_type(name, self.plan.duration, self.renewals)
         self._faults = plan
         self._server = ServerTime()
@@ -228,35 +240,52 @@ class Collector(Holder):
         self.act(self._last_event_at, receive)
 
     def look(self):
-        world, view = self.world, self.view
+        world = self.world
         if world.now >= self.views.next_list_at():
             self._list()
-        if self.rule.active(view, world.now):
-            for observed in view.store.leases.values():
-                if self.rule.is_due(observed, world.now):
+        self._dry_runs()
+        for view in self.views:
+            rule = self.rule.for_group(view)
+            for observed in view.store.leases.values() if rule.active(view, world.now) else ():
+                if rule.is_due(observed, world.now):
                     # The request takes a while, and a pause may delay it for a long time.
                     flight = world.random.random()
                     self.act(world.now + flight, lambda each=observed.lease: world.delete(each))
         self._check_counts()
         self.act(world.now + self.plan.interval / 4, self.look)
 
+    def _dry_runs(self):
+        now = self.world.now
+        for namespace, witness in [*self.views.witnesses.items()]:
+            if now < witness.dry_run_at():
+                continue
+            if not any(view.store.annotated for view in self.views.views_in(namespace)):
+                self.views.nothing_to_test(namespace, self.instant())
+            elif self.world.admits(namespace):  # A full etcd does not refuse a dry run.
+                self.views.dry_run_succeeded(namespace, now, self.instant(reply=True))
+            else:
+                witness.refused("a webhook", now + self.plan.interval / 2)
+
     def _list(self):
-        world, views, store = self.world, self.views, self.view.store
+        world, views, progress = self.world, self.views, self.views.progress
         if not world.up:
             views.list_failed(world.now)
             return
         at = self.instant(reply=True)
         leases, version = world.listing()
-        if version < store.listed_version or store.listed_as_of == -math.inf:
+        if version < progress.listed_version or progress.listed_as_of == -math.inf:
             self._watches += 1  # The Reflector starts a new watch from this LIST.
         views.begin_list(at.now)
         views.add_listed(leases, at)
         views.end_list(version, at)
 
     def _check_counts(self):
-        now, view = self.world.now, self.view
-        if view.not_current_reason(now) is not None:
-            return
+        for view in self.views:
+            if view.not_current_reason(self.world.now) is None:
+                self._check_counts_of(view)
+
+    def _check_counts_of(self, view):
+        now = self.world.now
         for name, observed in view.store.leases.items():
             holder = self.world.holders[name]
             # A clock that is behind is trusted until the holder's first renewal.
@@ -266,7 +295,8 @@ class Collector(Holder):
                 # Seen late, a stamp that is ahead looks like a holder whose clock is behind.
                 seen_late = observed.renewal.seen_at > holder.plan.dies_at + holder.plan.interval
                 ahead = max(0, holder.plan.stamp_skew) if seen_late else 0
-                wrong = now - holder.plan.dies_at > 7 * holder.plan.interval + 2 + ahead
+                lag = 4 * holder.plan.interval + 3 * self.plan.interval
+                wrong = now - holder.plan.dies_at > lag + 2 + ahead
             else:
                 wrong = now < holder.plan.dies_at and not excused
             if wrong:

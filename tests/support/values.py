@@ -8,6 +8,7 @@ from lease_identity.core.lease import Lease
 from lease_identity.core.server_time import Instant
 
 EPOCH = 1_800_000_000  # The server's time when our monotonic clock reads 0.
+NAMESPACE = "kube-apiserver-lease"
 
 seeded = settings(
     derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]
@@ -24,6 +25,7 @@ def lease(name="a", *, renewed=0.0, skew=0.0, version=1, **fields) -> Lease:
         name=name,
         uid=f"uid-{name}",
         version=version,
+        namespace=NAMESPACE,
         group="g",
         hostname="host",
         holder=f"holder-{name}",

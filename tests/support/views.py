@@ -2,7 +2,7 @@
 
 from lease_identity.core.group_views import Deleted, GroupViews
 from lease_identity.core.scope import make_scope
-from tests.support.values import at
+from tests.support.values import NAMESPACE, at
 
 
 class Feed:
@@ -22,10 +22,10 @@ class Feed:
     def own_write(self, now, lease):
         self.views.apply(lease, self.at(now), watched=False)
 
-    def deletion(self, now, name, version):
-        self.views.apply(Deleted(name, version), self.at(now))
+    def deletion(self, now, name, version, namespace=NAMESPACE):
+        self.views.apply(Deleted(namespace, name, version), self.at(now))
 
 
 def new_view(own=None, own_holder=None):
     views = GroupViews(make_scope(group="g"), own, own_holder)
-    return views.by_group["g"], Feed(views)
+    return views.named[0], Feed(views)

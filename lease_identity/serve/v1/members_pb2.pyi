@@ -161,16 +161,18 @@ class View(_message.Message):
     def __init__(self, current: _Optional[bool] = ..., as_of: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., reason: _Optional[str] = ...) -> None: ...
 
 class ListMembersRequest(_message.Message):
-    __slots__ = ("group", "field_mask", "page_size", "page_token")
+    __slots__ = ("group", "field_mask", "page_size", "page_token", "namespace")
     GROUP_FIELD_NUMBER: _ClassVar[int]
     FIELD_MASK_FIELD_NUMBER: _ClassVar[int]
     PAGE_SIZE_FIELD_NUMBER: _ClassVar[int]
     PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    NAMESPACE_FIELD_NUMBER: _ClassVar[int]
     group: str
     field_mask: _field_mask_pb2.FieldMask
     page_size: int
     page_token: str
-    def __init__(self, group: _Optional[str] = ..., field_mask: _Optional[_Union[_field_mask_pb2.FieldMask, _Mapping]] = ..., page_size: _Optional[int] = ..., page_token: _Optional[str] = ...) -> None: ...
+    namespace: str
+    def __init__(self, group: _Optional[str] = ..., field_mask: _Optional[_Union[_field_mask_pb2.FieldMask, _Mapping]] = ..., page_size: _Optional[int] = ..., page_token: _Optional[str] = ..., namespace: _Optional[str] = ...) -> None: ...
 
 class ListMembersResponse(_message.Message):
     __slots__ = ("members", "view", "next_page_token")
@@ -183,14 +185,16 @@ class ListMembersResponse(_message.Message):
     def __init__(self, members: _Optional[_Iterable[_Union[Member, _Mapping]]] = ..., view: _Optional[_Union[View, _Mapping]] = ..., next_page_token: _Optional[str] = ...) -> None: ...
 
 class GetMemberRequest(_message.Message):
-    __slots__ = ("group", "field_mask", "name")
+    __slots__ = ("group", "field_mask", "name", "namespace")
     GROUP_FIELD_NUMBER: _ClassVar[int]
     FIELD_MASK_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
+    NAMESPACE_FIELD_NUMBER: _ClassVar[int]
     group: str
     field_mask: _field_mask_pb2.FieldMask
     name: str
-    def __init__(self, group: _Optional[str] = ..., field_mask: _Optional[_Union[_field_mask_pb2.FieldMask, _Mapping]] = ..., name: _Optional[str] = ...) -> None: ...
+    namespace: str
+    def __init__(self, group: _Optional[str] = ..., field_mask: _Optional[_Union[_field_mask_pb2.FieldMask, _Mapping]] = ..., name: _Optional[str] = ..., namespace: _Optional[str] = ...) -> None: ...
 
 class GetMemberResponse(_message.Message):
     __slots__ = ("member", "view")
@@ -201,12 +205,14 @@ class GetMemberResponse(_message.Message):
     def __init__(self, member: _Optional[_Union[Member, _Mapping]] = ..., view: _Optional[_Union[View, _Mapping]] = ...) -> None: ...
 
 class WatchMembersRequest(_message.Message):
-    __slots__ = ("group", "field_mask")
+    __slots__ = ("group", "field_mask", "namespace")
     GROUP_FIELD_NUMBER: _ClassVar[int]
     FIELD_MASK_FIELD_NUMBER: _ClassVar[int]
+    NAMESPACE_FIELD_NUMBER: _ClassVar[int]
     group: str
     field_mask: _field_mask_pb2.FieldMask
-    def __init__(self, group: _Optional[str] = ..., field_mask: _Optional[_Union[_field_mask_pb2.FieldMask, _Mapping]] = ...) -> None: ...
+    namespace: str
+    def __init__(self, group: _Optional[str] = ..., field_mask: _Optional[_Union[_field_mask_pb2.FieldMask, _Mapping]] = ..., namespace: _Optional[str] = ...) -> None: ...
 
 class WatchMembersResponse(_message.Message):
     __slots__ = ("type", "member", "view")

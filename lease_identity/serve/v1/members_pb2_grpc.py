@@ -31,6 +31,7 @@ class MembersStub:
 
     Each call fails with FAILED_PRECONDITION until the view has been current once, with
     INVALID_ARGUMENT for an invalid group or field mask, and with RESOURCE_EXHAUSTED over a limit.
+    With all groups, a group that does not exist gives NOT_FOUND, and a watch ends so when it goes.
     """
 
     def __init__(self, channel):
@@ -62,6 +63,7 @@ class MembersServicer:
 
     Each call fails with FAILED_PRECONDITION until the view has been current once, with
     INVALID_ARGUMENT for an invalid group or field mask, and with RESOURCE_EXHAUSTED over a limit.
+    With all groups, a group that does not exist gives NOT_FOUND, and a watch ends so when it goes.
     """
 
     def ListMembers(self, request, context):
@@ -118,6 +120,7 @@ class Members:
 
     Each call fails with FAILED_PRECONDITION until the view has been current once, with
     INVALID_ARGUMENT for an invalid group or field mask, and with RESOURCE_EXHAUSTED over a limit.
+    With all groups, a group that does not exist gives NOT_FOUND, and a watch ends so when it goes.
     """
 
     @staticmethod

@@ -1,0 +1,51 @@
+"""Reading the stream of a watch."""
+
+import contextlib
+from collections.abc import AsyncGenerator
+from typing import NamedTuple
+
+import aiohttp
+
+from lease_identity.core.group_views import Deleted, Event
+from lease_identity.core.lease import read_lease
+from lease_identity.kube.api import Api, decode, expecting
+from lease_identity.kube.errors import ApiError
+
+
+class Batch(NamedTuple):
+    events: list[Event]
+    version: int  # The watch can be resumed from here. A bookmark moves it without an event.
+
+
+async def read_batches(api: Api, body: aiohttp.StreamReader) -> AsyncGenerator[Batch, None]:
+    """All the events that have arrived, at each read. An ERROR event raises `ApiError`."""
+    rest = b""
+    with contextlib.suppress(aiohttp.ClientError, OSError):  # A broken watch is simply resumed.
+        while chunk := await body.readany():
+            *lines, rest = (rest + chunk).split(b"\n")
+            events: list[Event] = []
+            version, failure = 0, None
+            try:
+                for line in filter(None, lines):
+                    version, event = _read_event(api, line)
+                    if event is not None:
+                        events.append(event)
+            except ApiError as error:
+                failure = error
+            if version:
+                yield Batch(events, version)
+            if failure is not None:
+                raise failure
+
+
+def _read_event(api: Api, line: bytes) -> tuple[int, Event | None]:
+    event = decode(line)
+    with expecting("a Lease"):
+        kind, body = event["type"], event["object"]
+        if kind == "ERROR":
+            raise api.refusal(int(body["code"]), body)
+        version = int(body["metadata"]["resourceVersion"])
+        if kind == "DELETED":
+            metadata = body["metadata"]
+            return version, Deleted(metadata["namespace"], metadata["name"], version)
+        return version, None if kind == "BOOKMARK" else read_lease(body)

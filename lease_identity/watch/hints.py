@@ -1,0 +1,84 @@
+"""Why `status` has nothing to show, and where there is something."""
+
+import asyncio
+import contextlib
+from http import HTTPStatus
+
+from lease_identity.core import naming
+from lease_identity.core.scope import GroupKey, Scope
+from lease_identity.core.settings import DEFAULT_GROUP, DEFAULT_NAMESPACE
+from lease_identity.core.text import some_of
+from lease_identity.kube.cluster import Cluster
+from lease_identity.kube.errors import ApiError
+from lease_identity.kube.leases import LeaseClient, place
+from lease_identity.watch.membership_log import NO_APISERVER_LEASES
+
+_HINT_DEADLINE = 1.0
+
+
+async def why_empty(cluster: Cluster, scope: Scope) -> str:
+    if scope.apiservers:
+        return NO_APISERVER_LEASES
+    everywhere = LeaseClient(cluster, None, _HINT_DEADLINE)
+    try:
+        reason, has_choices = await _why_empty_here(everywhere.in_namespace(scope.namespace), scope)
+        if not has_choices and (groups := await _groups(everywhere, only_ours=True)):
+            names = some_of([str(group) for group in groups])
+            reason += f"; the cluster has these groups: {names} (see them with status -A)"
+    finally:
+        await everywhere.api.close()
+    if scope.namespace in (DEFAULT_NAMESPACE, "kube-system") and scope.groups == (DEFAULT_GROUP,):
+        reason += "; for the cluster's own apiservers, use --apiservers"
+    return reason
+
+
+async def _why_empty_here(leases: LeaseClient, scope: Scope) -> tuple[str, bool]:
+    """The reason, and whether it names groups to choose from."""
+    namespace = scope.namespace
+    if scope.all_namespaces and scope.only_name:
+        return f"there is no group {scope.only_name} in any namespace", False
+    no_groups = (
+        f"there are no groups {place(scope.read_namespace)}: no Lease is from lease-identity, "
+        f"and no workload has the label {naming.POD_GROUP_LABEL}"
+    )
+    if scope.all_namespaces:
+        return no_groups, True
+    try:
+        if not (await anext(leases.pages(""))).leases:
+            return await _empty_namespace(leases), False
+    except ApiError:
+        return f"no Lease in the namespace {namespace} matches {scope.selector}", False
+    if scope.all_groups:
+        return no_groups, False
+    groups = some_of([group.name for group in await _groups(leases, only_ours=False)])
+    advice = f"choose a --group ({groups}), or see" if groups else "see"
+    return (
+        f"the namespace {namespace} has Leases, but none labelled {scope.selector}; "
+        f"{advice} them all with --selector ''"
+    ), bool(groups)
+
+
+async def _groups(leases: LeaseClient, *, only_ours: bool) -> list[GroupKey]:
+    """As many as can be found in a moment. This user may have no permission to look."""
+    found: set[GroupKey] = set()
+    with contextlib.suppress(ApiError, TimeoutError):
+        async with asyncio.timeout(2 * _HINT_DEADLINE):
+            async for page in leases.pages(naming.GROUP_LABEL):
+                found |= {
+                    GroupKey(lease.namespace, lease.group)
+                    for lease in page.leases
+                    if lease.group and (lease.annotated or not only_ours)
+                }
+    return sorted(found)
+
+
+async def _empty_namespace(leases: LeaseClient) -> str:
+    """A LIST in a missing namespace succeeds, and is empty."""
+    namespace = leases.namespace
+    try:
+        await leases.api.call("GET", f"/api/v1/namespaces/{namespace}")
+    except ApiError as error:
+        if error.status == HTTPStatus.NOT_FOUND:
+            return f"there is no namespace {namespace}; choose one with --namespace"
+        return f"the namespace {namespace} has no Leases, or does not exist"
+    return f"the namespace {namespace} has no Leases"
