@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from rich.console import Console
 from rich.table import Table
 
-from benchmarks import compare, data, deletion, growth, limit, members, rig, scale, soak
+from benchmarks import compare, data, deletion, groups, growth, limit, members, rig, scale, soak
 
 BENCHMARKS = {
     "deletion": deletion,
@@ -20,6 +20,7 @@ BENCHMARKS = {
     "limit": limit,
     "data": data,
     "growth": growth,
+    "groups": groups,
     "compare": compare,
 }
 BY_DEFAULT = ["deletion", "scale", "members", "soak"]

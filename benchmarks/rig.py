@@ -93,13 +93,18 @@ def send_all(plane: ControlPlane, requests: Iterable[Request]) -> list[Any]:
 
 
 def seed(
-    api: AdminApi, count: int, annotations: dict[str, str] | None = None, **fields: Any
+    api: AdminApi,
+    count: int,
+    annotations: dict[str, str] | None = None,
+    groups: int = 0,
+    **fields: Any,
 ) -> list[dict[str, Any]]:
-    """Create Leases of the size that a holder writes."""
+    """Create Leases of the size that a holder writes. They can be spread over `groups` groups."""
 
     def document(number: int) -> dict[str, Any]:
         host = f"node-{number}"
-        lease = lease_document(**fields)
+        spread = {"group": f"group-{number % groups}"} if groups else {}
+        lease = lease_document(**fields, **spread)
         lease["metadata"]["labels"]["kubernetes.io/hostname"] = host
         lease["metadata"]["annotations"] = {"lease-identity/hostname": host, **(annotations or {})}
         lease["spec"]["acquireTime"] = lease["spec"]["renewTime"]

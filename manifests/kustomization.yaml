@@ -7,7 +7,6 @@ images:
 - name: lease-identity
   newName: lease-identity
   newTag: dev
-# This also sets the expected count.
 replicas:
 - name: lease-identity
   count: 3

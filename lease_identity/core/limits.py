@@ -6,7 +6,7 @@ from lease_identity.core.store import LeaseStore
 
 MOST_LEASES_IN_GROUP = 50_000
 MOST_LEASES = 100_000
-MOST_GROUPS = 5_000
+MOST_GROUPS = 10_000
 
 
 def describe_lease_limits() -> str:

@@ -6,6 +6,8 @@ metadata:
   labels:
     app.kubernetes.io/name: lease-identity
     app.kubernetes.io/component: operator
+    # --expected auto follows the workloads that have this label.
+    lease-identity/group: kube-apiserver
 spec:
   # A pod is Ready only after it holds a Lease, so a rollout never lowers the live count.
   strategy:
@@ -24,8 +26,8 @@ spec:
         # --pods watches the pods that have this label.
         lease-identity/group: kube-apiserver
       annotations:
-        # kustomize's `replicas` sets both this and spec.replicas.
-        lease-identity/expected: "1"
+        # The value of --expected. An overlay may replace it with a number or a range.
+        lease-identity/expected: "auto"
     spec:
       serviceAccountName: lease-identity
       # A Service named lease-identity-… would add LEASE_IDENTITY_… variables, which set flags.
@@ -99,7 +101,7 @@ spec:
         # No CPU limit, because throttling would delay renewals.
         # The memory limit is enough for 50,000 Leases, or for 10,000 with 4 KiB of data each.
         resources:
-          requests: {cpu: 10m, memory: 80Mi}
+          requests: {cpu: 10m, memory: 96Mi}
           limits: {memory: 256Mi}
         securityContext:
           allowPrivilegeEscalation: false

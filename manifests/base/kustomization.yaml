@@ -8,5 +8,3 @@ resources:
 - deployment.yaml
 - disruption-budget.yaml
 - service.yaml
-configurations:
-- expected-follows-replicas.yaml

@@ -21,6 +21,10 @@ rules:
 - apiGroups: [""]
   resources: [pods]
   verbs: [list, watch]
+# For --expected auto. Without this rule, there is no expected count.
+- apiGroups: [apps]
+  resources: [deployments, statefulsets, daemonsets]
+  verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

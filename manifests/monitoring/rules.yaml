@@ -11,6 +11,13 @@ groups:
       - record: group:lease_identity_viewers:count
         expr: count by (lease_namespace, lease_group) (lease_identity_view_current)
 
+      - record: group:lease_identity_discovered:bool
+        expr: max by (lease_namespace, lease_group) (lease_identity_discovered)
+
+      # With -A, this has no labels.
+      - record: namespace:lease_identity_all_groups_viewers:count
+        expr: count by (lease_namespace) (lease_identity_all_groups_current)
+
       # 1: a holder in this namespace is renewing. 0: all holders that try to renew are failing.
       # Absent: no holder is trying to renew.
       - record: namespace:lease_identity_renewing:bool
@@ -51,8 +58,47 @@ groups:
       - record: group:lease_identity_expected:min
         expr: min by (lease_namespace, lease_group) (lease_identity_expected_members)
 
+      # Release 0.1 exports no maximum.
       - record: group:lease_identity_expected:max
-        expr: max by (lease_namespace, lease_group) (lease_identity_expected_members)
+        expr: |
+          max by (lease_namespace, lease_group) (lease_identity_expected_members_max or lease_identity_expected_members)
+
+      - record: group:lease_identity_versions:max
+        expr: |
+          max by (lease_namespace, lease_group) (lease_identity_versions)
+          unless (group:lease_identity_blind:bool == 1)
+
+      # Is a scale-up or a rollout making progress?
+
+      - record: group:lease_identity_last_join:max
+        expr: max by (lease_namespace, lease_group) (lease_identity_last_join_timestamp_seconds)
+
+      - record: group:lease_identity_last_loss:max
+        expr: max by (lease_namespace, lease_group) (lease_identity_last_loss_timestamp_seconds)
+
+      # Present if, within 5 minutes: a member joined; or the live count reached a new high; or the
+      # expected count rose and the earlier members are all there; or the group was created.
+      # But not if a member crashed in that time, and nobody has joined since.
+      - record: group:lease_identity_progressing:bool
+        expr: |
+          (
+            (group:lease_identity_last_join:max > min_over_time(group:lease_identity_last_join:max[5m]))
+            or (group:lease_identity_live:max > max_over_time(group:lease_identity_live:max[5m] offset 5m))
+            or (
+              (group:lease_identity_expected:min > min_over_time(group:lease_identity_expected:min[5m]))
+              and (group:lease_identity_live:max >= min_over_time(group:lease_identity_expected:min[5m]))
+            )
+            or (
+              (group:lease_identity_viewers:count unless group:lease_identity_viewers:count offset 5m)
+              and group:lease_identity_discovered:bool
+              and on () (namespace:lease_identity_all_groups_viewers:count offset 5m)
+            )
+          ) * 0 + 1
+          unless (
+            group:lease_identity_last_loss:max
+            unless (group:lease_identity_last_loss:max < group:lease_identity_last_join:max)
+            unless (group:lease_identity_last_loss:max == group:lease_identity_last_loss:max offset 5m)
+          )
 
       # The two SLOs of KEP-1965.
 
@@ -81,7 +127,9 @@ groups:
       # Members.
 
       - alert: LeaseIdentityMembersMissing
-        expr: group:lease_identity_live:max < group:lease_identity_expected:min
+        expr: |
+          (group:lease_identity_live:max < group:lease_identity_expected:min)
+          unless group:lease_identity_progressing:bool
         # With a minute to become stale, a scrape and an evaluation, it fires within 5 minutes.
         for: 2m
         labels:
@@ -103,6 +151,7 @@ groups:
             lease_identity_holder_state{state="holding"}
             unless lease_identity_holder_state{state="holding"} offset 10m
           )
+          unless (group:lease_identity_last_join:max > min_over_time(group:lease_identity_last_join:max[10m]))
         for: 15m
         labels:
           severity: warning
@@ -117,7 +166,17 @@ groups:
           runbook: docs/alerts.md#leaseidentitymembersunexpected
 
       - alert: LeaseIdentityNoLiveMembers
-        expr: (group:lease_identity_live:max == 0) unless (group:lease_identity_expected:min == 0)
+        # A group that starts from nothing gets time to start. A group that had members does not.
+        expr: |
+          (group:lease_identity_live:max == 0)
+          unless (group:lease_identity_expected:min == 0)
+          unless (
+            group:lease_identity_progressing:bool
+            and (
+              (max_over_time(group:lease_identity_live:max[5m]) == 0)
+              or (min_over_time(group:lease_identity_expected:min[5m]) == 0)
+            )
+          )
         for: 2m
         labels:
           severity: critical
@@ -126,21 +185,50 @@ groups:
           description: The Leases can be read, but no Lease in this group is being renewed.
           runbook: docs/alerts.md#leaseidentitynolivemembers
 
-      # There are no counts, so the three alerts above cannot fire.
+      - alert: LeaseIdentityVersionSkew
+        # A short time with no count must not start the hour again.
+        expr: |
+          (last_over_time(group:lease_identity_versions:max[10m]) > 1)
+          and group:lease_identity_viewers:count
+        for: 1h
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            {{ $labels.lease_namespace }}/{{ $labels.lease_group }} has run {{ $value }} versions
+            for over an hour.
+          description: A rollout is stuck or paused, or an old copy is still running.
+          runbook: docs/alerts.md#leaseidentityversionskew
+
+      # There are no counts, so the four alerts above cannot fire.
 
       - alert: LeaseIdentityDown
         # Per group. Otherwise the instances of one group would hide the loss of another group's.
+        # A group was removed on purpose if it was scaled to 0 first, or if it was discovered. In
+        # that case, it is the loss of the instances that discover groups that fires.
         expr: |
-          (max_over_time(group:lease_identity_viewers:count[6h]) unless group:lease_identity_viewers:count)
+          (
+            max_over_time(group:lease_identity_viewers:count[6h])
+            unless group:lease_identity_viewers:count
+            unless (last_over_time(group:lease_identity_expected:max[6h]) == 0)
+            unless last_over_time(group:lease_identity_discovered:bool[6h])
+          )
+          or on () label_replace(
+            max_over_time(namespace:lease_identity_all_groups_viewers:count[6h])
+            unless namespace:lease_identity_all_groups_viewers:count
+            unless on () namespace:lease_identity_all_groups_viewers:count{lease_namespace=""},
+            "lease_group", "*", "", ""
+          )
           or on () absent(up{job="lease-identity"} == 1)
         for: 5m
         labels:
           severity: critical
         annotations:
           summary: >-
-            {{ if $labels.lease_group }}0 instances that count
-            {{ $labels.lease_namespace }}/{{ $labels.lease_group }} are scraped, down from
-            {{ $value }}.{{ else }}0 instances of job lease-identity are scraped.{{ end }}
+            {{ if not $labels.lease_group }}0 instances of job lease-identity are
+            scraped.{{ else }}0 instances that count
+            {{ or $labels.lease_namespace "*" }}/{{ $labels.lease_group }} are scraped, down from
+            {{ $value }}.{{ end }}
           description: >-
             The instances are gone, or Prometheus cannot reach them. No alert about members can
             fire.
@@ -159,6 +247,27 @@ groups:
             No instance has a current view. The API may be down, or may refuse reads or writes.
             The members may still be alive.
           runbook: docs/alerts.md#leaseidentityblind
+
+      - alert: LeaseIdentityIncomplete
+        # Not while every group is without a count: LeaseIdentityBlind already reports an outage.
+        expr: |
+          (
+            (max by (lease_namespace) (lease_identity_all_groups_current) == 0)
+            or (max by (lease_namespace) (lease_identity_workloads_current) == 0)
+          )
+          unless on (lease_namespace) (min by (lease_namespace) (group:lease_identity_blind:bool) == 1)
+          unless on () (min(group:lease_identity_blind:bool) == 1)
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            Some groups or expected counts in {{ or $labels.lease_namespace "the cluster" }} are
+            not known.
+          description: >-
+            The workloads or the Leases cannot be read, or there are more groups than the limit.
+            Members may be missing without an alert.
+          runbook: docs/alerts.md#leaseidentityincomplete
 
       # Holders.
 
@@ -225,8 +334,8 @@ groups:
           severity: warning
         annotations:
           summary: >-
-            The clock of {{ or $labels.pod $labels.instance }} in
-            {{ $labels.lease_namespace }}/{{ $labels.lease_group }} is
+            The clock of {{ or $labels.pod $labels.instance }}{{ if $labels.lease_group }} in
+            {{ $labels.lease_namespace }}/{{ $labels.lease_group }}{{ end }} is
             {{ $value | printf "%+.0f" }} s from the API server's.
           description: >-
             This misleads all software that reads renewTime, including kubectl. Check time

@@ -11,7 +11,7 @@ from tests.faults.fleet import Fleet
 from tests.faults.injections import delay_reply, lose_reply, refuse, swallow
 from tests.faults.member import INTERVAL
 from tests.faults.proxy import Fault
-from tests.support.api import RUN_VERBS
+from tests.support.api import RUN_VERBS, AdminApi
 from tests.support.leases import lease_document
 from tests.support.ports import free_port
 from tests.support.waiting import wait_for_value
@@ -53,7 +53,14 @@ def _etcd_full(fleet: Fleet) -> Iterator[None]:
 
 @contextlib.contextmanager
 def _broken_webhook(fleet: Fleet) -> Iterator[None]:
-    api = fleet.api
+    with _deletes_still_work(fleet) as check, broken_webhook(fleet.api):
+        check()
+        yield
+
+
+@contextlib.contextmanager
+def broken_webhook(api: AdminApi) -> Iterator[None]:
+    """In the namespace of `api` only."""
     webhook = {
         "name": "broken.example.com",
         "clientConfig": {"url": f"https://127.0.0.1:{free_port()}"},
@@ -73,15 +80,13 @@ def _broken_webhook(fleet: Fleet) -> Iterator[None]:
     def trial() -> int:
         return api.request("POST", f"{api.leases_path}?dryRun=All", lease_document())[0]
 
-    with _deletes_still_work(fleet) as check:
-        api.call("POST", _WEBHOOKS, {"metadata": {"name": api.namespace}, "webhooks": [webhook]})
-        try:
-            wait_for_value(trial, 500)
-            check()
-            yield
-        finally:
-            api.call("DELETE", f"{_WEBHOOKS}/{api.namespace}")
-            wait_for_value(trial, 201)
+    api.call("POST", _WEBHOOKS, {"metadata": {"name": api.namespace}, "webhooks": [webhook]})
+    try:
+        wait_for_value(trial, 500)
+        yield
+    finally:
+        api.call("DELETE", f"{_WEBHOOKS}/{api.namespace}")
+        wait_for_value(trial, 201)
 
 
 @contextlib.contextmanager

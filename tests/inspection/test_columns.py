@@ -58,7 +58,7 @@ def test_a_watch_in_a_pipe_prints_the_header_again_for_a_new_column(capsys):
     ("length", "columns"),
     [
         (30, "NAME HOSTNAME STATE POD REASON"),
-        (51, "NAME HOSTNAME STATE REASON"),
+        (51, "NAME STATE RENEWED REASON"),
         (100, "NAME STATE"),
     ],
 )

@@ -66,6 +66,7 @@ def test_json_has_the_documented_shape_with_null_for_the_unknown(four_states, ap
         "namespace": api.namespace,
         "selector": "k8s.io/component=kube-apiserver",
         "expected": 3,
+        "expectedMax": 3,
         "counts": {"live": 1, "stale": 1, "expired": 1, "invalid": 1},
     }
     always = {
@@ -161,14 +162,14 @@ def test_a_closed_pipe_ends_it_quietly(watch, api, control_plane, tmp_path):
 
 @pytest.mark.parametrize(("no_color", "coloured"), [(None, True), ("1", False)])
 def test_a_terminal_gets_colour_and_rows_that_fit(no_color, coloured, api, control_plane, tmp_path):
-    add_member(api, "a" * 60 + "-end", "[red]node")
+    add_member(api, name := "a" * 56 + "-end", "[red]node")
     flags = {"kubeconfig": control_plane.kubeconfig, "namespace": api.namespace}
 
     with on_terminal(tmp_path, "status", size=(24, 80), env={"NO_COLOR": no_color}, **flags) as tty:
         assert tty.wait_exit() == 0
         assert ("\x1b" in tty.raw) is coloured
-        assert max(map(len, tty.text.splitlines())) == 80
-        assert "a-end   [red]node   live" in tty.text
+        assert max(map(len, tty.text.splitlines())) <= 80
+        assert words(tty.text)[1] == [name, "[red]node", "live"]
 
 
 def test_it_loads_neither_kopf_nor_rich_and_only_lists(api, cli):
@@ -186,7 +187,7 @@ def test_it_loads_neither_kopf_nor_rich_and_only_lists(api, cli):
 def test_a_missing_namespace_is_named_and_stdout_stays_json(cli):
     result = cli("status", namespace="missing", output="json")
 
-    assert result.stderr == "there is no namespace missing; choose one with --namespace\n"
+    assert result.stderr.startswith("there is no namespace missing; choose one with --namespace")
     assert json.loads(result.stdout)["members"] == []
     assert result.returncode == 0
 
@@ -194,7 +195,7 @@ def test_a_missing_namespace_is_named_and_stdout_stays_json(cli):
 def test_a_namespace_is_reported_as_empty_only_with_permission_to_get_it(api, cli):
     reader = api.create_account(["list"])
 
-    assert cli("status").stderr.endswith("has no Leases\n")
+    assert cli("status").stderr.split(";")[0].strip().endswith("has no Leases")
     assert cli("status", kubeconfig=reader.kubeconfig).stderr.endswith("or does not exist\n")
 
 
@@ -208,6 +209,18 @@ def test_leases_without_the_label_are_pointed_to_and_can_be_shown(api, cli):
     assert "none labelled k8s.io/component=kube-apiserver" in result.stderr
     assert "--group (checkout), or see them all with --selector ''" in result.stderr
     assert cli("status", output="name", selector="").stdout == "a\nb\n"
+
+
+def test_a_selector_that_leaves_the_group_keeps_its_result_and_warns(api, cli):
+    for group in "ab":
+        add_member(api, group, group=group, labels={"version": "1"})
+
+    result = cli("status", group="a", selector="version=1", output="name")
+
+    assert (result.stdout, result.returncode) == ("a\nb\n", 0)
+    advice = result.stderr.partition("other groups (b); for only a, use --selector ")[2]
+    narrowed = cli("status", group="a", selector=advice.strip("'\n"), output="name")
+    assert (narrowed.stdout, narrowed.stderr) == ("a\n", "")
 
 
 def test_no_permission_to_list_is_status_3(api, cli):
@@ -256,12 +269,27 @@ def test_an_interrupted_status_does_not_exit_0(number, silent_server, start, tmp
 @pytest.mark.parametrize(
     ("arguments", "env", "said"),
     [
-        (["-o", "yaml"], {}, "--output: 'yaml' is not one of 'table', 'wide', 'json', 'name'"),
-        (["--expected", "-1"], {}, "--expected: use a whole number, 0 or more"),
-        ([], {"LEASE_IDENTITY_EXPECTED": "x"}, "--expected (LEASE_IDENTITY_EXPECTED): use a"),
+        (
+            ["-o", "xml"],
+            {},
+            "--output: 'xml' is not one of 'table', 'wide', 'json', 'yaml', 'name'",
+        ),
+        (["--expected", "-1"], {}, "--expected: '-1' is not valid; use a whole number, 0 or more"),
+        ([], {"LEASE_IDENTITY_EXPECTED": "x"}, "--expected (LEASE_IDENTITY_EXPECTED): 'x' is not"),
         (["-l", "a=b="], {}, "--selector: 'a=b=' is not a valid label selector; example:"),
         (["--apiservers", "-n", "mine"], {}, "--namespace: the apiservers' Leases are in"),
         (["--wach"], {}, "--watch"),
+        (["--state", "live,dead"], {}, "--state: 'dead' is not a valid state; use live, stale"),
+        (["web", "--group", "mail"], {}, "--group: it differs from the argument 'web'"),
+        (["Web"], {}, "GROUP: 'Web' is not a valid group name"),
+        (["-A", "-l", "a=b"], {}, "--selector: this selects one group"),
+        (["--all-groups", "--group", "web"], {}, "--group: this selects one group"),
+        (["--apiservers", "--expected", "auto"], {}, "--expected: the apiservers have no workload"),
+        (["--request-timeout", "soon"], {}, "--request-timeout: 'soon' is not a valid duration"),
+        (["--token", ""], {}, "--token: use one line of text that is not empty"),
+        (["--token", "t", "--server", "http://127.0.0.1:1"], {}, "--token: it is not sent without"),
+        (["--server", "127.0.0.1:1", "--as-group", "g"], {}, "--as-group: this needs a user"),
+        (["--server", "127.0.0.1:1", "--user", "u"], {}, '--user: the kubeconfig has no user "u"'),
     ],
 )
 def test_a_wrong_flag_is_one_line_and_status_2(arguments, env, said):

@@ -47,20 +47,29 @@ def view(
     *,
     group: str = OWN,
     expected: int | None = 3,
+    most: int | None = None,
+    versions: int = 0,
+    joined: Value | None = 0,
+    lost: Value | None = None,
     stale: int = 0,
     expired: int = 0,
     on_time: int | None = None,
     overdue: Value = 0,
 ) -> Series:
-    """`live` is None if the view is not current."""
+    """`live` is None if the view is not current. `joined` and `lost` are times."""
     exported: Series = {"up{}": 1, series("view_current", group): int(live is not None)}
     if expected is not None:
         exported[series("expected_members", group)] = expected
+        exported[series("expected_members_max", group)] = most or expected
     if live is not None:
         counts = {"live": live, "stale": stale, "expired": expired, "invalid": 0}
         exported |= {series("leases", group, state=state): n for state, n in counts.items()}
         exported[series("on_time_leases", group)] = live if on_time is None else on_time
         exported[series("max_overdue_seconds", group)] = overdue
+        exported[series("versions", group)] = versions
+        for name, time in (("join", joined), ("loss", lost)):
+            if time is not None:
+                exported[series(f"last_{name}_timestamp_seconds", group)] = time
     return exported
 
 
@@ -82,7 +91,21 @@ def run(live: int, **counts) -> Series:
 
 def run_watching(live: int, **counts) -> Series:
     """One of three `run --watch-group shop`; `live` is the shop's count."""
-    return run(3, expected=None) | view(live, group=SHOP, **counts) | collector(group=SHOP)
+    return (
+        run(3, expected=None)
+        | view(live, group=SHOP, **{"joined": None} | counts)
+        | collector(group=SHOP)
+    )
+
+
+def all_groups(*, current: bool = True, workloads: bool = True) -> Series:
+    """What -A adds to the series of its groups."""
+    flags = {"all_groups_current": current, "workloads_current": workloads}
+    return {"up{}": 1} | {f"lease_identity_{name}{{}}": int(on) for name, on in flags.items()}
+
+
+def discovered(live: int | None, *, group: str = SHOP, **counts) -> Series:
+    return view(live, group=group, **counts) | {series("discovered", group): 1}
 
 
 def run_not_current(state: str = "failing", *, expected: int | None = 3, **holder) -> Series:

@@ -23,9 +23,10 @@ class Firing:
     summary: str
     group: str | None = OWN
     pod: str | None = None
+    also: tuple[tuple[str, str], ...] = ()  # Other labels.
 
     def labels(self) -> dict[str, str]:
-        labels = {}
+        labels = dict(self.also)
         if self.group is not None:
             labels["lease_namespace"], labels["lease_group"] = self.group.split("/")
         if self.pod is not None:

@@ -10,7 +10,9 @@ from tests.monitoring.exports import (
     OWN,
     SHOP,
     UNREACHABLE,
+    all_groups,
     collector,
+    discovered,
     hold,
     observe,
     rising,
@@ -76,6 +78,178 @@ ROLLOUTS = [
         minutes=20,
         pods={"old": {0: hold(), 5: hold("displaced"), 8: GONE}, "new": {5: hold()}},
         quiet=[Quiet("NameConflict", 7.5)],
+    ),
+]
+
+
+def missing(minute: float, live: int, expected: int) -> Firing:
+    return Firing(
+        "MembersMissing", minute, f"{SHOP} has {live} live of {expected} expected members.", SHOP
+    )
+
+
+def watched(timeline: dict[float, dict | None]) -> dict[str, Timeline]:
+    """`run -A`, and the counts of the group `shop` at each time. None if there is no such group."""
+    ours = run(3) | all_groups()
+    return {"a": {t: ours | (discovered(**shop) if shop else {}) for t, shop in timeline.items()}}
+
+
+def growing(start: int, counts: range) -> dict[float, dict]:
+    """One more member every 4 minutes."""
+    times = {start + 4 * n: live for n, live in enumerate(counts)}
+    return {t: {"live": live, "expected": 20, "joined": t} for t, live in times.items()}
+
+
+TWO = {"live": 2, "expected": 2}
+
+SCALING = [
+    Scenario(
+        "a slow scale-up from 2 to 20",
+        minutes=100,
+        pods=watched({0: TWO, 15: TWO | {"expected": 20}} | growing(19, range(3, 21))),
+        quiet=[Quiet("MembersMissing", 18.5), Quiet("MembersMissing", 60)],
+    ),
+    Scenario(
+        "a scale-up that stops at 5",
+        minutes=45,
+        pods=watched({0: TWO, 15: TWO | {"expected": 20}} | growing(19, range(3, 6))),
+        firing=[missing(34.5, 5, 20)],
+        quiet=[Quiet("MembersMissing", 33)],
+    ),
+    Scenario(
+        "17 of 20 are killed just after a scale-up",
+        minutes=25,
+        pods=watched(
+            {0: TWO, 15: {"live": 20, "expected": 20, "joined": 15}}
+            | {16: {"live": 3, "stale": 17, "expected": 20, "joined": 15, "lost": 15.5}}
+        ),
+        firing=[missing(18, 3, 20)],
+    ),
+    Scenario(
+        "a rollout keeps 2 of 8 away for 40 minutes, and then gets stuck",
+        minutes=70,
+        pods=watched(
+            {0: {"live": 8, "expected": 8}}
+            | {t: {"live": 6, "expected": 8, "joined": t, "versions": 2} for t in range(15, 56, 4)}
+        ),
+        firing=[missing(62.5, 6, 8)],
+        quiet=[Quiet("MembersMissing", 55), Quiet("VersionSkew", 70)],
+    ),
+    Scenario(
+        "a member in a crash loop joins again and again, which is not progress",
+        minutes=40,
+        pods=watched(
+            {0: TWO}
+            | {t: {"live": 1, "expected": 2, "joined": t, "lost": t} for t in range(15, 40, 3)}
+        ),
+        firing=[missing(17, 1, 2)],
+    ),
+    Scenario(
+        "the count moves within a range, and then leaves it at both ends",
+        minutes=70,
+        pods={
+            "a": {
+                minute: observe(live, group=SHOP, expected=2, most=20)
+                for minute, live in {0: 2, 5: 20, 30: 3, 35: 1, 45: 21}.items()
+            }
+        },
+        firing=[
+            missing(37, 1, 2),
+            Firing(
+                "MembersUnexpected",
+                60,
+                f"{SHOP} has 21 live members, more than the 20 expected.",
+                SHOP,
+            ),
+        ],
+        quiet=[Quiet("MembersUnexpected", 29)],
+    ),
+    Scenario(
+        "two versions for an hour, with a short outage",
+        minutes=70,
+        pods=watched(
+            {0: TWO, 5: TWO | {"versions": 2}, 30: {"live": None}, 32: TWO | {"versions": 2}}
+        ),
+        firing=[Firing("VersionSkew", 65, f"{SHOP} has run 2 versions for over an hour.", SHOP)],
+        quiet=[Quiet("VersionSkew", 64)],
+    ),
+]
+
+NOBODY = {"live": 0, "expected": 2, "joined": None}
+
+ALL_GROUPS = [
+    Scenario(
+        "a new group takes 4 minutes to start, and is removed later; then the operator restarts",
+        minutes=60,
+        pods={
+            "old": watched({0: None, 10: NOBODY, 14: TWO, 25: None})["a"] | {40: GONE},
+            "new": watched({40: None})["a"],
+        },
+        quiet=[Quiet("NoLiveMembers", 13.5), Quiet("Down", 35), Quiet("Down", 60)],
+    ),
+    Scenario(
+        "a new group never starts",
+        minutes=20,
+        pods=watched({0: None, 10: NOBODY}),
+        firing=[
+            missing(17, 0, 2),
+            Firing("NoLiveMembers", 17, f"{SHOP} has 0 live members.", SHOP),
+        ],
+    ),
+    Scenario(
+        "a watched group is scaled to 0, and then taken out of the flags",
+        minutes=30,
+        pods={"a": {0: run_watching(3), 5: run_watching(0, expected=0), 10: run(3)}},
+        quiet=[Quiet("Down", 30)],
+    ),
+    Scenario(
+        "run -A is gone, which is one alert and not one for each group",
+        minutes=20,
+        pods={"a": watched({0: TWO})["a"] | {5: GONE}, "sidecar": {0: hold(group=SHOP)}},
+        firing=[Firing("Down", 10, f"0 instances that count {OWN} are scraped, down from 1.")],
+    ),
+    Scenario(
+        "observe -A is gone",
+        minutes=20,
+        pods={"a": {0: all_groups() | discovered(3), 5: GONE}, "b": {0: run(3)}},
+        firing=[
+            Firing(
+                "Down",
+                10,
+                "0 instances that count */* are scraped, down from 1.",
+                group=None,
+                also=(("lease_group", "*"),),
+            )
+        ],
+    ),
+    *(
+        Scenario(
+            name,
+            minutes=20,
+            pods={"a": {0: exported}},
+            firing=[
+                Firing(
+                    "Incomplete",
+                    10,
+                    "Some groups or expected counts in the cluster are not known.",
+                    group=None,
+                )
+            ],
+        )
+        for name, exported in {
+            "the workloads cannot be read": all_groups(workloads=False)
+            | discovered(3, expected=None),
+            "observe -A has never listed the Leases": all_groups(current=False),
+        }.items()
+    ),
+    Scenario(
+        "an outage under -A fires only Blind",
+        minutes=20,
+        pods={
+            "a": {0: all_groups(current=False, workloads=False) | discovered(None, expected=None)}
+        },
+        firing=[Firing("Blind", 3, f"0 of 1 instances can count {SHOP}.", SHOP)],
+        quiet=[Quiet("Incomplete", 20)],
     ),
 ]
 
@@ -256,7 +430,14 @@ OUTAGES = [
         "nothing was ever scraped",
         minutes=10,
         pods={"a": {0: UNREACHABLE}},
-        firing=[Firing("Down", 5, "0 instances of job lease-identity are scraped.", group=None)],
+        firing=[
+            Firing(
+                "Down",
+                5,
+                "0 instances of job lease-identity are scraped.",
+                group=None,
+            )
+        ],
     ),
     Scenario(
         "every instance is gone, which is one alert",
@@ -422,7 +603,7 @@ SLOS = [
     ),
 ]
 
-SCENARIOS = ROLLOUTS + MEMBERS + OUTAGES + HOLDERS + COLLECTION + SLOS
+SCENARIOS = ROLLOUTS + SCALING + ALL_GROUPS + MEMBERS + OUTAGES + HOLDERS + COLLECTION + SLOS
 
 
 def test_the_rule_file_is_valid():

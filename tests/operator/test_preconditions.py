@@ -8,8 +8,9 @@ import pytest
 from lease_identity.collect.collector import Collector
 from lease_identity.kube.leases import LeaseClient
 from lease_identity.manager.manager import LoopDied
-from lease_identity.manager.runnable import why_not_live
+from lease_identity.manager.runnable import find_runnable, why_not_live
 from lease_identity.operator import install
+from lease_identity.watch.reflector import Reflector
 from tests.support.collection import LONG_AGO, name_of
 
 
@@ -45,10 +46,11 @@ def test_a_lease_that_changes_just_before_its_delete_survives(api, monkeypatch, 
     async def collect():
         manager = new_manager(api)
         (collector,) = (each for each in manager.runnables if isinstance(each, Collector))
+        view = find_runnable(manager.runnables, Reflector).main_view
         async with asyncio.timeout(30), manager:
-            while not any(collector.results.values()):
+            while not any(collector.results(view).values()):
                 await asyncio.sleep(0.05)
-        return {key for key, count in collector.results.items() if count}
+        return {key for key, count in collector.results(view).items() if count}
 
     assert asyncio.run(collect()) == {result}
     assert api.lease_names() == ({name} if result == "changed" else set())

@@ -24,7 +24,7 @@ WRONG = [
     ({"renew_interval": "10s", "lease_duration": "39s"}, "--lease-duration", "at least 40s"),
     ({"lease_duration": "4500ms"}, "--lease-duration", "whole seconds"),
     ({"group": "Web\n\x1b[2J"}, "--group", "lower-case"),
-    ({"watch_group": "a,b"}, "--watch-group", "lower-case"),
+    ({"watch_group": "a,B"}, "--watch-group", "lower-case"),
     ({"label": "zone"}, "--label", "KEY=VALUE"),
     ({"label": "zone=" + "a" * 64}, "--label", "up to 63"),
     ({"label": "apiserver.kubernetes.io/identity=x"}, "--label", "reserved"),
@@ -199,5 +199,6 @@ def test_the_manual_lists_exactly_the_flags_that_exist():
         for command in commands.commands.values()
         for parameter in command.params
         for flag in parameter.opts + parameter.secondary_opts
+        if flag.startswith("-")
     }
-    assert set(re.findall(r"`(--?[a-z-]+)", first_cells)) == flags
+    assert set(re.findall(r"`(--?[A-Za-z-]+)", first_cells)) == flags

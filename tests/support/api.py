@@ -5,7 +5,7 @@ import http.client
 import json
 import ssl
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
@@ -62,6 +62,11 @@ class AdminApi:
     def in_namespace(self, namespace: str) -> "AdminApi":
         other = copy.copy(self)
         other.namespace = namespace
+        return other
+
+    def with_token(self, token: str) -> "AdminApi":
+        other = copy.copy(self)
+        other._token = token
         return other
 
     # Any request
@@ -158,20 +163,30 @@ class AdminApi:
 
     def grant_pods(self, account: Account, *verbs: str) -> None:
         """Replace the account's verbs on pods. The apiserver enforces them a moment later."""
-        path, name = self._rbac_path("roles"), f"{account.name}-pods"
+        self.grant(account, "", ["pods"], *verbs)
+
+    def grant(self, account: Account, group: str, resources: Sequence[str], *verbs: str) -> None:
+        path, name = self._rbac_path("roles"), f"{account.name}-{resources[0]}"
         if self.request("POST", path, {"metadata": {"name": name}})[0] == 201:
             self._bind(name, account)
-        rule = {"apiGroups": [""], "resources": ["pods"], "verbs": verbs}
+        rule = {"apiGroups": [group], "resources": resources, "verbs": verbs}
         self.call("PATCH", f"{path}/{name}", {"rules": [rule] if verbs else []})
 
     def _bind(self, role: str, account: Account) -> None:
-        subject = {"kind": "ServiceAccount", "name": account.name, "namespace": self.namespace}
+        namespace = account.user.split(":")[2]
+        subject = {"kind": "ServiceAccount", "name": account.name, "namespace": namespace}
         binding = {
             "metadata": {"name": role},
             "roleRef": {"apiGroup": _RBAC, "kind": "Role", "name": role},
             "subjects": [subject],
         }
         self.call("POST", self._rbac_path("rolebindings"), binding)
+
+    # Events
+
+    def events(self) -> list[dict]:
+        path = f"/apis/events.k8s.io/v1/namespaces/{self.namespace}/events"
+        return sorted(self.call("GET", path)["items"], key=lambda event: event["eventTime"])
 
     # The audit log
 

@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 DEFAULT_GROUP = "kube-apiserver"
 GROUP_LABEL = "k8s.io/component"
+OURS = {"lease-identity/renew-interval": "500ms"}  # The annotation that marks a Lease as ours.
 
 
 def micro_time(moment: datetime) -> str:

@@ -4,6 +4,8 @@ kind: Deployment
 metadata:
   name: lease-identity
   namespace: kube-apiserver-lease
+  labels:
+    lease-identity/group: checkout-collectors
 spec:
   template:
     metadata:

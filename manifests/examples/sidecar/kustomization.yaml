@@ -20,9 +20,3 @@ replicas:
   count: 2
 - name: lease-identity
   count: 2
-# With --watch-group, the expected count is the number of servers, not the number of collectors.
-replacements:
-- source: {kind: Deployment, name: checkout, fieldPath: spec.replicas}
-  targets:
-  - select: {kind: Deployment, name: lease-identity}
-    fieldPaths: [spec.template.metadata.annotations.lease-identity/expected]

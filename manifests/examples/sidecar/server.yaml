@@ -2,6 +2,9 @@ apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: checkout
+  labels:
+    # The group's expected count follows the replicas of this Deployment.
+    lease-identity/group: checkout
 spec:
   selector:
     matchLabels:

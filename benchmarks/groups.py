@@ -1,0 +1,163 @@
+"""`run -A` with 5,000 Leases in 500 groups over 50 namespaces, and with ten times as many."""
+
+import asyncio
+import contextlib
+import time
+from concurrent.futures import ThreadPoolExecutor
+from statistics import median
+from threading import Barrier
+from typing import Any, NamedTuple
+
+import aiohttp
+import psutil
+
+from benchmarks import rig
+from benchmarks.rig import Row
+from lease_identity.local import ControlPlane
+from tests.support.api import AdminApi
+from tests.support.instance import Instance
+from tests.support.leases import seconds_ago
+from tests.support.waiting import wait_until
+from tests.support.workloads import workload_document
+
+NAMESPACES, GROUPS_IN_NAMESPACE, MEMBERS = 50, 10, 10
+# Two cores cannot take 5,000 renewals every 10 s. Fewer renewals make fixed costs weigh more.
+INTERVAL, WINDOW, SCRAPE_PERIOD = 60, 120, 30
+AS_SHIPPED = {"pods": True, "events": True, "lease_duration": "1h"}
+
+
+class Size(NamedTuple):
+    status: float
+    sync: float
+    scrape: float
+    peak_mb: float
+    sockets: int
+
+
+def measure(_: ControlPlane) -> list[Row]:
+    """Each part needs a whole cluster, so it starts its own control plane."""
+    empty, small, large = (size_cost(namespaces) for namespaces in (0, NAMESPACES, 10 * NAMESPACES))
+    together = Barrier(2)
+    with ThreadPoolExecutor() as pool:
+        many, one = pool.map(lambda spread: renewal_cost(spread, together), (True, False))
+    growths = {
+        "status -A": (large.status / small.status, f"{large.status:.1f} s"),
+        "time until ready": (large.sync / small.sync, f"{small.sync:.1f} s, {large.sync:.1f} s"),
+        "/metrics": (large.scrape / small.scrape, f"{large.scrape * 1000:.0f} ms"),
+        "memory over idle": (
+            (large.peak_mb - empty.peak_mb) / (small.peak_mb - empty.peak_mb),
+            f"idle {empty.peak_mb:.0f} MB, {large.peak_mb:.0f} MB",
+        ),
+    }
+    return [
+        Row("500 groups: /metrics", f"{small.scrape * 1000:.0f} ms", "200 ms", small.scrape <= 0.2),
+        Row("500 groups: peak memory", f"{small.peak_mb:.0f} MB", "120 MB", small.peak_mb <= 120),
+        Row("500 groups: most sockets", str(small.sockets), "40", small.sockets <= 40),
+        Row("500 groups: status -A", f"{small.status:.2f} s", "3 s", small.status <= 3),
+        Row(
+            "CPU per renewal: 500 groups, one group",
+            f"{many / one:.2f}x ({many * 1000:.2f} ms, {one * 1000:.2f} ms)",
+            "1.2x",
+            many / one <= 1.2,
+        ),
+        *(
+            Row(f"Ten times as many: {name}", f"{ratio:.1f}x ({values})", "10x", ratio <= 10)
+            for name, (ratio, values) in growths.items()
+        ),
+    ]
+
+
+def populate(
+    home: AdminApi, namespaces: int, groups: int, members: int, interval: str
+) -> list[Any]:
+    leases, annotations = [], {"lease-identity/renew-interval": interval}
+    for number in range(namespaces):
+        api = home.in_namespace(f"team-{number}")
+        api.create_namespace()
+        path, names = f"/apis/apps/v1/namespaces/{api.namespace}/deployments", range(groups)
+        bodies = (workload_document(f"group-{each}", members) for each in names)
+        rig.send_all(api.plane, (("POST", path, body) for body in bodies))
+        leases += rig.seed(api, groups * members, annotations, groups=groups)
+    return leases
+
+
+def size_cost(namespaces: int) -> Size:
+    """The members do not renew, so each namespace gets a dry run in each interval."""
+    count = namespaces * GROUPS_IN_NAMESPACE * MEMBERS
+    with rig.new_plane() as plane, rig.namespace(plane) as (api, launcher):
+        populate(api, namespaces, GROUPS_IN_NAMESPACE, MEMBERS, "10m")
+
+        def status() -> None:
+            with contextlib.redirect_stdout(None):
+                result = launcher.run("status", "-A", namespace=None, renew_interval=None)
+            assert (result.returncode, f"{count} live" in result.stdout) == (0, True)
+
+        status_seconds = median(_seconds(status) for _ in range(3))
+        instance = launcher.start("run", "-A", renew_interval=None, **AS_SHIPPED).wait_listening()
+        sync = _seconds(lambda: instance.wait_ready(120))
+        wait_until(lambda: _live(instance) == count + 1, 120)
+        scrape = median(_seconds(lambda: instance.get("/metrics")) for _ in range(10))
+
+        # Collecting opens the most sockets. The wait for it also covers a second LIST.
+        ours = {"lease-identity/renew-interval": "10s"}
+        rig.seed(api, 200, ours, group="old", age=rig.LONG_AGO)
+        process, sockets = psutil.Process(instance.pid), 0
+        while api.lease_names("old"):
+            sockets = max(sockets, len(process.net_connections("inet")))
+            time.sleep(0.2)
+        sockets = max(sockets, len(process.net_connections("inet")))
+        return Size(status_seconds, sync, scrape, rig.memory_mb(instance, "VmHWM"), sockets)
+
+
+def renewal_cost(spread: bool, together: Barrier) -> float:
+    """CPU seconds of `run` for each renewal. Both kinds run at once, on two control planes."""
+    count = NAMESPACES * GROUPS_IN_NAMESPACE * MEMBERS
+    flags = {"renew_interval": INTERVAL, "expected": "auto", **AS_SHIPPED}
+    with rig.new_plane() as plane, rig.namespace(plane) as (api, launcher):
+        if spread:
+            leases = populate(api, NAMESPACES, GROUPS_IN_NAMESPACE, MEMBERS, f"{INTERVAL}s")
+            instance = launcher.start("run", "-A", **flags)
+        else:
+            leases = populate(api, 1, 1, count, f"{INTERVAL}s")
+            instance = launcher.start("run", namespace="team-0", watch_group="group-0", **flags)
+        instance.wait_ready(60)
+        wait_until(lambda: _live(instance) == count + 1, 60)
+        together.wait(120)
+        before = rig.cpu_seconds(instance.pid)
+        asyncio.run(_renew(plane, leases, instance))
+        seconds = rig.cpu_seconds(instance.pid) - before
+        assert _live(instance) == count + 1
+        return seconds / (count * WINDOW / INTERVAL)
+
+
+async def _renew(plane: ControlPlane, leases: list[Any], instance: Instance) -> None:
+    async def renew(session: aiohttp.ClientSession, lease: Any, first_at: float) -> None:
+        for beat in range(WINDOW // INTERVAL):
+            await asyncio.sleep(first_at + beat * INTERVAL - time.monotonic())
+            lease["spec"]["renewTime"] = seconds_ago(0)
+            del (metadata := lease["metadata"])["managedFields"]
+            path = f"/apis/coordination.k8s.io/v1/namespaces/{metadata['namespace']}/leases"
+            async with session.put(f"{path}/{metadata['name']}", json=lease) as reply:
+                lease = await reply.json()
+
+    async def scrape() -> None:
+        for _ in range(WINDOW // SCRAPE_PERIOD):
+            await asyncio.to_thread(instance.get, "/metrics")
+            await asyncio.sleep(SCRAPE_PERIOD - 1)
+
+    leases = sorted(leases, key=lambda lease: lease["metadata"]["uid"])  # A random order.
+    async with rig.bare_session(plane) as session:
+        began, spacing = time.monotonic(), INTERVAL / len(leases)
+        renewals = (renew(session, lease, began + n * spacing) for n, lease in enumerate(leases))
+        await asyncio.gather(scrape(), *renewals)
+
+
+def _live(instance: Instance) -> float:
+    lines = instance.get("/metrics")[1].splitlines()
+    return sum(float(line.split()[-1]) for line in lines if 'state="live"' in line)
+
+
+def _seconds(work: Any) -> float:
+    began = time.perf_counter()
+    work()
+    return time.perf_counter() - began
