@@ -42,7 +42,7 @@ def measure(_: ControlPlane) -> list[Row]:
         many, one = pool.map(lambda spread: renewal_cost(spread, together), (True, False))
     growths = {
         "status -A": (large.status / small.status, f"{large.status:.1f} s"),
-        "time until ready": (large.sync / small.sync, f"{small.sync:.1f} s, {large.sync:.1f} s"),
+        "start until ready": (large.sync / small.sync, f"{small.sync:.1f} s, {large.sync:.1f} s"),
         "/metrics": (large.scrape / small.scrape, f"{large.scrape * 1000:.0f} ms"),
         "memory over idle": (
             (large.peak_mb - empty.peak_mb) / (small.peak_mb - empty.peak_mb),
@@ -93,7 +93,7 @@ def size_cost(namespaces: int) -> Size:
             assert (result.returncode, f"{count} live" in result.stdout) == (0, True)
 
         status_seconds = median(_seconds(status) for _ in range(3))
-        instance = launcher.start("run", "-A", renew_interval=None, **AS_SHIPPED).wait_listening()
+        instance = launcher.start("run", "-A", renew_interval=None, **AS_SHIPPED)
         sync = _seconds(lambda: instance.wait_ready(120))
         wait_until(lambda: _live(instance) == count + 1, 120)
         scrape = median(_seconds(lambda: instance.get("/metrics")) for _ in range(10))

@@ -27,7 +27,7 @@ def installation() -> Iterator[None]:
 def test_the_namespace_the_group_and_the_expected_count_follow_the_overlay() -> None:
     labels = {"lease_namespace": NAMESPACE, "lease_group": "gateway"}
     wait_for(lambda: operator.metric("leases", state="live", **labels), [2, 2])
-    assert operator.metric("expected_members", **labels) == [2, 2]
+    wait_for(lambda: operator.metric("expected_members", **labels), [2, 2])
 
 
 def test_the_observer_counts_the_real_apiserver() -> None:

@@ -30,7 +30,7 @@ def test_each_of_three_pods_holds_a_lease_that_names_it_and_its_node(node_name: 
 
 def test_every_pod_counts_three_and_expects_three() -> None:
     wait_for(lambda: operator.count("live"), [3] * 3)
-    assert operator.metric("expected_members") == [3] * 3
+    wait_for(lambda: operator.metric("expected_members"), [3] * 3)
 
 
 def test_the_service_and_the_disruption_budget_find_the_pods() -> None:
@@ -64,9 +64,11 @@ def test_the_namespace_refuses_a_pod_that_is_not_restricted() -> None:
         operator.kubectl("run", "plain", "--image=lease-identity:dev", "--dry-run=server")
 
 
-def test_the_account_has_leases_and_reads_pods_in_its_namespace_and_nothing_else() -> None:
+def test_the_account_has_only_leases_pods_and_workloads_in_its_namespace() -> None:
     needed = permissions.on_leases("get", "list", "watch", "create", "update", "delete")
     needed |= {("", "pods", "list"), ("", "pods", "watch")}
+    kinds = ("deployments", "statefulsets", "daemonsets")
+    needed |= {("apps", kind, verb) for kind in kinds for verb in ("list", "watch")}
     assert permissions.granted(NAMESPACE, "lease-identity", within=NAMESPACE) == needed
     assert permissions.granted(NAMESPACE, "lease-identity", within="kube-system") == set()
     account = f"--as=system:serviceaccount:{NAMESPACE}:lease-identity"

@@ -30,6 +30,7 @@ def scale_and_await_count(replicas: int) -> None:
     # Do not wait here: a pod that is gone must have released its Lease, not left it to expire.
     assert len(operator.leases()) == replicas
     wait_for(lambda: operator.count("live"), [replicas] * replicas)
+    wait_for(lambda: operator.metric("expected_members"), [replicas] * replicas)
 
 
 def test_a_rolling_restart_replaces_every_lease_and_never_counts_below_three() -> None:

@@ -31,7 +31,7 @@ def await_servers(*, live: int, stale: int) -> None:
 
 def test_the_count_follows_the_servers_health() -> None:
     await_servers(live=2, stale=0)
-    assert collectors.metric("expected_members", lease_group="checkout") == [2, 2]
+    wait_for(lambda: collectors.metric("expected_members", lease_group="checkout"), [2, 2])
     leases = names(servers.leases("checkout"))
     in_server = ("exec", min(names(servers.pods())), "--container=server", "--")
 

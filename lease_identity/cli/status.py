@@ -109,7 +109,7 @@ def status(name: str | None, **flags: Any) -> int:
     return 0
 
 
-def _read_argument(name: str | None, flags: options.Flags) -> dict[str, str]:
+def _read_argument(name: str | None, flags: options.Flags) -> dict[str, Any]:
     """GROUP may also be NAMESPACE/GROUP, as `status -A` prints it."""
     if name is None:
         return {}
@@ -118,13 +118,14 @@ def _read_argument(name: str | None, flags: options.Flags) -> dict[str, str]:
         check_group("group", group)
     except SettingError as error:
         raise click.UsageError(f"GROUP: {error.problem}") from None
-    given = {"group": group} | ({"namespace": namespace} if slash else {})
+    given: dict[str, Any] = {"group": group} | ({"namespace": namespace} if slash else {})
     for keyword, value in given.items():
         if options.was_typed(keyword) and flags[keyword] != value:
             raise SettingError(keyword, f"it differs from the argument {quoted(name)}; remove one")
-    if flags["all_groups"] or (slash and flags["all_namespaces"]):
+    wider = ["all_groups", "all_namespaces"] if slash else ["all_groups"]
+    if any(flags[keyword] and options.was_typed(keyword) for keyword in wider):
         raise click.UsageError(f"{quoted(name)} is one group; remove it, or --all-groups and -A")
-    return given
+    return given | dict.fromkeys(wider, False)
 
 
 def _read_states(texts: tuple[str, ...]) -> set[State]:

@@ -17,7 +17,9 @@ def as_click_expects(
         return [*words] if words or default is None else [default]
     before, rest = _split_at_command(_options_of(*cli.commands.values()), words)
     if not rest and default is None:
-        return [word for word in before if word in ("-h", "--help")]  # Without any, it shows help.
+        if "-h" in before or "--help" in before:
+            return ["--help"]
+        raise click.UsageError(f"a command is missing; choose from {', '.join(cli.commands)}")
     name, *after = rest or [str(default)]
     if (command := cli.commands.get(name)) is None:
         return [name, *before, *after]

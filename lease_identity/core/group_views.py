@@ -19,7 +19,7 @@ from lease_identity.core.store import LeaseStore, Room
 from lease_identity.core.view import NotCurrentReason, View, outage
 from lease_identity.core.witness import Witness
 
-_SWEEP_SECONDS_PER_GROUP = 0.005
+_SWEEP_SECONDS_PER_GROUP = 0.02
 _FEW_GROUPS = 4  # They are swept at each event.
 
 

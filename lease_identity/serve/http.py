@@ -30,7 +30,7 @@ class _OneFamily(Collector):
 def serve_http(address: Address, runnables: Sequence[Runnable], metrics: Metrics) -> Server:
     async def answer_metrics(_: web.Request) -> web.Response:
         texts = []
-        for family in [*metrics.collect()]:
+        for family in metrics.collect():
             texts.append(generate_latest(_OneFamily(family)))
             await asyncio.sleep(0)  # With thousands of groups, all at once would delay a renewal.
         return web.Response(body=b"".join(texts), headers={"Content-Type": _METRICS_TYPE})

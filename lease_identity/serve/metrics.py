@@ -1,8 +1,9 @@
 """The Prometheus series. Each is read from the loops at scrape time, so it is never out of date."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate
-from typing import Any
+from typing import Any, NamedTuple
 
 from prometheus_client import registry
 from prometheus_client.core import (
@@ -59,7 +60,16 @@ _HELP = {
 # The server stops with the heartbeat, so a series for `stopped` would always be 0.
 _EXPORTED_STATES = [state for state in HolderState if state is not HolderState.STOPPED]
 
-_Sample = tuple[str, dict[str, str], float]
+
+class _ByLabel(NamedTuple):
+    """Several samples, one for each value of one more label."""
+
+    label: str
+    values: Mapping[Any, float]
+
+
+_Reading = tuple[dict[str, str], float | _ByLabel]
+_Sample = tuple[str, dict[str, str], float | _ByLabel]
 
 
 class Metrics(registry.Collector):
@@ -69,13 +79,12 @@ class Metrics(registry.Collector):
         self._expected = expected
 
     def collect(self) -> Iterable[Metric]:
-        families: dict[str, Metric] = {}
+        """All values are read at once. A family takes much memory, so each is built when needed."""
+        readings: dict[str, list[_Reading]] = defaultdict(list)
         for name, labels, value in self._samples():
-            if name not in families:
-                kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
-                families[name] = kind(_PREFIX + name, _HELP[name])
-            families[name].add_sample(_PREFIX + name, labels, value)
-        yield from families.values()
+            readings[name].append((labels, value))
+        for name in [*readings]:
+            yield _family(name, readings.pop(name))
         yield from (_durations(each) for each in self._runnables if isinstance(each, Heartbeat))
 
     def _samples(self) -> Iterator[_Sample]:
@@ -90,7 +99,7 @@ class Metrics(registry.Collector):
                     collector = find_runnable(self._runnables, Collector)
                     yield from _scope_samples(each, self._expected, collector)
                 case EventPoster():
-                    yield from _each("events_total", _own_labels(first), "result", each.results)
+                    yield "events_total", _own_labels(first), _ByLabel("result", each.results)
         if (offset := first.clock.offset()) is not None:
             yield "clock_offset_seconds", _own_labels(first), round(offset, 3)
         yield "log_lines_dropped_total", _own_labels(first), LogQueue.dropped_in_process
@@ -98,11 +107,11 @@ class Metrics(registry.Collector):
 
 def _holder_samples(heartbeat: Heartbeat) -> Iterator[_Sample]:
     labels, state = _own_labels(heartbeat), heartbeat.renewals.state
-    yield from _each("holder_state", labels, "state", {s: s is state for s in _EXPORTED_STATES})
-    yield from _each("renewals_total", labels, "result", heartbeat.attempts.results)
+    yield "holder_state", labels, _ByLabel("state", {s: s is state for s in _EXPORTED_STATES})
+    yield "renewals_total", labels, _ByLabel("result", heartbeat.attempts.results)
     yield "recreations_total", labels, heartbeat.recreations
     if heartbeat.prober is not None:
-        yield from _each("probes_total", labels, "result", heartbeat.prober.results)
+        yield "probes_total", labels, _ByLabel("result", heartbeat.prober.results)
 
 
 def _scope_samples(
@@ -126,7 +135,7 @@ def _scope_samples(
             yield "expected_members_max", labels, count.most
         if collector is not None:
             yield "gc_active", labels, collector.is_active(view)
-            yield from _each("gc_deletions_total", labels, "result", collector.results(view))
+            yield "gc_deletions_total", labels, _ByLabel("result", collector.results(view))
 
 
 def _view_samples(view: View, labels: dict[str, str], now: float) -> Iterator[_Sample]:
@@ -139,7 +148,7 @@ def _view_samples(view: View, labels: dict[str, str], now: float) -> Iterator[_S
     if not current:
         return
     counts = view.counts()
-    yield from _each("leases", labels, "state", counts.leases)
+    yield "leases", labels, _ByLabel("state", counts.leases)
     yield "on_time_leases", labels, counts.on_time
     yield "max_overdue_seconds", labels, round(counts.max_overdue, 3)
     yield "versions", labels, len(counts.versions)
@@ -174,7 +183,13 @@ def _scope_labels(reflector: Reflector) -> dict[str, str]:
     return {} if namespace is None else {"lease_namespace": namespace}
 
 
-def _each(
-    name: str, labels: dict[str, str], label: str, values: Mapping[Any, float]
-) -> Iterator[_Sample]:
-    return ((name, {**labels, label: str(key)}, value) for key, value in values.items())
+def _family(name: str, readings: list[_Reading]) -> Metric:
+    kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
+    family = kind(full_name := _PREFIX + name, _HELP[name])
+    for labels, value in readings:
+        if isinstance(value, _ByLabel):
+            for key, number in value.values.items():
+                family.add_sample(full_name, {**labels, value.label: str(key)}, number)
+        else:
+            family.add_sample(full_name, labels, value)
+    return family

@@ -86,22 +86,30 @@ class MembershipLog(Runnable):
         self._warning: tuple[str, str] | None = None
 
     async def run(self) -> None:
+        seen, due_at = None, -math.inf
         while True:
             now, views = self.mark_alive(), [*self._views]
-            changes = self._changes_in_gone_groups(views)
-            for view in self._view_log.update(views, now):
-                tracker = self._trackers.get(view) or ChangeTracker(view)
-                if self._trackers.setdefault(view, tracker).is_behind:
-                    changes += tracker.update()
-                    self._warn_about_selection(view)
-            by_kind: dict[str, list[Change]] = defaultdict(list)
-            for change in changes:
-                by_kind[change.kind].append(change)
-            for kind, some in by_kind.items():
-                self._log(kind, some)
-            if self._on_changes is not None:
-                self._on_changes(changes)
+            # A change of members must be seen soon. The rest costs more with many groups.
+            latest = self._views.outage(now), views, [view.store.revision for view in views]
+            if latest != seen or now >= due_at:
+                seen, due_at = latest, now + timing.POLL * self.interval
+                self._update(views, now)
             await asyncio.sleep(min(_GATHER_SECONDS, timing.POLL * self.interval))
+
+    def _update(self, views: list[View], now: float) -> None:
+        changes = self._changes_in_gone_groups(views)
+        for view in self._view_log.update(views, now):
+            tracker = self._trackers.get(view) or ChangeTracker(view)
+            if self._trackers.setdefault(view, tracker).is_behind:
+                changes += tracker.update()
+                self._warn_about_selection(view)
+        by_kind: dict[str, list[Change]] = defaultdict(list)
+        for change in changes:
+            by_kind[change.kind].append(change)
+        for kind, some in by_kind.items():
+            self._log(kind, some)
+        if self._on_changes is not None:
+            self._on_changes(changes)
 
     def _changes_in_gone_groups(self, views: list[View]) -> list[Change]:
         """A group goes with its last Lease, and that deletion is still news."""

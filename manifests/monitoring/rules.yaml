@@ -167,6 +167,7 @@ groups:
 
       - alert: LeaseIdentityNoLiveMembers
         # A group that starts from nothing gets time to start. A group that had members does not.
+        # A discovered group that was removed on purpose stays until its last Lease is collected.
         expr: |
           (group:lease_identity_live:max == 0)
           unless (group:lease_identity_expected:min == 0)
@@ -176,6 +177,11 @@ groups:
               (max_over_time(group:lease_identity_live:max[5m]) == 0)
               or (min_over_time(group:lease_identity_expected:min[5m]) == 0)
             )
+          )
+          unless (
+            (group:lease_identity_discovered:bool unless group:lease_identity_expected:min)
+            unless (group:lease_identity_last_loss:max unless last_over_time(group:lease_identity_expected:min[6h]))
+            unless on () (max(lease_identity_workloads_current) == 0)
           )
         for: 2m
         labels:

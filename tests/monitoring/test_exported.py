@@ -10,7 +10,7 @@ from tests.monitoring.promtool import promtool
 from tests.support.api import AdminApi, new_namespace_name
 from tests.support.instance import METRIC_PREFIX
 from tests.support.launcher import Launcher
-from tests.support.leases import DEFAULT_GROUP
+from tests.support.leases import DEFAULT_GROUP, OURS
 
 # Not inside a recorded name, a path or a Python name.
 _METRIC = re.compile(rf"(?<![\w:./-]){METRIC_PREFIX}[a-z0-9_]*[a-z0-9](?![\w*])")
@@ -30,6 +30,7 @@ def scrapes(control_plane, tmp_path_factory):
     # The default timings, so that each view stays current between being ready and being scraped.
     slow = {"renew_interval": None}
     api.create_namespace()
+    api.create_lease(group="discovered", age=600, annotations=OURS)
     try:
         instances = {
             "run": launcher.start(
@@ -37,6 +38,9 @@ def scrapes(control_plane, tmp_path_factory):
             ),
             "hold": launcher.start("hold", probe=probe, lease_duration=None, **slow),
             "observe": launcher.start("observe", expected=1, **slow),
+            "all": launcher.start(
+                "run", group="all", all_groups=True, events=True, lease_duration=None, **slow
+            ),
         }
         return {
             command: (instance.wait_ready().get("/metrics")[1], instance.metrics())
@@ -97,6 +101,12 @@ def test_the_unit_tests_model_the_real_series(scrapes, command, modelled):
     read = names_in(sources.RULES.read_text())
     left_out = {name for name in real - set(modelled) if "result=" not in name}
     assert {name for name in left_out if name.partition("{")[0] in read} == set()
+
+
+def test_the_unit_tests_model_the_series_of_all_groups(scrapes):
+    modelled = exports.all_groups() | exports.discovered(0, expected=None, joined=None, lost=0)
+    real = {sample.name for sample in scrapes["all"][1]}
+    assert {name.partition("{")[0] for name in modelled} - real == {"up"}
 
 
 def names_in(text: str) -> set[str]:

@@ -187,6 +187,19 @@ ALL_GROUPS = [
         },
         quiet=[Quiet("NoLiveMembers", 13.5), Quiet("Down", 35), Quiet("Down", 60)],
     ),
+    *(
+        Scenario(
+            name,
+            minutes=20,
+            pods=watched({0: before, 5: {"live": 0, "stale": 2, "expected": None} | after}),
+            firing=[Firing("NoLiveMembers", 7, f"{SHOP} has 0 live members.", SHOP)] * fires,
+        )
+        for name, before, after, fires in [
+            ("a workload is deleted, and a crashed member's Lease stays", TWO, {"lost": 4}, False),
+            ("members with no workload stop cleanly", TWO | {"expected": None}, {}, False),
+            ("members with no workload crash", TWO | {"expected": None}, {"lost": 4}, True),
+        ]
+    ),
     Scenario(
         "a new group never starts",
         minutes=20,

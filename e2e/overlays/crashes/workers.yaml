@@ -2,6 +2,8 @@ apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: workers
+  labels:
+    lease-identity/group: checkout
 spec:
   replicas: 5
   selector:

@@ -1,0 +1,60 @@
+"""Overlays that were written for release 0.1 still build, and still get an expected count."""
+
+import os
+import subprocess
+
+import pytest
+import yaml
+
+from lease_identity.local.binaries import find_binaries
+from tests.monitoring.sources import ROOT
+
+EXPECTED = "lease-identity/expected"
+TARGET = {"kind": "Deployment", "name": "lease-identity"}
+
+
+def operator_of(tmp_path, components=(), **overlay):
+    manifests = os.path.relpath(ROOT / "manifests", tmp_path)
+    overlay["components"] = [f"{manifests}/components/{name}" for name in components]
+    (tmp_path / "kustomization.yaml").write_text(
+        yaml.safe_dump({"resources": [manifests]} | overlay)
+    )
+    built = subprocess.check_output([find_binaries().kubectl, "kustomize", tmp_path])
+    return {each["kind"]: each for each in yaml.safe_load_all(built)}
+
+
+@pytest.mark.parametrize(
+    ("overlay", "expected"),
+    [
+        ({"replicas": [{"name": "lease-identity", "count": 5}]}, "auto"),
+        (
+            {
+                "replacements": [
+                    {
+                        "source": TARGET | {"fieldPath": "spec.replicas"},
+                        "targets": [
+                            {
+                                "select": TARGET,
+                                "fieldPaths": [f"spec.template.metadata.annotations.{EXPECTED}"],
+                            }
+                        ],
+                    }
+                ]
+            },
+            "3",
+        ),
+    ],
+)
+def test_the_annotation_still_sets_the_expected_count(overlay, expected, tmp_path):
+    pod = operator_of(tmp_path, **overlay)["Deployment"]["spec"]["template"]
+    variable = pod["spec"]["containers"][0]["env"][4]  # A JSON patch may name this index.
+    assert pod["metadata"]["annotations"] == {EXPECTED: expected}
+    assert variable["name"] == "LEASE_IDENTITY_EXPECTED"
+    assert EXPECTED in variable["valueFrom"]["fieldRef"]["fieldPath"]
+
+
+def test_the_events_component_adds_the_flag_and_the_permission(tmp_path):
+    built = operator_of(tmp_path, ["events"])
+    variables = built["Deployment"]["spec"]["template"]["spec"]["containers"][0]["env"]
+    assert variables[-1] == {"name": "LEASE_IDENTITY_EVENTS", "value": "true"}
+    assert built["Role"]["rules"][-1]["apiGroups"] == ["events.k8s.io"]
