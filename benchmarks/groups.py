@@ -30,6 +30,7 @@ class Size(NamedTuple):
     status: float
     sync: float
     scrape: float
+    fastest_scrape: float  # It has no dry runs and no LIST beside it.
     peak_mb: float
     sockets: int
 
@@ -44,6 +45,10 @@ def measure(_: ControlPlane) -> list[Row]:
         "status -A": (large.status / small.status, f"{large.status:.1f} s"),
         "start until ready": (large.sync / small.sync, f"{small.sync:.1f} s, {large.sync:.1f} s"),
         "/metrics": (large.scrape / small.scrape, f"{large.scrape * 1000:.0f} ms"),
+        "/metrics, fastest": (
+            large.fastest_scrape / small.fastest_scrape,
+            f"{small.fastest_scrape * 1000:.0f} ms, {large.fastest_scrape * 1000:.0f} ms",
+        ),
         "memory over idle": (
             (large.peak_mb - empty.peak_mb) / (small.peak_mb - empty.peak_mb),
             f"idle {empty.peak_mb:.0f} MB, {large.peak_mb:.0f} MB",
@@ -96,7 +101,7 @@ def size_cost(namespaces: int) -> Size:
         instance = launcher.start("run", "-A", renew_interval=None, **AS_SHIPPED)
         sync = _seconds(lambda: instance.wait_ready(120))
         wait_until(lambda: _live(instance) == count + 1, 120)
-        scrape = median(_seconds(lambda: instance.get("/metrics")) for _ in range(10))
+        scrapes = [_seconds(lambda: instance.get("/metrics")) for _ in range(10)]
 
         # Collecting opens the most sockets. The wait for it also covers a second LIST.
         ours = {"lease-identity/renew-interval": "10s"}
@@ -106,7 +111,8 @@ def size_cost(namespaces: int) -> Size:
             sockets = max(sockets, len(process.net_connections("inet")))
             time.sleep(0.2)
         sockets = max(sockets, len(process.net_connections("inet")))
-        return Size(status_seconds, sync, scrape, rig.memory_mb(instance, "VmHWM"), sockets)
+        peak = rig.memory_mb(instance, "VmHWM")
+        return Size(status_seconds, sync, median(scrapes), min(scrapes), peak, sockets)
 
 
 def renewal_cost(spread: bool, together: Barrier) -> float:

@@ -10,7 +10,7 @@ from lease_identity.core.settings import DEFAULT_GROUP, DEFAULT_NAMESPACE
 from lease_identity.core.text import some_of
 from lease_identity.kube.cluster import Cluster
 from lease_identity.kube.errors import ApiError
-from lease_identity.kube.leases import LeaseClient, place
+from lease_identity.kube.leases import LeaseClient
 from lease_identity.watch.membership_log import NO_APISERVER_LEASES
 
 _HINT_DEADLINE = 1.0
@@ -37,8 +37,9 @@ async def _why_empty_here(leases: LeaseClient, scope: Scope) -> tuple[str, bool]
     namespace = scope.namespace
     if scope.all_namespaces and scope.only_name:
         return f"there is no group {scope.only_name} in any namespace", False
+    where = "any namespace" if scope.all_namespaces else f"the namespace {namespace}"
     no_groups = (
-        f"there are no groups {place(scope.read_namespace)}: no Lease is from lease-identity, "
+        f"there are no groups in {where}: no Lease is from lease-identity, "
         f"and no workload has the label {naming.POD_GROUP_LABEL}"
     )
     if scope.all_namespaces:

@@ -8,7 +8,7 @@ import pytest
 
 from lease_identity.serve.v1 import members_pb2 as pb
 from lease_identity.serve.v1.members_pb2_grpc import MembersStub
-from tests.faults.outages import broken_webhook
+from tests.faults.outages import broken_webhook, frozen
 from tests.support.collection import LONG_AGO, name_of, outlast_a_collection
 from tests.support.leases import DEFAULT_GROUP, OURS
 from tests.support.members_api import MembersApi
@@ -171,3 +171,23 @@ def test_the_members_api_follows_the_groups(api, team, start, cli, tmp_path_fact
         assert ended.value.code() is grpc.StatusCode.NOT_FOUND
         listed = MembersStub(channel).ListMembers(pb.ListMembersRequest(group="web"))
         assert [member.namespace for member in listed.members] == [mail.namespace]
+
+
+def test_after_an_outage_a_slow_group_gets_its_own_time(api, team, start):
+    shop = team("shop")
+    holder = hold(start, shop, renew_interval="3s", lease_duration="12s").wait_ready()
+    operator = start("run", "-A").wait_ready()
+    wait_for_value(lambda: live(operator).get((shop.namespace, "web")), 1)
+    uid = shop.get_lease(holder.lease_name)["metadata"]["uid"]
+
+    with frozen(api.plane.etcd_pid):
+        time.sleep(13)  # The Lease is now expired.
+        holder.pause()  # A slow holder may not retry for most of its interval.
+    operator.wait_ready()
+    assert operator.metric("view_current", lease_group="web") == 0
+    holder.resume()
+
+    assert wait_until(
+        lambda: live(operator).get((shop.namespace, "web")), satisfies=lambda n: n is not None
+    )
+    assert shop.get_lease(holder.lease_name)["metadata"]["uid"] == uid
