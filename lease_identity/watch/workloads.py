@@ -86,11 +86,10 @@ class Workloads(Runnable):
                 version = await self._list(kind)
                 await self._keep_watching(kind, version, began_at)
             except ApiError as error:
-                if error.status == HTTPStatus.GONE:
-                    await sleep_until(began_at + timing.LIST_PAUSE * self.interval)
-                    continue
-                self._failing.add(kind)
-                next_at = max(next_at, monotonic() + self._retries.failed(error))
+                # It is normal that the server drops the version of a watch.
+                if version is None or error.status != HTTPStatus.GONE:
+                    self._failing.add(kind)
+                    next_at = max(next_at, monotonic() + self._retries.failed(error))
                 if version is None and error.status == HTTPStatus.FORBIDDEN:
                     next_at = began_at + timing.WORKLOADS_FORBIDDEN_PAUSE * self.interval
             await sleep_until(next_at)

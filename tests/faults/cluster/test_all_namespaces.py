@@ -2,6 +2,7 @@
 
 import json
 import time
+from datetime import UTC, datetime
 
 import grpc
 import pytest
@@ -9,6 +10,7 @@ import pytest
 from lease_identity.serve.v1 import members_pb2 as pb
 from lease_identity.serve.v1.members_pb2_grpc import MembersStub
 from tests.faults.outages import broken_webhook, frozen
+from tests.support.audit import read_audit_log
 from tests.support.collection import LONG_AGO, name_of, outlast_a_collection
 from tests.support.leases import DEFAULT_GROUP, OURS
 from tests.support.members_api import MembersApi
@@ -34,7 +36,7 @@ def hold(start, api, group="web", **flags):
 
 @pytest.mark.parametrize("command", ["run", "observe"])
 def test_groups_and_their_series_come_and_go_on_one_watch(command, api, team, start):
-    shop, mail = team("shop"), team("mail")
+    shop, mail, began = team("shop"), team("mail"), datetime.now(UTC)
     instance = start(command, "-A", renew_interval="1s").wait_ready()
     own = {(api.namespace, DEFAULT_GROUP): 1} if command == "run" else {}
 
@@ -52,7 +54,8 @@ def test_groups_and_their_series_come_and_go_on_one_watch(command, api, team, st
     text = instance.get("/metrics")[1]
     assert shop.namespace not in text
     assert mail.namespace not in text
-    assert [*shop.audit(verb="watch"), *mail.audit(verb="watch")] == []
+    requests = read_audit_log(api.plane.audit_log, mentioning='"verb":"watch"')
+    assert [each.namespace for each in requests if each.received > began] == [None]
     instance.wait_for_log(f"group {shop.namespace}/web is gone")
 
 
