@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import time
 from concurrent.futures import ThreadPoolExecutor
-from statistics import median
+from statistics import mean, median
 from threading import Barrier
 from typing import Any, NamedTuple
 
@@ -30,7 +30,7 @@ class Size(NamedTuple):
     status: float
     sync: float
     scrape: float
-    fastest_scrape: float  # It has no dry runs and no LIST beside it.
+    mean_scrape: float  # The median leaves out the few that include a full garbage collection.
     peak_mb: float
     sockets: int
 
@@ -45,9 +45,9 @@ def measure(_: ControlPlane) -> list[Row]:
         "status -A": (large.status / small.status, f"{large.status:.1f} s"),
         "start until ready": (large.sync / small.sync, f"{small.sync:.1f} s, {large.sync:.1f} s"),
         "/metrics": (large.scrape / small.scrape, f"{large.scrape * 1000:.0f} ms"),
-        "/metrics, fastest": (
-            large.fastest_scrape / small.fastest_scrape,
-            f"{small.fastest_scrape * 1000:.0f} ms, {large.fastest_scrape * 1000:.0f} ms",
+        "/metrics, mean": (
+            large.mean_scrape / small.mean_scrape,
+            f"{small.mean_scrape * 1000:.0f} ms, {large.mean_scrape * 1000:.0f} ms",
         ),
         "memory over idle": (
             (large.peak_mb - empty.peak_mb) / (small.peak_mb - empty.peak_mb),
@@ -101,7 +101,7 @@ def size_cost(namespaces: int) -> Size:
         instance = launcher.start("run", "-A", renew_interval=None, **AS_SHIPPED)
         sync = _seconds(lambda: instance.wait_ready(120))
         wait_until(lambda: _live(instance) == count + 1, 120)
-        scrapes = [_seconds(lambda: instance.get("/metrics")) for _ in range(10)]
+        scrapes = [_seconds(lambda: instance.get("/metrics")) for _ in range(30)]
 
         # Collecting opens the most sockets. The wait for it also covers a second LIST.
         ours = {"lease-identity/renew-interval": "10s"}
@@ -112,7 +112,7 @@ def size_cost(namespaces: int) -> Size:
             time.sleep(0.2)
         sockets = max(sockets, len(process.net_connections("inet")))
         peak = rig.memory_mb(instance, "VmHWM")
-        return Size(status_seconds, sync, median(scrapes), min(scrapes), peak, sockets)
+        return Size(status_seconds, sync, median(scrapes), mean(scrapes), peak, sockets)
 
 
 def renewal_cost(spread: bool, together: Barrier) -> float:

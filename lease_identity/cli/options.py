@@ -206,6 +206,12 @@ kubectl_options = together(
 )
 
 
+_NARROWER = {
+    "all_groups": {"group", "selector", "apiservers"},
+    "all_namespaces": {"namespace", "all_groups", "selector", "apiservers"},
+}
+
+
 def examples(*commands: str) -> str:
     """The end of a command's help. `\\b` stops click from joining the lines."""
     return "\n\b\nExamples:\n" + "".join(f"  lease-identity {each}\n" for each in commands)
@@ -229,17 +235,20 @@ def request_timeout(flags: Flags) -> float | None:
 
 
 def reader_keywords(flags: Flags, arguments: Collection[str] = ()) -> Flags:
-    """A typed -A wins over a group in the environment. The `arguments` were typed too."""
+    """A typed flag wins over a variable that contradicts it. The `arguments` were typed too."""
     typed = {*filter(was_typed, flags), *arguments}
     keywords = dict(flags)
     if typed & {"all_groups", "all_namespaces"} and "group" not in typed:
         keywords["group"] = None
+    for wide, narrower in _NARROWER.items():
+        if wide not in typed and typed & narrower:
+            keywords[wide] = False
     return keywords
 
 
 def ignored_namespace(flags: Flags) -> str | None:
     """kubectl accepts -n with -A, so an alias that adds -n must keep working."""
-    ignored = flags["all_namespaces"] and was_typed("namespace")
+    ignored = was_typed("all_namespaces") and was_typed("namespace")
     return "-A reads all namespaces, so --namespace has no effect" if ignored else None
 
 

@@ -1,6 +1,7 @@
 """Prints a series of readings: the first in full, and then only the changes."""
 
 import json
+import re
 import shutil
 from typing import Any
 
@@ -12,6 +13,15 @@ from lease_identity.core.documents import group_document, member_document
 from lease_identity.core.scope import Scope
 from lease_identity.core.text import some_of
 from lease_identity.watch.readings import GroupReading, Reading
+
+
+# The pure Python dumper takes many seconds for a large group.
+class _Dumper(yaml.CSafeDumper if yaml.__with_libyaml__ else yaml.SafeDumper):  # type: ignore[misc]
+    """It also quotes text that only other YAML readers take for a number or a boolean."""
+
+
+_NOT_TEXT = re.compile(r"([-+]?[0-9._]+([eE][-+]?[0-9]+)?|0o[0-7]+|[yYnN])$")
+_Dumper.add_implicit_resolver("!not-text", _NOT_TEXT, None)
 
 
 def not_current(reason: str) -> str:
@@ -83,10 +93,8 @@ class Printer:
         if self._output == "json":
             write(json.dumps(document, indent=None if self._watch else 2))
             return
-        # The pure Python dumper takes many seconds for a large group.
-        dumper = yaml.CSafeDumper if yaml.__with_libyaml__ else yaml.SafeDumper
         plain = json.loads(json.dumps(document))  # Without enums, tuples and shared objects.
-        text = yaml.dump(plain, Dumper=dumper, sort_keys=False, explicit_start=self._watch)
+        text = yaml.dump(plain, Dumper=_Dumper, sort_keys=False, explicit_start=self._watch)
         write(text.removesuffix("\n"))
 
     def _document(self, group: GroupReading) -> dict[str, Any]:

@@ -33,7 +33,7 @@ Exit status:
   0   Every count is as expected, or no count is expected.
   1   A live count is outside its expected count.
   2   A setting is wrong.
-  3   A count is not known, or --expected auto was given and has no answer.
+  3   A live count or an expected count is not known.
 """
 
 
@@ -161,14 +161,18 @@ async def _print_once(cluster: "Cluster", request: _Request) -> int:
 
 
 def _exit_status(reading: "Reading", request: _Request) -> int:
-    groups, one_group = reading.groups, not request.scope.all_groups
+    groups = reading.groups
     if any(group.is_outside_expected for group in groups):
         return _COUNT_DIFFERS
-    unchecked = any(g.expected_unknown or (one_group and g.expected is None) for g in groups)
-    unchecked |= reading.workloads_unknown
-    if any(group.not_current for group in groups) or (request.needs_expected and unchecked):
+    if reading.workloads_unknown or any(g.not_current or g.expected_unknown for g in groups):
         return _UNKNOWN
-    return 0
+    if not request.needs_expected:
+        return 0
+    if not groups and (fixed := request.expectation.fixed) is not None:
+        return 0 if fixed.fits(0) else _COUNT_DIFFERS
+    checked = [group.expected is not None for group in groups]
+    # Among all groups, it is normal that some have no workload.
+    return 0 if any(checked) and (all(checked) or not request.scope.only_name) else _UNKNOWN
 
 
 async def _watch(cluster: "Cluster", request: _Request) -> int:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from difflib import get_close_matches
 from itertools import islice
 
 import click
@@ -22,6 +23,8 @@ def as_click_expects(
         raise click.UsageError(f"a command is missing; choose from {', '.join(cli.commands)}")
     name, *after = rest or [str(default)]
     if (command := cli.commands.get(name)) is None:
+        if default is not None and not get_close_matches(name, cli.commands):
+            raise click.UsageError(f"{name!r} is not a command; did you mean '{default} {name}'?")
         return [name, *before, *after]
     return [name, *_normalized(_options_of(command), [*before, *after])]
 

@@ -139,7 +139,7 @@ class GroupViews:
             self._catch_up(self._in_namespace.get(namespace, {}).values(), at)
 
     def nothing_to_test(self, namespace: str, at: Instant) -> None:
-        """With no Lease of ours there, nothing can be collected, and nobody can be miscounted."""
+        """With no Lease of ours there, there is none that we may test, and none to collect."""
         self.witnesses.pop(namespace, None)
         self._catch_up(self._in_namespace.get(namespace, {}).values(), at)
 

@@ -8,7 +8,6 @@ from typing import NamedTuple
 from lease_identity.core import timing
 from lease_identity.core.profile import Pod
 from lease_identity.core.scope import GroupKey, Scope
-from lease_identity.core.settings import DEFAULT_GROUP
 
 KINDS = ("Deployment", "StatefulSet", "DaemonSet")
 
@@ -20,21 +19,20 @@ class Workload(NamedTuple):
     kind: str
     namespace: str
     name: str
-    group: str
+    group: str | None  # None if only its own pods can tell.
     desired: int | None  # None while it is not known.
 
 
-def group_of(workload: Workload, scope: Scope, own_pod: Pod | None) -> GroupKey:
-    """An overlay may change the group of the shipped Deployment, and leave its label as it is."""
+def group_of(workload: Workload, scope: Scope, own_pod: Pod | None) -> GroupKey | None:
+    if workload.group is not None:
+        return GroupKey(workload.namespace, workload.group) if workload.group else None
     if (
         own_pod is not None
         and (workload.kind, workload.namespace) == ("Deployment", own_pod.namespace)
-        and workload.group == DEFAULT_GROUP
-        and DEFAULT_GROUP not in scope.groups
         and re.fullmatch(re.escape(workload.name) + _POD_SUFFIX, own_pod.name)
     ):
         return scope.named[0]
-    return GroupKey(workload.namespace, workload.group)
+    return None
 
 
 class WorkloadStore:
@@ -76,8 +74,8 @@ class WorkloadStore:
         sums: dict[GroupKey, int | None] = {}
         for workloads in self._workloads.values():
             for each in workloads.values():
-                if each.group:
-                    so_far = sums.get(key := group_of(each, self._scope, self._own_pod), 0)
+                if key := group_of(each, self._scope, self._own_pod):
+                    so_far = sums.get(key, 0)
                     unknown = so_far is None or each.desired is None
                     sums[key] = None if unknown else (so_far or 0) + (each.desired or 0)
         self.desired = sums

@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 from urllib.parse import quote, urlencode
 
 from lease_identity.core.lease import Json, Lease, read_lease
-from lease_identity.kube.api import Api, ReplyTooLarge, expecting
+from lease_identity.kube.api import Api, expecting
 from lease_identity.kube.clock import monotonic
 from lease_identity.kube.cluster import Cluster
 from lease_identity.kube.errors import ApiError
+from lease_identity.kube.page_size import PageSize
 from lease_identity.kube.watch_stream import Batch, read_batches
 
 _WATCH_SECONDS = 300
@@ -43,7 +44,7 @@ class LeaseClient:
         self.api = Api(cluster, deadline, sockets)
         self.namespace = namespace
         self.path = _leases_path(namespace)
-        self._page_size = _PAGE_SIZE
+        self._page_size = PageSize(_PAGE_SIZE)
 
     def in_namespace(self, namespace: str) -> "LeaseClient":
         """A client that shares our sockets."""
@@ -84,22 +85,16 @@ class LeaseClient:
         """A consistent LIST. One with `resourceVersion=0` would answer even with etcd frozen."""
         token = ""
         while True:
-            query = {"labelSelector": selector, "limit": self._page_size, "continue": token}
-            try:
+            query = {"labelSelector": selector, "limit": self._page_size.limit, "continue": token}
+            with self._page_size.adapting():
                 async with self._reply("list", "GET", self._query(query)) as reply:
                     token = reply["metadata"].get("continue")
                     leases = [read_lease(item) for item in reply["items"] or ()]
                     page = Page(leases, int(reply["metadata"]["resourceVersion"]))
-            except ReplyTooLarge:
-                if self._page_size == 1:
-                    raise
-                self._page_size = max(1, self._page_size // 8)
-                continue
-            del reply
-            self._page_size = min(_PAGE_SIZE, self._page_size + 1 + self._page_size // 4)
-            yield page
-            if not token:
-                return
+                del reply
+                yield page
+                if not token:
+                    return
 
     @contextlib.asynccontextmanager
     async def watch(self, selector: str, version: int) -> AsyncIterator[AsyncIterator[Batch]]:

@@ -13,11 +13,13 @@ from kubernetes.aio.client.models.v1_stateful_set import V1StatefulSet
 
 from lease_identity.core import naming
 from lease_identity.core.lease import Json
+from lease_identity.core.shipped_deployment import group_of_pods
 from lease_identity.core.workloads import KINDS, Workload
 from lease_identity.kube.api import decode, expecting, read_body
 from lease_identity.kube.cluster import Cluster
 from lease_identity.kube.errors import ApiError
 from lease_identity.kube.leases import place
+from lease_identity.kube.page_size import PageSize
 from lease_identity.kube.typed import TypedApi
 
 _PAGE_SIZE = 100
@@ -57,10 +59,10 @@ class WorkloadClient:
 
     async def list(self, kind: str) -> tuple[list[Workload], str]:
         """All of this kind, and the version to watch from."""
-        workloads, token = [], None
+        workloads, token, page_size = [], None, PageSize(_PAGE_SIZE)
         while True:
-            call = partial(self._calls[kind], limit=_PAGE_SIZE, _continue=token)
-            with self._explaining_refusals("list", kind):
+            call = partial(self._calls[kind], limit=page_size.limit, _continue=token)
+            with page_size.adapting(), self._explaining_refusals("list", kind):
                 async with self.api.reply_to(call) as response:
                     page = decode(await read_body(response))
                     with expecting(f"a list of {kind}s"):
@@ -115,7 +117,9 @@ def _read_workload(kind: str, body: Json) -> Workload:
     A pod template with a time in the year 0000 would otherwise take the count from every group.
     """
     metadata = body["metadata"]
-    group = (metadata.get("labels") or {}).get(naming.POD_GROUP_LABEL, "")
+    label = (metadata.get("labels") or {}).get(naming.POD_GROUP_LABEL, "")
+    containers = body["spec"]["template"]["spec"]["containers"]
+    group = group_of_pods(label, metadata["namespace"], containers)
     try:
         desired = _desired_pods(_MODELS[kind].from_dict(body))
     except ValueError:

@@ -51,12 +51,13 @@ async def _why_empty_here(leases: LeaseClient, scope: Scope) -> tuple[str, bool]
         return f"no Lease in the namespace {namespace} matches {scope.selector}", False
     if scope.all_groups:
         return no_groups, False
-    groups = some_of([group.name for group in await _groups(leases, only_ours=False)])
+    names = [group.name for group in await _groups(leases, only_ours=False)]
+    groups = "" if scope.relabels else some_of(names)  # With a selector, --group changes nothing.
     advice = f"choose a --group ({groups}), or see" if groups else "see"
     return (
         f"the namespace {namespace} has Leases, but none labelled {scope.selector}; "
         f"{advice} them all with --selector ''"
-    ), bool(groups)
+    ), bool(names)
 
 
 async def _groups(leases: LeaseClient, *, only_ours: bool) -> list[GroupKey]:

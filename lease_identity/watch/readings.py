@@ -6,13 +6,14 @@ from collections.abc import AsyncGenerator, Awaitable, Callable
 from dataclasses import dataclass, field, replace
 from http import HTTPStatus
 
-from lease_identity.core import limits, timing
+from lease_identity.core import limits, naming, timing
 from lease_identity.core.durations import format_duration
 from lease_identity.core.expected import Expectation, Expected
 from lease_identity.core.group_views import GroupViews
 from lease_identity.core.member import Member
 from lease_identity.core.scope import GroupKey, Scope
 from lease_identity.core.state import State
+from lease_identity.core.text import some_of
 from lease_identity.core.view import NotCurrentReason, View
 from lease_identity.kube.clock import monotonic
 from lease_identity.kube.cluster import Cluster
@@ -200,9 +201,11 @@ def _reading(
     unknown = workloads is not None and not workloads.store.is_current(now)
     if workloads_error is not None:
         warnings.append(f"cannot read the workloads: {workloads_error}")
-    elif workloads and not (unknown or scope.all_groups or groups[0].expected):
-        why = why_no_count(groups[0].key, workloads.store)
-        warnings.append(f"there is no expected count: {why}")
+    elif workloads and not unknown and (scope.only_name or not scope.all_groups):
+        whys = (why_no_count(group.key, workloads.store) for group in groups if not group.expected)
+        warnings += [f"there is no expected count: {why}" for why in whys]
+    if invalid := [str(group.key) for group in groups if not naming.is_group(group.key.name)]:
+        warnings.append(f"no holder can join {some_of(invalid)}: this is not a valid group name")
     return Reading(groups, workloads_unknown=unknown, warnings=tuple(filter(None, warnings)))
 
 

@@ -60,16 +60,16 @@ def test_the_count_is_the_sum_or_absent():
 
 
 @pytest.mark.parametrize(
-    ("label", "pod", "count"),
+    ("group", "pod", "count"),
     [
-        ("kube-apiserver", "lease-identity-5d8f7c9b64-x2x7q", 3),
-        ("kube-apiserver", "lease-identity-other-5d8f7c9b64-x2x7q", None),
+        (None, "lease-identity-5d8f7c9b64-x2x7q", 3),
+        (None, "lease-identity-other-5d8f7c9b64-x2x7q", None),
         ("checkout", "lease-identity-5d8f7c9b64-x2x7q", None),
     ],
 )
-def test_the_shipped_deployment_counts_for_the_group_that_an_overlay_gave_it(label, pod, count):
+def test_a_deployment_that_does_not_show_its_group_counts_only_for_its_own_pods(group, pod, count):
     store = store_with(
-        Workload("Deployment", "shop", "lease-identity", label, 3),
+        Workload("Deployment", "shop", "lease-identity", group, 3),
         scope=make_scope(namespace="shop", group="web", holds=True),
         pod=Pod(namespace="shop", name=pod),
     )

@@ -39,6 +39,19 @@ def test_the_plugin_is_status_with_its_exit_status(command, api, kubectl):
     assert (result.stdout, result.returncode) == ("a\n", 1)
 
 
+def test_a_group_in_place_of_the_command_gets_the_right_command(kubectl):
+    result = kubectl("lease-identity", "shop/web")
+    assert (result.returncode, "'status shop/web'" in result.stderr) == (2, True)
+
+
+def test_yaml_quotes_text_that_another_reader_takes_for_a_number(api, kubectl):
+    texts = ["1e3", "123e456", "0o17", "089", "y"]
+    add_member(api, "a", labels={f"k{number}": text for number, text in enumerate(texts)})
+    printed = kubectl("lease-identity", "-n", api.namespace, "-o", "yaml").stdout
+    assert [text for text in texts if f": '{text}'\n" in printed] == texts
+    assert "  live: 1\n" in printed
+
+
 def test_flags_may_come_before_the_command(api, kubectl):
     add_member(api, "a", group="status")
 

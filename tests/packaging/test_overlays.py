@@ -1,5 +1,6 @@
 """Overlays that were written for release 0.1 still build, and still get an expected count."""
 
+import json
 import os
 import subprocess
 
@@ -58,3 +59,17 @@ def test_the_events_component_adds_the_flag_and_the_permission(tmp_path):
     variables = built["Deployment"]["spec"]["template"]["spec"]["containers"][0]["env"]
     assert variables[-1] == {"name": "LEASE_IDENTITY_EVENTS", "value": "true"}
     assert built["Role"]["rules"][-1]["apiGroups"] == ["events.k8s.io"]
+
+
+def test_an_overlay_that_changes_the_group_does_not_add_to_the_default_one(api, cli, tmp_path):
+    variable = {"name": "LEASE_IDENTITY_GROUP", "value": "gateway"}
+    patch = [{"op": "add", "path": "/spec/template/spec/containers/0/env/-", "value": variable}]
+    gateway = {"namePrefix": "gw-", "patches": [{"target": TARGET, "patch": json.dumps(patch)}]}
+    for overlay in ({}, gateway):
+        deployment = operator_of(tmp_path, namespace=api.namespace, **overlay)["Deployment"]
+        api.call("POST", f"/apis/apps/v1/namespaces/{api.namespace}/deployments", deployment)
+
+    groups = json.loads(cli("status", all_groups=True, output="json").stdout)["groups"]
+
+    expected = {each["group"]: each["expected"] for each in groups}
+    assert expected == {"gateway": 3, "kube-apiserver": 3}

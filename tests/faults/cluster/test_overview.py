@@ -67,6 +67,27 @@ def test_with_nothing_to_show_it_names_the_groups_that_exist(api, shop, status):
     for arguments in (["web"], ["--all-groups"]):
         assert f"{shop.namespace}/web" in status(*arguments, namespace=api.namespace).stderr
     assert f"{shop.namespace}/web" in status("-A", "wbe").stderr
+    assert "--group" not in status("web", selector="zone=a", namespace=shop.namespace).stderr
+
+
+def test_a_typed_flag_wins_over_the_variable_for_all_namespaces(shop, team, status):
+    add_member(mail := team("mail"), "d", group="web")
+
+    def names(*arguments):
+        result = status("-oname", *arguments, env={"LEASE_IDENTITY_ALL_NAMESPACES": "true"})
+        assert (result.returncode, "-A reads" in result.stderr) == (0, False)
+        return result.stdout.split()
+
+    assert f"{mail.namespace}/web" in names()
+    assert names("-n", shop.namespace, "web") == ["a", "b"]
+    assert names("-n", shop.namespace, "-l", "version=2") == ["b"]
+    assert names("-n", mail.namespace, "--all-groups") == [f"{mail.namespace}/web"]
+
+
+def test_a_label_that_no_holder_can_join_gets_a_warning(shop, status):
+    labels = {"lease-identity/group": "Web_API"}
+    shop.call("PATCH", Workload(shop, "web", 1).path, {"metadata": {"labels": labels}})
+    assert f"no holder can join {shop.namespace}/Web_API" in status("-A").stderr
 
 
 def test_a_check_that_cannot_be_made_does_not_pass(shop, status):
@@ -74,12 +95,15 @@ def test_a_check_that_cannot_be_made_does_not_pass(shop, status):
     unlabelled = status("web", expected="auto", **flags)
     assert unlabelled.returncode == 3
     assert "has the label lease-identity/group=web" in unlabelled.stderr
+    anywhere = status("-A", "web", expected="auto")
+    assert (anywhere.returncode, "has the label" in anywhere.stderr) == (3, True)
+    for expected, exit_status in (("3", 1), ("0-3", 0), ("auto", 3), (None, 0)):
+        assert status("-A", "wbe", expected=expected).returncode == exit_status
 
     flags["kubeconfig"] = shop.create_account(READ_VERBS).kubeconfig
     unasked = status("--all-groups", **flags)
-    assert (unasked.returncode, words(unasked.stdout)[1][4]) == (0, "<unknown>")
+    assert (unasked.returncode, words(unasked.stdout)[1][4]) == (3, "<unknown>")
     assert "the verb 'list' on deployments is not granted" in unasked.stderr
-    assert status("--all-groups", expected="auto", **flags).returncode == 3
     assert "-A needs a ClusterRole" in status("-A", kubeconfig=flags["kubeconfig"]).stderr
 
 
