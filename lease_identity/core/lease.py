@@ -5,10 +5,9 @@ import math
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import datetime
 from itertools import islice
 from typing import Any, NamedTuple
-
-from dateutil.parser import isoparse
 
 from lease_identity.core import naming
 from lease_identity.core.down_note import DownNote, read_note
@@ -137,8 +136,8 @@ def _read_writes(managed_fields: Any) -> _Writes:
 
 def read_time(text: str | None) -> float | None:
     try:
-        return isoparse(text).timestamp() if text else None
-    except (ValueError, OverflowError):  # The server accepts the year 0000.
+        return datetime.fromisoformat(text).timestamp() if text else None
+    except ValueError:  # The server accepts the year 0000.
         return None
 
 
