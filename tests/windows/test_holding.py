@@ -43,14 +43,15 @@ def test_ctrl_break_releases_too(spawn, api, tmp_path):
     program = """
 import os, signal, sys, threading, time
 from lease_identity.cli.main import main
+trigger = sys.argv.pop()
 def press():
-    while not os.path.exists(sys.argv[1]):
+    while not os.path.exists(trigger):
         time.sleep(0.05)
     signal.raise_signal(signal.SIGBREAK)
 threading.Thread(target=press, daemon=True).start()
-main(words=["hold"])
+main()
 """
-    holder = spawn("-c", program, tmp_path / "press")
+    holder = spawn("-c", program, "hold", tmp_path / "press")
     wait_for_value(api.lease_names, {holder.lease_name})
 
     (tmp_path / "press").touch()
