@@ -1,30 +1,17 @@
 """A group with more Leases than the limit. `make bench ARGS=limit` tests the real limit."""
 
-import sys
-
 from tests.support.collection import LONG_AGO
+from tests.support.small_limit import LIMIT, WITH_A_SMALL_LIMIT
 from tests.support.waiting import wait_for_value
-
-LIMIT = 20
-# Replaces `python -m lease_identity`, which is passed as the first three arguments.
-WITH_A_SMALL_LIMIT = f"""
-import sys
-from lease_identity.core import limits
-from lease_identity.cli.main import main
-limits.MOST_LEASES_IN_GROUP = {LIMIT}
-del sys.argv[1:4]
-main()
-"""
-PREFIX = [sys.executable, "-c", WITH_A_SMALL_LIMIT]
 
 
 def test_it_warns_exports_no_counts_and_collects_until_below_the_limit(api, start, cli):
     api.create_leases(2 * LIMIT + 10, age=LONG_AGO)
-    status = cli("status", prefix=PREFIX)
+    status = cli("status", prefix=WITH_A_SMALL_LIMIT)
     assert (status.returncode, status.stdout) == (3, "")
     assert "more Leases than" in status.stderr
 
-    instance = start(prefix=PREFIX)
+    instance = start(prefix=WITH_A_SMALL_LIMIT)
     instance.wait_for_log(f"more Leases than the limit of {LIMIT}")
     names = {each.name.removeprefix("lease_identity_") for each in instance.metrics()}
     assert not names & {"leases", "on_time_leases", "max_overdue_seconds"}

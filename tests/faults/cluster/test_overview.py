@@ -6,9 +6,9 @@ import pytest
 import yaml
 
 from tests.inspection.helpers import add_member, on_terminal, words
-from tests.operator.test_limit import LIMIT, PREFIX
 from tests.support.api import READ_VERBS
 from tests.support.leases import OURS
+from tests.support.small_limit import LIMIT, WITH_A_SMALL_LIMIT
 from tests.support.waiting import wait_until
 from tests.support.workloads import Workload
 
@@ -109,7 +109,7 @@ def test_a_check_that_cannot_be_made_does_not_pass(shop, status):
 
 def test_a_group_past_the_limit_has_no_count_and_the_others_have_theirs(shop, status):
     shop.create_leases(LIMIT + 1, group="big", annotations=OURS)
-    result = status("-A", prefix=PREFIX)
+    result = status("-A", prefix=WITH_A_SMALL_LIMIT)
     assert [row[1:3] for row in words(result.stdout)[1:4]] == [
         ["big", "<unknown>"],
         ["plain", "1"],

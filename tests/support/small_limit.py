@@ -1,0 +1,15 @@
+"""Runs the command with a limit of Leases for one group that a test can reach."""
+
+import sys
+
+LIMIT = 20
+# Replaces `python -m lease_identity`, which is passed as the first three arguments.
+_MAIN = f"""
+import sys
+from lease_identity.core import limits
+from lease_identity.cli.main import main
+limits.MOST_LEASES_IN_GROUP = {LIMIT}
+del sys.argv[1:4]
+main()
+"""
+WITH_A_SMALL_LIMIT = [sys.executable, "-c", _MAIN]
