@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 import json
+import logging
 import re
 import socket
 import sys
@@ -145,7 +146,18 @@ def test_a_bug_of_ours_releases_the_lease_and_fails_liveness(api, kopf_run, oper
     assert api.lease_names() == set()
 
 
-def test_kopf_can_run_twice_in_one_program(api, monkeypatch):
+@pytest.fixture
+def restored_logging(monkeypatch):
+    """`kopf run` configures the logging of its whole process, which later tests share."""
+    for logger in (logging.root, logging.getLogger("asyncio")):
+        monkeypatch.setattr(logger, "handlers", logger.handlers[:])
+        monkeypatch.setattr(logger, "propagate", logger.propagate)
+    level = logging.root.level
+    yield
+    logging.root.setLevel(level)
+
+
+def test_kopf_can_run_twice_in_one_program(api, monkeypatch, restored_logging):
     monkeypatch.setenv("KUBECONFIG", str(api.plane.kubeconfig))
     registry = kopf.OperatorRegistry()
     kopf.on.login(registry=registry)(kopf.login_with_kubeconfig)
