@@ -70,7 +70,8 @@ def test_a_maintenance_page_in_place_of_the_api(fleet):
     for member in fleet:
         warnings = re.findall(r"WARNING cannot (\w+).*not from a Kubernetes API", member.new_log)
         assert sorted(warnings) == ["list", "renew"]
-        assert member.new_log.count("WARNING") == 2
+        # At the end of the fault, all members ask the proxy at once, so a request can time out.
+        assert len(re.findall("WARNING (?!.*no answer within)", member.new_log)) == 2
 
 
 def test_kopf_giving_up_alone_is_one_warning_and_disturbs_nothing(fleet):

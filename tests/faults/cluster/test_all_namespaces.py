@@ -181,11 +181,18 @@ def test_after_an_outage_a_slow_group_gets_its_own_time(api, team, start):
     holder = hold(start, shop, renew_interval="3s", lease_duration="12s").wait_ready()
     operator = start("run", "-A").wait_ready()
     wait_for_value(lambda: live(operator).get((shop.namespace, "web")), 1)
-    uid = shop.get_lease(holder.lease_name)["metadata"]["uid"]
 
+    def metadata() -> dict:
+        return shop.get_lease(holder.lease_name)["metadata"]
+
+    uid = metadata()["uid"]
+    # A slow holder may not retry for most of its interval. Pause it between two renewals, because
+    # a write that waits in the apiserver would arrive when etcd is back.
+    version = metadata()["resourceVersion"]
+    wait_until(lambda: metadata()["resourceVersion"] != version)
+    holder.pause()
     with frozen(api.plane.etcd_pid):
         time.sleep(13)  # The Lease is now expired.
-        holder.pause()  # A slow holder may not retry for most of its interval.
     operator.wait_ready()
     assert operator.metric("view_current", lease_group="web") == 0
     holder.resume()
@@ -193,4 +200,4 @@ def test_after_an_outage_a_slow_group_gets_its_own_time(api, team, start):
     assert wait_until(
         lambda: live(operator).get((shop.namespace, "web")), satisfies=lambda n: n is not None
     )
-    assert shop.get_lease(holder.lease_name)["metadata"]["uid"] == uid
+    assert metadata()["uid"] == uid
