@@ -48,8 +48,9 @@ class Printer:
 
     def show(self, reading: Reading) -> None:
         last, self._last = self._last, reading
+        already_shown = warnings_of(last) if last else []
         for warning in warnings_of(reading):
-            if last is None or warning not in warnings_of(last):
+            if warning not in already_shown:
                 warn(f"warning: {warning}")
         if reading == last:
             return

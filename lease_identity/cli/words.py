@@ -14,8 +14,10 @@ def as_click_expects(
     cli: click.Group, words: Sequence[str], default: str | None = None
 ) -> list[str]:
     """`default` is the command to use if there are only flags."""
-    if not words or words[0] in ("-h", "--help", "--version"):
-        return [*words] if words or default is None else [default]
+    if not words:
+        return [] if default is None else [default]
+    if words[0] in ("-h", "--help", "--version"):
+        return [*words]
     before, rest = _split_at_command(_options_of(*cli.commands.values()), words)
     if not rest and default is None:
         if "-h" in before or "--help" in before:
@@ -75,7 +77,8 @@ def _value_follows(options: Options, word: str) -> bool:
     """Short flags can be joined, as in `-Ao wide`. The first that takes a value ends the word."""
     if word.startswith("--") or not word.startswith("-"):
         return word in options and not options[word].is_flag
-    takes_value = [
-        (flag := options.get(f"-{letter}")) is None or not flag.is_flag for letter in word[1:]
-    ]
-    return f"-{word[-1]}" in options and takes_value[-1] and not any(takes_value[:-1])
+    flags = [options.get(f"-{letter}") for letter in word[1:]]
+    if not flags:
+        return False
+    *leading, last = flags
+    return all(flag and flag.is_flag for flag in leading) and last is not None and not last.is_flag

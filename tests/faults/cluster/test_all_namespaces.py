@@ -9,6 +9,7 @@ import pytest
 
 from lease_identity.serve.v1 import members_pb2 as pb
 from lease_identity.serve.v1.members_pb2_grpc import MembersStub
+from tests.faults.hosts import wait_for_renewals
 from tests.faults.outages import broken_webhook, frozen
 from tests.support.audit import read_audit_log
 from tests.support.collection import LONG_AGO, name_of, outlast_a_collection
@@ -181,15 +182,11 @@ def test_after_an_outage_a_slow_group_gets_its_own_time(api, team, start):
     holder = hold(start, shop, renew_interval="3s", lease_duration="12s").wait_ready()
     operator = start("run", "-A").wait_ready()
     wait_for_value(lambda: live(operator).get((shop.namespace, "web")), 1)
+    uid = shop.get_lease(holder.lease_name)["metadata"]["uid"]
 
-    def metadata() -> dict:
-        return shop.get_lease(holder.lease_name)["metadata"]
-
-    uid = metadata()["uid"]
     # A slow holder may not retry for most of its interval. Pause it between two renewals, because
     # a write that waits in the apiserver would arrive when etcd is back.
-    version = metadata()["resourceVersion"]
-    wait_until(lambda: metadata()["resourceVersion"] != version)
+    wait_for_renewals(shop, holder.lease_name, 1)
     holder.pause()
     with frozen(api.plane.etcd_pid):
         time.sleep(13)  # The Lease is now expired.
@@ -200,4 +197,4 @@ def test_after_an_outage_a_slow_group_gets_its_own_time(api, team, start):
     assert wait_until(
         lambda: live(operator).get((shop.namespace, "web")), satisfies=lambda n: n is not None
     )
-    assert metadata()["uid"] == uid
+    assert shop.get_lease(holder.lease_name)["metadata"]["uid"] == uid
