@@ -11,6 +11,7 @@ from typing import NamedTuple
 from lease_identity.core import limits, timing
 from lease_identity.core.lease import Lease
 from lease_identity.core.own_writes import OwnWrites
+from lease_identity.core.ownership import OwnershipRule
 from lease_identity.core.progress import Progress
 from lease_identity.core.renewals import Renewals
 from lease_identity.core.scope import GroupKey, Scope
@@ -36,10 +37,15 @@ Event = Lease | Deleted
 
 class GroupViews:
     def __init__(
-        self, scope: Scope, own: Renewals | None = None, own_holder: str | None = None
+        self,
+        scope: Scope,
+        own: Renewals | None = None,
+        own_holder: str | None = None,
+        ownership: OwnershipRule | None = None,
     ) -> None:
-        """`own` and `own_holder` describe this instance's Lease, if it holds one."""
+        """The last three describe this instance's Lease, if it holds one. Its group comes first."""
         self.scope = scope
+        self.ownership = ownership
         self.progress = Progress(scope.renew_interval)
         self.witnesses: dict[str, Witness] = {}  # For each namespace with a Lease that we may test.
         self.groups_left_out = False  # There are more groups than the limit.
@@ -75,7 +81,9 @@ class GroupViews:
     def next_list_at(self) -> float:
         if self._writes is not None and self._writes.need_list():
             return self.progress.listed_at
-        return min(self.progress.next_list_at(), min(self._waiting.values(), default=math.inf))
+        due_at = min(self.progress.next_list_at(), min(self._waiting.values(), default=math.inf))
+        period = timing.KEY_LIST_PERIOD * self.progress.interval
+        return min(due_at, self.progress.listed_as_of + period) if self.ownership else due_at
 
     # Updates
 
@@ -95,6 +103,8 @@ class GroupViews:
                 self._put(view, event, at, watched)
             if watched:
                 self.progress.watched(event, before)
+        if self.ownership is not None:
+            self.ownership.changed([event.name], self.named[0].store, at.now)
         self._catch_up(changed, at)
 
     def begin_list(self, now: float) -> None:
@@ -115,6 +125,8 @@ class GroupViews:
         for view in self._views.values():
             view.store.end_list(version)
         self.progress.listed(version, at.now)
+        if self.ownership is not None:
+            self.ownership.listed(self.named[0].store, at.now)
         caught_up = self._writes is not None and self._writes.end_list()
         if restored or caught_up:  # The Leases are from the past, and their holders are not.
             self.progress.gap_end = at.now

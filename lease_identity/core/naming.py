@@ -18,6 +18,7 @@ CONTAINER_ANNOTATION = "lease-identity/container"
 SERVER_CONTAINER_ANNOTATION = "lease-identity/server-container"
 ADDRESS_ANNOTATION = "lease-identity/address"
 DRAINING_ANNOTATION = "lease-identity/draining"
+TAKES_KEYS_ANNOTATION = "lease-identity/takes-keys"
 PROFILE_ANNOTATIONS = frozenset(
     (
         POD_ANNOTATION,
@@ -26,6 +27,7 @@ PROFILE_ANNOTATIONS = frozenset(
         SERVER_CONTAINER_ANNOTATION,
         ADDRESS_ANNOTATION,
         DRAINING_ANNOTATION,
+        TAKES_KEYS_ANNOTATION,
     )
 )
 DATA_PREFIX = "data.lease-identity/"

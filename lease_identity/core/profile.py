@@ -41,6 +41,11 @@ class Profile(NamedTuple):
     # As a dict, 4 KiB of short keys would take 200 kB, and a view holds thousands of Leases.
     packed_data: bytes = b""
     draining: bool = False
+    takes_keys: bool = False
+
+    @property
+    def claims_keys(self) -> bool:
+        return self.takes_keys and not self.draining
 
     @property
     def data(self) -> dict[str, str]:
@@ -114,6 +119,7 @@ def read_profile(annotations: Mapping[str, str], namespace: str) -> Profile:
         address=parse_peer_address(annotations.get(naming.ADDRESS_ANNOTATION, "")),
         packed_data=pack_data(data),
         draining=annotations.get(naming.DRAINING_ANNOTATION) == "true",
+        takes_keys=annotations.get(naming.TAKES_KEYS_ANNOTATION) == "true",
     )
 
 
@@ -131,6 +137,7 @@ def profile_annotations(profile: Profile, namespace: str) -> dict[str, str]:
         naming.SERVER_CONTAINER_ANNOTATION: profile.server_container,
         naming.ADDRESS_ANNOTATION: profile.address,
         naming.DRAINING_ANNOTATION: "true" if profile.draining else None,
+        naming.TAKES_KEYS_ANNOTATION: "true" if profile.takes_keys else None,
     }
     return {key: text for key, text in annotations.items() if text} | {
         naming.DATA_PREFIX + key: text for key, text in profile.data.items()

@@ -20,8 +20,12 @@ class Progress:
     gap_end: float = -math.inf  # A gap is a time in which holders may have been unable to renew.
     _interrupted: bool = False
 
+    @property
+    def silent_at(self) -> float:
+        return self.as_of + timing.CURRENT * self.interval
+
     def is_silent(self, now: float) -> bool:
-        return now - self.as_of > timing.CURRENT * self.interval
+        return now > self.silent_at
 
     def next_list_at(self) -> float:
         return min(

@@ -52,6 +52,18 @@ EVENT_BATCH = 0.02
 # How often to check for what changes by time alone, such as a view that stops being current.
 POLL = 0.25
 
+# Owning keys
+
+# A member that takes keys lists this often, because only a LIST proves that a rival is silent.
+KEY_LIST_PERIOD = 1
+# Unless the old owner says that it has stopped, a key has no owner for at least this long.
+HANDOVER = 0.5
+
+# Commands that read again and again
+
+# The longest pause between two LISTs of `wait`, and between two test writes of `prune`.
+COMMAND_POLL = 0.5
+
 # Proving that writes work in another namespace
 
 # If no renewal is seen there for this long, a dry run asks the API. A holder like us is faster.
