@@ -11,8 +11,10 @@ from lease_identity.cli import options, plugin
 from lease_identity.cli.demo import demo
 from lease_identity.cli.hold import hold
 from lease_identity.cli.observe import observe
+from lease_identity.cli.prune import prune
 from lease_identity.cli.run import run
 from lease_identity.cli.status import status
+from lease_identity.cli.wait import wait
 from lease_identity.cli.words import as_click_expects
 from lease_identity.core.errors import SettingError
 from lease_identity.core.settings import whole_number_advice
@@ -45,7 +47,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[*_DAEMONS, status, demo],
+    commands=[*_DAEMONS, status, wait, prune, demo],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog="You can also set each flag with an environment variable. For example, "
     "--renew-interval is LEASE_IDENTITY_RENEW_INTERVAL.\n"

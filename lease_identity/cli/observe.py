@@ -21,7 +21,7 @@ from lease_identity.core.scope import read_scope
 @options.cluster_options
 @options.reader_options
 @options.all_groups_options
-@options.expected_option
+@options.expected_option()
 @daemon_options(listen="127.0.0.1:8080")
 def observe(**flags: Any) -> None:
     """Count a group, or all groups, and export the counts.

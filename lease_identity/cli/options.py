@@ -11,7 +11,7 @@ from lease_identity.core.settings import DEFAULT_GROUP, DEFAULT_NAMESPACE, to_se
 from lease_identity.library.variables import variable_of
 
 if TYPE_CHECKING:
-    from lease_identity.kube.overrides import Overrides
+    from lease_identity.kube.cluster import Cluster
 
 _FOREVER = 2.0**31
 
@@ -175,12 +175,21 @@ all_groups_options = together(
     option("-A", "--all-namespaces", is_flag=True, help="Count every group in the cluster."),
 )
 
-expected_option = option(
-    "--expected",
-    metavar="N|MIN-MAX|auto",
-    help="How many members should be live. auto follows the Deployments, StatefulSets and "
-    "DaemonSets that have the label lease-identity/group.  [default: auto with all groups]",
-)
+
+def expected_option(default: str | None = "auto with all groups") -> Callable[[F], F]:
+    return option(
+        "--expected",
+        metavar="N|MIN-MAX|auto",
+        help="How many members should be live. auto follows the Deployments, StatefulSets and "
+        "DaemonSets that have the label lease-identity/group."
+        + (f"  [default: {default}]" if default else ""),
+    )
+
+
+def pairs_option(flag: str, meaning: str) -> Callable[[F], F]:
+    text = f"{meaning} You can repeat this flag."
+    return option(flag, type=_Data(), multiple=True, metavar="KEY=VALUE", help=text)
+
 
 kubectl_options = together(
     option("--cluster", metavar="NAME", help="Use this cluster of the kubeconfig."),
@@ -222,16 +231,17 @@ def was_typed(keyword: str) -> bool:
     return source is click.core.ParameterSource.COMMANDLINE
 
 
-def overrides(flags: Flags) -> "Overrides":
+def connect(flags: Flags) -> tuple["Cluster", float]:
+    """For a command with `kubectl_options`: its cluster, and the deadline of a request."""
+    from lease_identity.kube.cluster import load_cluster
     from lease_identity.kube.overrides import Overrides
+    from lease_identity.watch.readings import DEADLINE
 
-    return Overrides(**{each.name: flags[each.name] for each in dataclasses.fields(Overrides)})
-
-
-def request_timeout(flags: Flags) -> float | None:
-    if (text := flags["request_timeout"]) is None:
-        return None
-    return min(to_seconds("request_timeout", text) or _FOREVER, _FOREVER)
+    deadline = DEADLINE
+    if (text := flags["request_timeout"]) is not None:
+        deadline = min(to_seconds("request_timeout", text) or _FOREVER, _FOREVER)
+    overrides = Overrides(**{each.name: flags[each.name] for each in dataclasses.fields(Overrides)})
+    return load_cluster(flags["kubeconfig"], flags["context"], overrides), deadline
 
 
 def reader_keywords(flags: Flags, arguments: Collection[str] = ()) -> Flags:

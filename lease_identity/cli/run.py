@@ -52,7 +52,7 @@ from lease_identity.core.settings import DEFAULT_GC_CONCURRENCY, MOST_GC_CONCURR
     is_flag=True,
     help="Post a Kubernetes Event when a member goes down, comes back or is collected.",
 )
-@options.expected_option
+@options.expected_option()
 @daemon_options(listen="127.0.0.1:8080")
 def run(**flags: Any) -> int:
     """The operator: hold a Lease, count groups, and collect expired Leases.

@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import click
 
 from lease_identity.cli import options
+from lease_identity.cli.group_argument import read_group_argument
 from lease_identity.cli.terminal import is_terminal, warn
 from lease_identity.core.errors import SettingError
 from lease_identity.core.expected import Expectation, make_expectation
 from lease_identity.core.scope import Scope, read_scope
-from lease_identity.core.settings import check_group, quoted
+from lease_identity.core.settings import quoted
 from lease_identity.core.state import State
 
 if TYPE_CHECKING:
@@ -60,7 +61,7 @@ class _Request(NamedTuple):
 @options.cluster_options
 @options.reader_options
 @options.all_groups_options
-@options.expected_option
+@options.expected_option()
 @options.option(
     "--state",
     multiple=True,
@@ -82,7 +83,7 @@ def status(name: str | None, **flags: Any) -> int:
 
     With --all-groups or -A, print one row for each group.
     """
-    arguments = _read_argument(name, flags)
+    arguments = read_group_argument(name, flags)
     scope = read_scope(options.reader_keywords(flags | arguments, arguments))
     if warning := options.ignored_namespace(flags):
         warn(f"warning: {warning}")
@@ -91,9 +92,7 @@ def status(name: str | None, **flags: Any) -> int:
     quiet = [KeyboardInterrupt] if flags["watch"] else []
     with contextlib.suppress(*quiet):
         from lease_identity.cli.layout import Layout
-        from lease_identity.kube.cluster import load_cluster
         from lease_identity.manager.signals import run_interruptibly
-        from lease_identity.watch.readings import DEADLINE
 
         layout = Layout(
             all_groups=scope.all_groups,
@@ -101,31 +100,11 @@ def status(name: str | None, **flags: Any) -> int:
             wide=flags["output"] == "wide",
             headers=not flags["no_headers"],
         )
-        deadline = options.request_timeout(flags) or DEADLINE
+        cluster, deadline = options.connect(flags)
         asked = flags["expected"] is not None
         request = _Request(scope, expectation, layout, flags["output"], deadline, asked)
-        cluster = load_cluster(flags["kubeconfig"], flags["context"], options.overrides(flags))
         return run_interruptibly(lambda: _show(cluster, request, watch=flags["watch"]))
     return 0
-
-
-def _read_argument(name: str | None, flags: options.Flags) -> dict[str, Any]:
-    """GROUP may also be NAMESPACE/GROUP, as `status -A` prints it."""
-    if name is None:
-        return {}
-    namespace, slash, group = name.rpartition("/")
-    try:
-        check_group("group", group)
-    except SettingError as error:
-        raise click.UsageError(f"GROUP: {error.problem}") from None
-    given: dict[str, Any] = {"group": group} | ({"namespace": namespace} if slash else {})
-    for keyword, value in given.items():
-        if options.was_typed(keyword) and flags[keyword] != value:
-            raise SettingError(keyword, f"it differs from the argument {quoted(name)}; remove one")
-    wider = ["all_groups", "all_namespaces"] if slash else ["all_groups"]
-    if any(flags[keyword] and options.was_typed(keyword) for keyword in wider):
-        raise click.UsageError(f"{quoted(name)} is one group; remove it, or --all-groups and -A")
-    return given | dict.fromkeys(wider, False)
 
 
 def _read_states(texts: tuple[str, ...]) -> set[State]:

@@ -128,13 +128,13 @@ def to_seconds(setting: str, value: Duration) -> float:
     return seconds
 
 
-def to_timeout(setting: str, value: Duration) -> float:
+def to_timeout(setting: str, value: Duration, *, may_be_zero: bool = False) -> float:
     seconds = to_seconds(setting, value)
-    if not 0 < seconds <= _LONGEST_DURATION:
+    if not (0 < seconds <= _LONGEST_DURATION or (may_be_zero and seconds == 0)):
+        least = "0 or more" if may_be_zero else "more than 0"
         raise SettingError(
             setting,
-            f"{quoted(value)} is not a valid timeout; "
-            f"use more than 0 and at most {_LONGEST_DURATION}s",
+            f"{quoted(value)} is not a valid timeout; use {least} and at most {_LONGEST_DURATION}s",
         )
     return seconds
 

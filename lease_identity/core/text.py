@@ -28,10 +28,16 @@ def printable(text: str, limit: int = 120) -> str:
     return shown if len(shown) <= limit else shown[: limit - 3] + "..."
 
 
-def some_of(names: Sequence[str], most: int = 8) -> str:
+def some_of(names: Sequence[str], most: int = 8, separator: str = ", ") -> str:
     """`a, b and 7 more`. No name is cut, so that each can be pasted."""
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + more
+    return separator.join(names[:most]) + more
+
+
+def with_place(name: str, hostname: str, pod: object) -> str:
+    """`web-1f2e (node-1, pod shop/web-0)`, as far as that is known."""
+    place = ", ".join(filter(None, (printable(hostname, 80), f"pod {pod}" if pod else "")))
+    return f"{name} ({place})" if place else name
 
 
 def plural(count: int, noun: str) -> str:

@@ -8,6 +8,7 @@ from lease_identity.core import naming
 from lease_identity.core.scope import GroupKey, Scope
 from lease_identity.core.settings import DEFAULT_GROUP, DEFAULT_NAMESPACE
 from lease_identity.core.text import some_of
+from lease_identity.kube.api import Api, expecting
 from lease_identity.kube.cluster import Cluster
 from lease_identity.kube.errors import ApiError
 from lease_identity.kube.leases import LeaseClient
@@ -30,6 +31,21 @@ async def why_empty(cluster: Cluster, scope: Scope) -> str:
     if scope.namespace in (DEFAULT_NAMESPACE, "kube-system") and scope.groups == (DEFAULT_GROUP,):
         reason += "; for the cluster's own apiservers, use --apiservers"
     return reason
+
+
+async def namespace_is_gone(cluster: Cluster, namespace: str) -> bool:
+    """Whether it is missing, or being deleted. False if this user may not look."""
+    api = Api(cluster, _HINT_DEADLINE)
+    try:
+        reply = await api.call("GET", f"/api/v1/namespaces/{namespace}")
+    except ApiError as error:
+        if error.status not in (HTTPStatus.NOT_FOUND, HTTPStatus.FORBIDDEN):
+            raise
+        return error.status == HTTPStatus.NOT_FOUND
+    finally:
+        await api.close()
+    with expecting("a Namespace"):
+        return "deletionTimestamp" in reply["metadata"]
 
 
 async def _why_empty_here(leases: LeaseClient, scope: Scope) -> tuple[str, bool]:

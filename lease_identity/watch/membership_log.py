@@ -12,7 +12,7 @@ from lease_identity.core.durations import format_age
 from lease_identity.core.lease import Lease
 from lease_identity.core.scope import Scope
 from lease_identity.core.state import ObservedLease
-from lease_identity.core.text import printable, some_of
+from lease_identity.core.text import printable, some_of, with_place
 from lease_identity.core.view import View
 from lease_identity.kube.clock import monotonic
 from lease_identity.manager.runnable import Runnable, log
@@ -46,10 +46,8 @@ Forecast = Callable[[View, ObservedLease, float], float | None]
 
 
 def name_and_place(lease: Lease, scope: Scope) -> str:
-    pod = lease.profile.pod
-    place = ", ".join(filter(None, (printable(lease.hostname, 80), f"pod {pod}" if pod else "")))
     name = f"{lease.namespace}/{lease.name}" if scope.all_namespaces else lease.name
-    return f"{name} ({place})" if place else name
+    return with_place(name, lease.hostname, lease.profile.pod)
 
 
 def log_fields(event: str, lease: Lease) -> dict[str, str]:

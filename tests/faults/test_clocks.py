@@ -1,6 +1,5 @@
 """Wall clocks that are wrong, or that jump. Each member holds a Lease and checks the others."""
 
-import subprocess
 from datetime import UTC, datetime
 
 import pytest
@@ -8,7 +7,7 @@ import pytest
 from tests.faults.fleet import LONG, let_it_last
 from tests.faults.member import INTERVAL, Member
 from tests.faults.monitor import Counts
-from tests.support.programs import require_linux, require_program
+from tests.support.clocks import faketime_variables
 from tests.support.waiting import wait_until
 
 HOUR = 3600
@@ -18,19 +17,11 @@ WITH_BYSTANDER = Counts(live=3, stale=1)
 
 @pytest.fixture
 def fleet(fleet):
-    require_linux("LD_PRELOAD")
-    faketime = require_program("faketime", package="faketime")
-    command = [faketime, "-m", "-f", "+0", "printenv", "LD_PRELOAD"]
-    library = subprocess.check_output(command, text=True).strip()
+    variables = faketime_variables()
     for member in fleet:
-        # Preload it, because with the wrapper the member would be the child of another process.
-        member.env = {
-            "LD_PRELOAD": library,
+        member.env = variables | {
             "FAKETIME_TIMESTAMP_FILE": set_clock(member, 0),
             "FAKETIME_CACHE_DURATION": 1,
-            "FAKETIME_DONT_FAKE_MONOTONIC": 1,
-            "FAKETIME_FORCE_MONOTONIC_FIX": 0,
-            "NO_FAKE_STAT": 1,
         }
     fleet.use_proxy()  # For its certificate, which is valid on any of these clocks.
     fleet.api.create_lease(age=HOUR / 2)

@@ -1,0 +1,139 @@
+"""`lease-identity prune`."""
+
+import contextlib
+from collections.abc import Collection
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from lease_identity.cli import options
+from lease_identity.cli.terminal import warn, write
+from lease_identity.core.durations import format_duration
+from lease_identity.core.errors import SettingError
+from lease_identity.core.naming import is_object_name
+from lease_identity.core.scope import Scope, read_scope
+from lease_identity.core.settings import SYSTEM_NAMESPACES, quoted
+from lease_identity.core.state import State
+from lease_identity.core.text import plural, some_of
+
+if TYPE_CHECKING:
+    from lease_identity.collect.prune import Candidate, Pruner
+    from lease_identity.kube.cluster import Cluster
+
+_KEPT = 1
+_FAILED = 3
+_KINDS = ("", "lease", "leases", "lease.coordination.k8s.io", "leases.coordination.k8s.io")
+_OUTCOMES = {
+    "deleted": "deleted",
+    "deleting": "will be removed when no finalizer is left",
+    "gone": "was already gone",
+}
+
+_EPILOG = """\b
+Exit status:
+  0   Every chosen Lease is deleted, or there was none.
+  1   A Lease was kept: it is live, it changed meanwhile, or a NAME is not in the group.
+  2   A setting is wrong.
+  3   A request to the API failed.
+"""
+
+
+@click.command(
+    short_help="Delete the Leases of members that are gone.",
+    epilog=_EPILOG
+    + options.examples(
+        "prune -n shop --group checkout --dry-run",
+        "prune -n shop --group checkout checkout-5f0c1d0e-8f6b-4c59-9d0a-2b1c7e3a4f66",
+    ),
+)
+@click.argument("names", metavar="[NAME]...", nargs=-1)
+@options.cluster_options
+@options.option("--dry-run", is_flag=True, help="Only print what would be deleted.")
+@options.kubectl_options
+def prune(names: tuple[str, ...], **flags: Any) -> int:
+    """Delete the ended and expired Leases of a group. It never deletes a live Lease.
+
+    With NAMEs, delete only those Leases, even if they are only stale. Unless a member has ended,
+    its Lease is first watched for 2 intervals, in case its holder is still running.
+    """
+    scope = read_scope(flags)
+    wanted = [*dict.fromkeys(_read_name(name, scope.namespace) for name in names)]
+    if scope.namespace in SYSTEM_NAMESPACES:
+        problem = f"Kubernetes acts on the Leases in {scope.namespace}, so they are never deleted"
+        raise SettingError("namespace", problem)
+
+    from lease_identity.manager.signals import run_interruptibly
+
+    cluster, deadline = options.connect(flags)
+    return run_interruptibly(lambda: _prune(cluster, scope, deadline, wanted, flags["dry_run"]))
+
+
+def _read_name(text: str, namespace: str) -> str:
+    """Also as `-o name` prints it, in kubectl and in `status -A`."""
+    prefix, _, name = text.strip().rpartition("/")
+    if prefix.lower() not in (*_KINDS, namespace) or not is_object_name(name):
+        problem = f"{quoted(text)} is not a valid name for a Lease in the namespace {namespace}"
+        raise click.UsageError(f"NAME: {problem}")
+    return name
+
+
+async def _prune(
+    cluster: "Cluster", scope: Scope, deadline: float, names: list[str], dry_run: bool
+) -> int:
+    from lease_identity.collect.prune import Pruner
+    from lease_identity.kube.errors import ApiError
+    from lease_identity.manager.signals import exit_within
+    from lease_identity.watch.hints import why_empty
+
+    pruner = Pruner(cluster, scope, deadline)
+    try:
+        chosen = await pruner.choose(names)
+        refused = _explain_choice(pruner, chosen, names)
+        if not pruner.view.store.leases:
+            warn(f"warning: {await why_empty(cluster, scope)}")
+        if dry_run:
+            write(*(f"{each.lease.name} ({each.why}) would be deleted" for each in chosen))
+        elif not await _delete(pruner, chosen):
+            return _KEPT
+        return _KEPT if refused else 0
+    except ApiError as error:
+        warn(f"error: cannot prune at {cluster.server}: {error}")
+        exit_within(1, _FAILED)
+        return _FAILED
+    finally:
+        await pruner.close()
+
+
+def _explain_choice(pruner: "Pruner", chosen: list["Candidate"], names: Collection[str]) -> bool:
+    """Return whether a name was refused."""
+    view, taken = pruner.view, {each.lease.name for each in chosen}
+    states = {name: each.state(view.as_of) for name, each in sorted(view.store.leases.items())}
+    refused = [name for name in names if name not in taken]
+    for name in refused:
+        if name in states:
+            warn(f"error: {name} is live, so it is kept")
+        else:
+            warn(f"error: the group {view.key} has no Lease {name}; check --group and --namespace")
+    if not names:
+        left = [n for n, state in states.items() if state is not State.LIVE and n not in taken]
+        if not chosen:
+            warn(f"the group {view.key} has no ended or expired Leases")
+        if left:
+            warn(f"kept, because they may come back: {some_of(left)}; to delete one, name it")
+    return bool(refused)
+
+
+async def _delete(pruner: "Pruner", chosen: list["Candidate"]) -> bool:
+    """Return whether none of them was kept."""
+    if silences := [each.silence for each in chosen if each.silence]:
+        leases, seconds = plural(len(silences), "Lease"), format_duration(max(silences))
+        warn(f"watching {leases} for {seconds}, in case a holder is still running")
+    complete = True
+    async with contextlib.aclosing(pruner.delete(chosen)) as results:
+        async for candidate, result in results:
+            if result in _OUTCOMES:
+                write(f"{candidate.lease.name} ({candidate.why}) {_OUTCOMES[result]}")
+            else:
+                warn(f"error: {candidate.lease.name} was renewed or changed, so it is kept")
+                complete = False
+    return complete

@@ -1,0 +1,111 @@
+"""`lease-identity wait`."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from lease_identity.cli import options
+from lease_identity.cli.group_argument import read_group_argument
+from lease_identity.cli.terminal import warn, write
+from lease_identity.core.conditions import Conditions, make_conditions
+from lease_identity.core.expected import make_expectation
+from lease_identity.core.gate import WaitTimeout
+from lease_identity.core.member import count_states, summarize
+from lease_identity.core.pairs import read_data, read_lists
+from lease_identity.core.profile import MOST_DATA_BYTES
+from lease_identity.core.scope import read_scope
+from lease_identity.core.settings import to_timeout
+from lease_identity.core.text import printable
+
+if TYPE_CHECKING:
+    from lease_identity.watch.gate import Gate
+
+_TIMED_OUT = 1
+_UNKNOWN = 3
+_LONGEST_VALUE = 4 * MOST_DATA_BYTES  # Even if every character is escaped.
+
+_EPILOG = """\b
+"Every member" includes stale members, because they may come back. Only a member that is
+known to have ended is left out. A key is looked up in the data, and then in the labels.
+
+\b
+Exit status:
+  0   The conditions hold.
+  1   They did not hold at the timeout.
+  2   A setting is wrong.
+  3   The API could not be read at the timeout.
+"""
+
+
+@click.command(
+    short_help="Wait until the members of a group meet some conditions.",
+    epilog=_EPILOG
+    + options.examples(
+        "wait -n shop checkout --all version=2 --expected auto",
+        "wait -n shop checkout --supports codecs=zstd --timeout 0",
+        "wait -n shop checkout --agree schema",
+    ),
+)
+@click.argument("name", metavar="[GROUP]", required=False)
+@options.cluster_options
+@options.reader_options
+@options.expected_option(default=None)
+@options.pairs_option("--all", "Every member must have this value.")
+@options.pairs_option("--supports", "Every member's comma-separated list must include this value.")
+@options.option(
+    "--agree",
+    multiple=True,
+    metavar="KEY",
+    help="Every member must have the same value, which is printed. You can repeat this flag.",
+)
+@options.option(
+    "--timeout", default="5m", metavar="DURATION", help="When to give up. 0 checks once."
+)
+@options.kubectl_options
+def wait(name: str | None, **flags: Any) -> int:
+    """Wait until all the conditions hold together. GROUP is the same as --group.
+
+    Use it before a step that needs every server to be ready, such as a migration.
+    """
+    scope = read_scope(flags | read_group_argument(name, flags))
+    conditions, expectation = _read_conditions(flags), make_expectation(flags["expected"], scope)
+    timeout = to_timeout("timeout", flags["timeout"], may_be_zero=True)
+
+    from lease_identity.manager.signals import run_interruptibly
+    from lease_identity.watch.gate import Gate
+
+    cluster, deadline = options.connect(flags)
+    gate = Gate(cluster, scope, conditions, expectation, deadline)
+    return run_interruptibly(lambda: _wait(gate, timeout, cluster.server))
+
+
+def _read_conditions(flags: options.Flags) -> Conditions:
+    counts = flags["expected"] is not None
+    if not (counts or flags["all"] or flags["supports"] or flags["agree"]):
+        raise click.UsageError(
+            "a condition is missing; use --expected, --all, --supports or --agree"
+        )
+    return make_conditions(
+        counts=counts,
+        all=read_data(flags["all"], "all") if flags["all"] else None,
+        supports=read_lists(flags["supports"], "supports") if flags["supports"] else None,
+        agree=flags["agree"] or None,
+    )
+
+
+async def _wait(gate: "Gate", timeout: float, server: str) -> int:
+    from lease_identity.kube.errors import ApiError
+    from lease_identity.manager.signals import exit_within
+
+    try:
+        result = await gate.wait(timeout, lambda line: warn(f"waiting: {line}"))
+    except WaitTimeout as error:
+        warn(f"error: {error}")
+        return _TIMED_OUT
+    except ApiError as error:
+        warn(f"error: cannot check the conditions at {server}: {error}")
+        exit_within(1, _UNKNOWN)
+        return _UNKNOWN
+    warn(f"the conditions hold: {summarize(count_states(m.state for m in result.members))}")
+    write(*(printable(value, _LONGEST_VALUE) for value in result.agreed.values()))
+    return 0

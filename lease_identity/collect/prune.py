@@ -1,0 +1,125 @@
+"""`prune`: deletes the Leases of members that are gone, once, without holding a Lease."""
+
+import asyncio
+import math
+from collections.abc import AsyncGenerator, Collection, Sequence
+from http import HTTPStatus
+from itertools import count
+from typing import Literal, NamedTuple
+
+from lease_identity.core import timing
+from lease_identity.core.down_note import FIELD_MANAGER, PRUNING, DownNote, with_note
+from lease_identity.core.group_views import GroupViews
+from lease_identity.core.lease import Lease, read_lease
+from lease_identity.core.pruning import silence_needed, why_prunable
+from lease_identity.core.scope import Scope
+from lease_identity.core.settings import DEFAULT_GC_CONCURRENCY
+from lease_identity.core.state import ObservedLease
+from lease_identity.kube.clock import monotonic
+from lease_identity.kube.cluster import Cluster
+from lease_identity.kube.errors import ApiError
+from lease_identity.kube.leases import LeaseClient
+from lease_identity.manager.runnable import sleep_until
+from lease_identity.watch.readings import list_once
+from lease_identity.watch.reflector import Reflector
+
+Result = Literal["deleted", "deleting", "gone", "changed"]
+
+
+class Candidate(NamedTuple):
+    lease: Lease
+    why: str
+    silence: float
+
+
+class Pruner:
+    """Any failure of the API raises `ApiError`. Nothing more is deleted after that."""
+
+    def __init__(self, cluster: Cluster, scope: Scope, deadline: float) -> None:
+        self._cluster = cluster
+        self._deadline = deadline
+        self._reflector = Reflector(cluster, GroupViews(scope), deadline)
+        self._leases = LeaseClient(cluster, scope.namespace, deadline, DEFAULT_GC_CONCURRENCY)
+        self._tests = count(1)
+        self.view = self._reflector.main_view
+
+    async def close(self) -> None:
+        await self._reflector.close()
+        await self._leases.api.close()
+
+    async def choose(self, names: Collection[str]) -> list[Candidate]:
+        views = self._reflector.views
+        await self._cluster.login.patiently(lambda: list_once(self._cluster, views, self._deadline))
+        return [
+            Candidate(observed.lease, why, silence_needed(observed))
+            for _, observed in sorted(self.view.store.leases.items())
+            if (why := why_prunable(observed, self.view.as_of, names))
+        ]
+
+    async def delete(
+        self, chosen: Sequence[Candidate]
+    ) -> AsyncGenerator[tuple[Candidate, Result], None]:
+        writable_since, writable_for, next_test_at = math.inf, 0.0, -math.inf
+        while True:
+            waiting = {
+                each.lease.name: each
+                for each in chosen
+                if each.silence > writable_for and self._unrenewed(each)
+            }
+            decided = [each for each in chosen if each.lease.name not in waiting]
+            async for outcome in self._delete_now(decided):
+                yield outcome
+            if not (chosen := [*waiting.values()]):
+                return
+            await sleep_until(next_test_at)
+            sent_at = monotonic()
+            if await self._test_write(chosen[0].lease):
+                writable_since = min(writable_since, monotonic())
+                writable_for = max(0.0, sent_at - writable_since)
+            await self._reflector.list_once()
+            interval = min(each.silence for each in chosen) / timing.SETTLE
+            next_test_at = monotonic() + timing.COMMAND_POLL * interval
+
+    async def _delete_now(
+        self, due: Sequence[Candidate]
+    ) -> AsyncGenerator[tuple[Candidate, Result], None]:
+        """If a request fails, the results of those that were sent with it are still given."""
+        for start in range(0, len(due), DEFAULT_GC_CONCURRENCY):
+            batch = due[start : start + DEFAULT_GC_CONCURRENCY]
+            results = await asyncio.gather(*map(self._delete, batch), return_exceptions=True)
+            for candidate, result in zip(batch, results, strict=True):
+                if not isinstance(result, BaseException):
+                    yield candidate, result
+            if error := next((each for each in results if isinstance(each, BaseException)), None):
+                raise error
+
+    def _unrenewed(self, candidate: Candidate) -> ObservedLease | None:
+        """The latest version of the Lease, unless it has been renewed or is gone."""
+        observed = self.view.store.leases.get(candidate.lease.name)
+        return observed if observed and observed.lease.has_renewal_of(candidate.lease) else None
+
+    async def _test_write(self, lease: Lease) -> bool:
+        """Only a real write shows that a renewal could succeed: a full etcd accepts a dry run."""
+        stored = await self._leases.get(lease.name)
+        if stored is None or not read_lease(stored).has_renewal_of(lease):
+            return False
+        # A write that changes nothing would not reach etcd, so each has a new number.
+        note = DownNote(PRUNING, f"to be deleted unless renewed; test {next(self._tests)}", False)
+        try:
+            await self._leases.update(with_note(stored, note), FIELD_MANAGER)
+        except ApiError as error:
+            if error.status in (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT):
+                return False
+            problem = f"a test write failed, so a running holder may be unable to renew: {error}"
+            raise ApiError(problem, error.status) from None
+        return True
+
+    async def _delete(self, candidate: Candidate) -> Result:
+        if (observed := self._unrenewed(candidate)) is None:
+            return "changed" if candidate.lease.name in self.view.store.leases else "gone"
+        try:
+            return "deleted" if await self._leases.delete(observed.lease) else "deleting"
+        except ApiError as error:
+            if error.status not in (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT):
+                raise
+            return "gone" if error.status == HTTPStatus.NOT_FOUND else "changed"

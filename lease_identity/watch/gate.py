@@ -1,0 +1,129 @@
+"""`wait`: lists a group again and again, until its members meet the conditions.
+
+It does not watch. A verdict on one LIST was true at one moment, and a watch cannot promise that.
+"""
+
+import asyncio
+from collections.abc import Callable
+
+from lease_identity.core import timing
+from lease_identity.core.conditions import Conditions
+from lease_identity.core.durations import format_duration
+from lease_identity.core.expected import Expectation
+from lease_identity.core.gate import Verdict, WaitResult, WaitTimeout, judge
+from lease_identity.core.group_views import GroupViews
+from lease_identity.core.scope import Scope
+from lease_identity.core.text import some_of
+from lease_identity.kube.clock import monotonic
+from lease_identity.kube.cluster import Cluster
+from lease_identity.kube.errors import ApiError
+from lease_identity.manager.runnable import sleep_until
+from lease_identity.watch.expected_counts import expected_counts
+from lease_identity.watch.hints import namespace_is_gone, why_empty
+from lease_identity.watch.readings import DEADLINE, NotCurrent
+from lease_identity.watch.reflector import Reflector
+from lease_identity.watch.workloads import why_no_count
+
+_LONGEST_POLL_SECONDS = 1.0
+
+
+class Gate:
+    def __init__(
+        self,
+        cluster: Cluster,
+        scope: Scope,
+        conditions: Conditions,
+        expectation: Expectation,
+        deadline: float = DEADLINE,
+    ) -> None:
+        self._cluster = cluster
+        self._conditions = conditions
+        # The same view for every LIST, so that it can give members time to renew after an outage.
+        self._reflector = Reflector(cluster, views := GroupViews(scope), deadline)
+        self._view = self._reflector.main_view
+        self._expected = expected_counts(cluster, views, expectation, deadline=deadline)
+        self._had_members = False
+        self._why_empty: str | None = None
+
+    async def wait(self, timeout: float, report: Callable[[str], None]) -> WaitResult:
+        """`report` is told what we wait for, whenever that changes.
+
+        At the timeout this raises `WaitTimeout`, or `ApiError` if the last check could not be made.
+        """
+        try:
+            return await self._poll(timeout, report)
+        finally:
+            for runnable in (self._reflector, *self._expected.runnables):
+                await runnable.close()
+
+    async def _poll(self, timeout: float, report: Callable[[str], None]) -> WaitResult:
+        ends_at, reported = monotonic() + timeout, None
+        period = min(_LONGEST_POLL_SECONDS, timing.COMMAND_POLL * self._reflector.interval)
+        while True:
+            began_at = monotonic()
+            try:
+                verdict = await self._check_within(
+                    ends_at + DEADLINE - began_at if timeout else None
+                )
+            except ApiError as error:
+                # If the clocks disagree, even a single check needs more than one LIST.
+                if monotonic() >= ends_at and (timeout or not self._is_in_doubt(error)):
+                    raise
+                obstacles = [str(error)]
+            else:
+                if not (obstacles := verdict.obstacles):
+                    return verdict.result
+                if monotonic() >= ends_at:
+                    raise _timeout(verdict, timeout)
+            if obstacles != reported:
+                reported = obstacles
+                report(some_of(obstacles, separator="; "))
+            next_at = began_at + period
+            await sleep_until(min(next_at, ends_at) if timeout else next_at)
+
+    def _is_in_doubt(self, error: ApiError) -> bool:
+        return isinstance(error, NotCurrent) and self._view.doubt is not None
+
+    async def _check_within(self, seconds: float | None) -> Verdict:
+        try:
+            async with asyncio.timeout(seconds):
+                return await self._cluster.login.patiently(self._check)
+        except TimeoutError:
+            raise ApiError("the API has not answered") from None
+
+    async def _check(self) -> Verdict:
+        view, scope, workloads = self._view, self._reflector.scope, self._expected.workloads
+        began_at = monotonic()
+        await self._list()
+        if reason := view.not_current_reason(view.store.progress.as_of):
+            raise NotCurrent(str(self._reflector.explain(view, reason)))
+
+        members, expected = view.members(), self._expected.of(view.key, began_at)
+        self._had_members |= bool(members)
+        exists = self._had_members or (workloads is not None and expected is not None)
+        if exists and not members:
+            exists = not await namespace_is_gone(self._cluster, scope.namespace)
+        verdict = judge(self._conditions, members, expected, exists=exists)
+        if not exists:
+            self._why_empty = self._why_empty or await why_empty(self._cluster, scope)
+            verdict.problems.append(self._why_empty)
+        elif workloads is not None and expected is None:
+            verdict.problems.append(why_no_count(view.key, workloads.store))
+        return verdict
+
+    async def _list(self) -> None:
+        work = "read the workloads"
+        try:
+            if self._expected.workloads is not None:
+                await self._expected.workloads.list_once()
+            work = "list the Leases"
+            await self._reflector.list_once()  # Last, so that the verdict is as recent as possible.
+        except ApiError as error:
+            self._reflector.views.list_failed(monotonic())
+            raise ApiError(f"cannot {work}: {error}", error.status) from None
+
+
+def _timeout(verdict: Verdict, timeout: float) -> WaitTimeout:
+    when = f" after {format_duration(timeout)}" if timeout else ""
+    message = "\n  ".join([f"the conditions do not hold{when}:", *verdict.obstacles])
+    return WaitTimeout(message, [each.member for each in verdict.blockers])
