@@ -1,11 +1,13 @@
 """manifests/examples/sidecar: a server with `hold --probe`, and collectors with gRPC probes."""
 
+import contextlib
+import json
 from collections.abc import Iterator
 
 import pytest
 
 from e2e.installing import ROOT, installed
-from e2e.kubectl import items, kubectl, names
+from e2e.kubectl import KubectlError, Object, items, kubectl, names
 from e2e.metrics import total
 from e2e.waiting import wait_for
 from e2e.workload import Workload
@@ -43,6 +45,45 @@ def test_the_count_follows_the_servers_health() -> None:
     await_servers(live=2, stale=0)
     assert names(servers.leases("checkout")) == leases
     assert set(servers.restarts().values()) == {0}
+
+
+def test_a_job_that_waits_completes_only_after_the_last_old_server_has_ended() -> None:
+    old = names(servers.pods())
+    job = Workload(NAMESPACE, "migration", "job-name=migration")
+
+    def set_finalizers(*finalizers: str) -> None:
+        for pod in old:
+            patch = json.dumps({"metadata": {"finalizers": finalizers}})
+            servers.kubectl("patch", "pod", pod, "--type=merge", "--patch", patch)
+
+    def gate_names_the_old_pods() -> bool:
+        with contextlib.suppress(KubectlError):  # It has not started yet.
+            log = job.kubectl("logs", "job/migration", "--container=gate")
+            return all(f"{pod}) has version=1, not 2" in log for pod in old)
+        return False
+
+    def ended_at(pods: list[Object], container: str) -> list[str]:
+        return [
+            status["state"]["terminated"]["finishedAt"]
+            for pod in pods
+            for kind in ("initContainerStatuses", "containerStatuses")
+            for status in pod["status"][kind]
+            if status["name"] == container and "terminated" in status["state"]
+        ]
+
+    def old_servers_ended_at() -> list[str]:
+        return ended_at([pod for pod in servers.pods() if names([pod]) <= old], "server")
+
+    set_finalizers("example.com/keep-the-status")
+    with installed("manifests/examples/migration"):
+        wait_for(gate_names_the_old_pods, True)
+        upgrade = ("--containers=identity", "LEASE_IDENTITY_DATA=version=2")
+        servers.kubectl("set", "env", "deployment/checkout", *upgrade)
+        job.kubectl("wait", "job/migration", "--for=condition=Complete", "--timeout=120s")
+        (passed_at,) = ended_at(job.pods(), "gate")
+    wait_for(lambda: len(old_servers_ended_at()), len(old))
+    assert max(old_servers_ended_at()) <= passed_at
+    set_finalizers()
 
 
 def test_a_server_that_is_scaled_away_releases_its_lease() -> None:

@@ -22,8 +22,8 @@ def demo(once: bool) -> int:
     """Start a real etcd and kube-apiserver on loopback, and show how `run` works.
 
     The demo starts three replicas. One crashes, its Lease is collected, and it is replaced. Another
-    stops cleanly. Your own cluster and settings are not used. The first run downloads the control
-    plane, which needs the 'local' extra.
+    stops cleanly. Then `wait` holds back a migration during an upgrade. Your own cluster and
+    settings are not used. The first run downloads the control plane, which needs the 'local' extra.
     """
     if sys.platform == "win32":
         warn("error: demo needs Linux or macOS; on Windows, run it in WSL")

@@ -1,4 +1,4 @@
-"""The demo's `run` processes. They run in a workspace, so that they all end with the demo."""
+"""The demo's processes. They run in a workspace, so that they all end with the demo."""
 
 import contextlib
 import http.client
@@ -17,18 +17,24 @@ EXPECTED = 3
 
 
 @dataclass(frozen=True)
-class Replica:
-    hostname: str
-    port: int
+class Program:
+    name: str
     log: Path
     process: subprocess.Popen[bytes]
+
+    def has_logged(self, text: str) -> bool:
+        return text.encode() in self.log.read_bytes()
+
+
+@dataclass(frozen=True)
+class Replica(Program):
+    """Its name is the hostname in its Lease."""
+
+    port: int
 
     @property
     def metrics_url(self) -> str:
         return f"http://{LOOPBACK}:{self.port}/metrics"
-
-    def has_logged(self, text: str) -> bool:
-        return text.encode() in self.log.read_bytes()
 
     def live_count(self) -> float | None:
         """The live count from its /metrics, or None if there is no answer or no count."""
@@ -49,23 +55,32 @@ class Replicas:
         self._kubeconfig = kubeconfig
         self._workspace = Workspace()
 
-    def start(self, hostname: str) -> Replica:
-        port, log = self._workspace.reserve_port(), self._workspace.folder / f"{hostname}.log"
-        command = [
-            *(sys.executable, "-P", "-m", "lease_identity", "run"),
-            f"--kubeconfig={self._kubeconfig}",
+    def start(self, hostname: str, version: int = 1) -> Replica:
+        port = self._workspace.reserve_port()
+        program = self.run(
+            hostname,
+            "run",
             f"--hostname={hostname}",
-            f"--renew-interval={RENEW_SECONDS}s",
+            f"--data=version={version}",
             f"--lease-duration={LEASE_SECONDS}s",
             f"--expected={EXPECTED}",
             f"--listen={LOOPBACK}:{port}",
+        )
+        return Replica(hostname, program.log, program.process, port)
+
+    def run(self, name: str, *arguments: str) -> Program:
+        command = [
+            *(sys.executable, "-P", "-m", "lease_identity", *arguments),
+            f"--kubeconfig={self._kubeconfig}",
+            f"--renew-interval={RENEW_SECONDS}s",
         ]
         environment = {
-            name: value
-            for name, value in os.environ.items()
-            if not name.startswith(("LEASE_IDENTITY_", "KUBECONFIG"))
+            variable: value
+            for variable, value in os.environ.items()
+            if not variable.startswith(("LEASE_IDENTITY_", "KUBECONFIG"))
         }
-        return Replica(hostname, port, log, self._workspace.spawn(command, log, environment))
+        log = self._workspace.folder / f"{name}.log"
+        return Program(name, log, self._workspace.spawn(command, log, environment))
 
     def close(self) -> None:
         self._workspace.close()

@@ -64,7 +64,7 @@ async def _tell(stage: "_Stage", replicas: Replicas) -> None:
     await stage.see("all three are live", stage.only_the_running_are_listed)
 
     await stage.step("2. Crash node-2 with kill -9. Its Lease is not deleted.")
-    lease = next(each.name for each in stage.members if each.hostname == crashed.hostname)
+    lease = next(each.name for each in stage.members if each.hostname == crashed.name)
     stage.running.remove(crashed)
     crashed.process.kill()
     await stage.see(
@@ -95,6 +95,31 @@ async def _tell(stage: "_Stage", replicas: Replicas) -> None:
             and first.live_count() == len(stage.running)
         ),
     )
+    await _upgrade(stage, replicas)
+
+
+async def _upgrade(stage: "_Stage", replicas: Replicas) -> None:
+    await stage.step(
+        "5. Upgrade to version 2. A migration first runs `lease-identity wait --all version=2`."
+    )
+    old, gate = stage.running, replicas.run("wait", "wait", "--all=version=2")
+    new = [replicas.start(f"node-{n}", version=2) for n in (5, 6)]
+    stage.running = old + new
+    await stage.see(
+        "two new replicas are live, but `wait` blocks: node-1 and node-4 have version=1",
+        lambda: (
+            stage.only_the_running_are_listed()
+            and all(gate.has_logged(f"({each.name}) has version=1") for each in old)
+            and gate.process.poll() is None
+        ),
+    )
+    stage.running = new
+    for replica in old:
+        replica.process.terminate()
+    await stage.see(
+        "the old replicas have stopped, and `wait` has passed",
+        lambda: gate.process.poll() == 0 and stage.only_the_running_are_listed(),
+    )
 
 
 def _things_to_try(plane: ControlPlane, replica: Replica) -> list[str]:
@@ -106,7 +131,7 @@ def _things_to_try(plane: ControlPlane, replica: Replica) -> list[str]:
         f"{kubectl} get leases -n {DEFAULT_NAMESPACE}",
         f"{shlex.join(program)} status -o wide",
         f"curl -s {replica.metrics_url} | grep ^lease_identity_leases",
-        f"kill -9 {replica.process.pid}  # crashes {replica.hostname}",
+        f"kill -9 {replica.process.pid}  # crashes {replica.name}",
     ]
 
 
@@ -134,7 +159,7 @@ class _Stage:
             for replica in self.running:
                 if (status := replica.process.poll()) is not None:
                     log = replica.log.read_text(errors="replace").splitlines()[-_LOG_LINES_SHOWN:]
-                    ending = f"{replica.hostname} exited with status {status}. Its log:"
+                    ending = f"{replica.name} exited with status {status}. Its log:"
                     raise StepNotSeen("\n  ".join([ending, *log]))
             if monotonic() > deadline:
                 instead = not_current or summarize(count_states(m.state for m in self.members))
@@ -147,7 +172,7 @@ class _Stage:
             await self._look()
 
     def state_of(self, replica: Replica) -> State | None:
-        return {each.hostname: each.state for each in self.members}.get(replica.hostname)
+        return {each.hostname: each.state for each in self.members}.get(replica.name)
 
     def only_the_running_are_listed(self) -> bool:
         states = [self.state_of(replica) for replica in self.running]

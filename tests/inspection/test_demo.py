@@ -77,7 +77,10 @@ def test_once_runs_every_step_and_ignores_the_users_settings(tmp_path, scratch):
         "2 live",
         "3 live",
         "2 live",
+        "4 live",
+        "2 live",
     ]
+    assert result.stdout.index("`wait` blocks") < result.stdout.index("`wait` has passed")
     assert "\x1b" not in result.stdout
     assert_nothing_left(scratch)
 
@@ -98,8 +101,8 @@ def test_on_a_terminal_it_stays_up_with_lines_that_work_until_ctrl_c(tmp_path, s
             assert tty.wait_for(process) == 0
             return process.communicate()[0]
 
-        assert sorted(re.findall(r"(node-\d)_", typed(kubectl))) == ["node-1", "node-4"]
-        assert "node-4" in typed(status)
+        assert sorted(re.findall(r"(node-\d)_", typed(kubectl))) == ["node-5", "node-6"]
+        assert "node-6" in typed(status)
         assert curl.split()[0] == "curl"  # This machine may not have curl.
         with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
             curl.split()[2]

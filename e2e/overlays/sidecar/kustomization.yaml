@@ -10,3 +10,7 @@ patches:
     - op: add
       path: /spec/template/spec/initContainers/0/env/-
       value: {name: LEASE_IDENTITY_RENEW_INTERVAL, value: 2s}
+    # An old server goes on running after its Deployment has stopped counting it.
+    - op: add
+      path: /spec/template/spec/containers/0/lifecycle
+      value: {preStop: {exec: {command: [sleep, "4"]}}}

@@ -63,6 +63,8 @@ spec:
             fieldRef: {fieldPath: status.podIP}
         - name: LEASE_IDENTITY_ADDRESS
           value: "[$(POD_IP)]:8000"  # The brackets are accepted for IPv4 too.
+        - name: LEASE_IDENTITY_DATA
+          value: version=1  # Change it together with the server's image.
         # No readiness probe: an API outage would remove the server from its Service.
         # No startup probe: the server would have to wait for it.
         livenessProbe:
