@@ -10,7 +10,19 @@ from concurrent.futures import ThreadPoolExecutor
 from rich.console import Console
 from rich.table import Table
 
-from benchmarks import compare, data, deletion, groups, growth, limit, members, rig, scale, soak
+from benchmarks import (
+    compare,
+    data,
+    deletion,
+    groups,
+    growth,
+    keys,
+    limit,
+    members,
+    rig,
+    scale,
+    soak,
+)
 
 BENCHMARKS = {
     "deletion": deletion,
@@ -21,9 +33,10 @@ BENCHMARKS = {
     "data": data,
     "growth": growth,
     "groups": groups,
+    "keys": keys,
     "compare": compare,
 }
-BY_DEFAULT = ["deletion", "scale", "members", "soak"]
+BY_DEFAULT = ["deletion", "scale", "keys", "members", "soak"]
 # These two mostly wait, and measure no elapsed time.
 SIDE_BY_SIDE = ["members", "soak"]
 

@@ -1,40 +1,30 @@
-"""Split twelve shards among the live copies of this program. Start several, and stop some.
+"""Split twelve shards among the copies of this program. Start several, and stop some.
 
     python examples/share_work.py [NAMESPACE]
 
-Membership is not a lock: just after a change, two copies may both think that they own a shard.
+A shard never has two owners. This is not fencing: ask `owns()` again before each piece of work.
 """
 
 import argparse
 import asyncio
 import contextlib
-import hashlib
 import signal
 
-from lease_identity import Identity, State, watch_members
+from lease_identity import Group, Identity
 
 SHARDS = range(12)
 
 
-def owner(shard: int, names: list[str]) -> str | None:
-    """Rendezvous hashing: when a member joins or leaves, only its own shards move."""
-    return max(
-        names, key=lambda name: hashlib.sha256(f"{name}/{shard}".encode()).digest(), default=None
-    )
-
-
 async def work(namespace: str) -> None:
-    async with Identity(group="workers", namespace=namespace, renew_interval="1s") as me:
-        async for members in watch_members(
-            group="workers", namespace=namespace, renew_interval="1s"
-        ):
-            live = [member.name for member in members if member.state is State.LIVE]
-            mine = [shard for shard in SHARDS if owner(shard, live) == me.name]
-            print(f"{len(live)} live; my shards: {mine}", flush=True)
+    me = Identity(group="workers", namespace=namespace, renew_interval="1s")
+    async with me, Group(identity=me) as group:
+        async for _ in group.ownership_changes():
+            mine = [shard for shard in SHARDS if group.owns(f"shard-{shard}")]
+            print(f"my shards: {mine}", flush=True)
 
 
 async def main(namespace: str) -> None:
-    # Cancelling exits the block and releases the Lease, so the others take over immediately.
+    # Cancelling leaves the block, which gives the shards to the others at once.
     working = asyncio.create_task(work(namespace))
     loop = asyncio.get_running_loop()
     for number in (signal.SIGINT, signal.SIGTERM):  # Windows has no `loop.add_signal_handler`.
@@ -44,6 +34,6 @@ async def main(namespace: str) -> None:
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description="Split shards among the live copies.")
+    parser = argparse.ArgumentParser(description="Split shards among the copies of this program.")
     parser.add_argument("namespace", nargs="?", default="kube-apiserver-lease")
     asyncio.run(main(parser.parse_args().namespace))

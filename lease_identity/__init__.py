@@ -6,17 +6,21 @@ from typing import TYPE_CHECKING, Any
 from lease_identity.core.errors import SettingError
 
 if TYPE_CHECKING:
+    from lease_identity.core.gate import WaitResult, WaitTimeout
     from lease_identity.core.member import Member
     from lease_identity.core.profile import Pod
     from lease_identity.core.renewals import HolderState
     from lease_identity.core.state import State
     from lease_identity.core.stats import LinuxStats, Stats, WindowsStats
     from lease_identity.kube.errors import ApiError
+    from lease_identity.library.group import Group
     from lease_identity.library.identity import Identity
     from lease_identity.library.members import list_members, watch_members
+    from lease_identity.library.waiting import wait_for_members
 
 __all__ = [
     "ApiError",
+    "Group",
     "HolderState",
     "Identity",
     "LinuxStats",
@@ -25,14 +29,18 @@ __all__ = [
     "SettingError",
     "State",
     "Stats",
+    "WaitResult",
+    "WaitTimeout",
     "WindowsStats",
     "list_members",
+    "wait_for_members",
     "watch_members",
 ]
 
 # Imported at first use, so that a command loads only the modules that it needs.
 _HOMES = {
     "ApiError": "kube.errors",
+    "Group": "library.group",
     "HolderState": "core.renewals",
     "Identity": "library.identity",
     "LinuxStats": "core.stats",
@@ -40,8 +48,11 @@ _HOMES = {
     "Pod": "core.profile",
     "State": "core.state",
     "Stats": "core.stats",
+    "WaitResult": "core.gate",
+    "WaitTimeout": "core.gate",
     "WindowsStats": "core.stats",
     "list_members": "library.members",
+    "wait_for_members": "library.waiting",
     "watch_members": "library.members",
 }
 

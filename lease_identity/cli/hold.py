@@ -34,13 +34,13 @@ def hold(**flags: Any) -> None:
     settings, probe = read_holder(options.holder_keywords(flags))
 
     def assemble(cluster: Cluster, servers: Servers) -> Manager:
+        heartbeat = Heartbeat(cluster, new_claim(settings), probe)
         if not servers.serve_members:
-            heartbeat = Heartbeat(cluster, new_claim(settings), probe)
             return servers.manager_for(cluster, heartbeat.runnables)
         from lease_identity.core.scope import read_scope
-        from lease_identity.watch.holder_view import hold_and_watch
+        from lease_identity.watch.holder_view import HolderReflector
 
-        heartbeat, reflector = hold_and_watch(cluster, settings, probe, read_scope(flags))
+        reflector = HolderReflector(cluster, heartbeat, read_scope(flags))
         return servers.manager_for(cluster, [*heartbeat.runnables, reflector])
 
     run_daemon(flags, assemble)

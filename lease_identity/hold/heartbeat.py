@@ -11,6 +11,7 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from functools import partial
 from http import HTTPStatus
+from typing import NamedTuple
 
 from lease_identity.core import timing
 from lease_identity.core.claim import Claim, make_claim
@@ -37,6 +38,14 @@ from lease_identity.manager.retries import RetryTracker
 from lease_identity.manager.runnable import Runnable, Signal, log, sleep_until
 
 
+class Write(NamedTuple):
+    """A renewal that has succeeded."""
+
+    lease: Lease
+    replaced: Lease | None  # None if it created the Lease.
+    sent_at: float
+
+
 def new_claim(settings: HolderSettings) -> Claim:
     return make_claim(settings, uuid.uuid4())
 
@@ -44,26 +53,20 @@ def new_claim(settings: HolderSettings) -> Claim:
 class Heartbeat(Runnable):
     name = "heartbeat"
 
-    def __init__(
-        self,
-        cluster: Cluster,
-        claim: Claim,
-        probe: ProbeSettings | None,
-        renewals: Renewals | None = None,
-        on_write: Callable[[Lease], None] = lambda lease: None,
-    ) -> None:
-        """If the instance also has a view, `renewals` and each write are shared with that view."""
+    def __init__(self, cluster: Cluster, claim: Claim, probe: ProbeSettings | None) -> None:
         super().__init__(claim.settings.renew_interval)
         self.clock = cluster.clock
         self.claim = claim
         self.lease_name = claim.name
         self.prober = None if probe is None else Prober(probe, self.interval)
-        self.renewals = renewals or Renewals(self.interval)
+        self.renewals = Renewals(self.interval)
         self.retries = RetryTracker("renew the Lease", self.interval)
         self.attempts = Attempts()
         self.recreations = 0
         self.beat = Signal()
-        self._on_write = on_write
+        self.draining = False
+        self.listeners: list[Callable[[Write], None]] = []  # A view may start after the heartbeat.
+        self._key_takers: set[Runnable] = set()
         self._profile = self._sent_profile = claim.settings.profile
         self._updated: Inbox[None] = Inbox(most=1)
         self._update_sent_at = -math.inf
@@ -90,6 +93,17 @@ class Heartbeat(Runnable):
         """Any thread may call this. The profile is sent at once, unless renewals are held up."""
         self._profile = profile
         self._updated.put(None)
+
+    def drain(self) -> None:
+        """Any thread may call this. The flag is set first: we must stop before we say so."""
+        self.draining = True
+        self._updated.put(None)
+
+    def take_keys(self, taker: Runnable, takes: bool) -> None:
+        """The Lease says that we take keys while at least one `taker` does."""
+        if takes != (taker in self._key_takers):
+            self._key_takers ^= {taker}
+            self._updated.put(None)
 
     def describe(self) -> list[str]:
         pod, meter = self._profile.pod, self._meter
@@ -140,6 +154,7 @@ class Heartbeat(Runnable):
             await wait()
 
     async def close(self) -> None:
+        self.draining = True
         try:
             if self._has_held or self._creation:
                 await release(
@@ -148,14 +163,21 @@ class Heartbeat(Runnable):
         finally:
             await self._leases.api.close()
 
+    def _profile_to_send(self) -> Profile:
+        return self._profile._replace(draining=self.draining, takes_keys=bool(self._key_takers))
+
     async def _wait_for_beat_or_update(self, next_at: float) -> None:
-        while monotonic() < next_at:
-            if self._profile != self._sent_profile and self.renewals.state is HolderState.HOLDING:
-                pause_ends_at = self._update_sent_at + timing.UPDATE_PAUSE * self.interval
-                await sleep_until(min(next_at, pause_ends_at))
-                self._update_sent_at = monotonic()
-                return
-            await self._updated.take(next_at)
+        while True:
+            due_at, profile, sent = next_at, self._profile_to_send(), self._sent_profile
+            if profile != sent and self.renewals.state is HolderState.HOLDING:
+                if sent.claims_keys and not profile.claims_keys:
+                    return  # Our keys have no owner until the others know.
+                due_at = min(next_at, self._update_sent_at + timing.UPDATE_PAUSE * self.interval)
+            if monotonic() >= due_at:
+                break
+            await self._updated.take(due_at)
+        if due_at < next_at:
+            self._update_sent_at = monotonic()
 
     async def _pause(self, prober: Prober) -> None:
         """Wait for the probe's next answer, or write the note `ProbeFailed` if it is time to."""
@@ -202,7 +224,7 @@ class Heartbeat(Runnable):
         return await self._write(found, began_at)
 
     async def _write(self, stored: Json | None, began_at: float) -> None:
-        profile, stats = self._profile, self._meter.read() if self._meter else None
+        profile, stats = self._profile_to_send(), self._meter.read() if self._meter else None
         body = self.claim.renewal(stored, datetime.now(UTC), profile, stats)
         sent_at = monotonic()
         self._stored = await (self._leases.update(body) if stored else self._create(body))
@@ -222,7 +244,10 @@ class Heartbeat(Runnable):
         now = monotonic()
         self.renewals.succeeded(sent_at, now)
         self.attempts.add("success", now - began_at)
-        self._on_write(read_lease(self._stored))
+        for listener in self.listeners:
+            listener(
+                Write(read_lease(self._stored), read_lease(stored) if stored else None, sent_at)
+            )
 
     async def _create(self, body: Json) -> Json:
         # Shielded, so that the release can wait for it. Otherwise it could undo the release.

@@ -5,6 +5,7 @@ If that fails, the Lease becomes stale, and a collector deletes it.
 
 import asyncio
 from collections.abc import Callable
+from datetime import UTC, datetime
 from http import HTTPStatus
 
 from lease_identity.core.claim import Claim
@@ -15,6 +16,7 @@ from lease_identity.kube.leases import LeaseClient
 from lease_identity.manager.runnable import log
 
 RELEASE_SECONDS = 2.5
+_DRAIN_SECONDS = 1.0
 _RETRY_SECONDS = 0.25
 _LONGEST_RETRY_AFTER = 1.0  # The next try may reach a server that is not the busy one.
 _RELEASED = "released Lease %s"
@@ -66,7 +68,7 @@ async def _leave_if_ours(claim: Claim, leases: LeaseClient, stored: Json | None)
         return "left Lease %s to its new holder"
     try:
         if stored is not None and claim.settings.releases:
-            await leases.delete(read_lease(stored))
+            await leases.delete(read_lease(await _drain(claim, leases, stored)))
             return _RELEASED
         if stored is not None:
             await leases.update(with_note(stored, _STOPPED), FIELD_MANAGER)
@@ -75,6 +77,21 @@ async def _leave_if_ours(claim: Claim, leases: LeaseClient, stored: Json | None)
         if error.status != HTTPStatus.NOT_FOUND:
             raise
     return f"found no Lease %s to {'release' if claim.settings.releases else 'keep'}"
+
+
+async def _drain(claim: Claim, leases: LeaseClient, stored: Json) -> Json:
+    """If the Lease vanished without this, the others would wait before they take our keys.
+
+    It only saves them time, so a failure must not keep us from deleting the Lease.
+    """
+    if not (profile := read_lease(stored).profile).claims_keys:
+        return stored
+    body = claim.renewal(stored, datetime.now(UTC), profile._replace(draining=True))
+    try:
+        async with asyncio.timeout(_DRAIN_SECONDS):
+            return await leases.update(body)
+    except (ApiError, TimeoutError):
+        return stored
 
 
 def _log_outcome(claim: Claim, outcome: str | None, cause: str) -> None:

@@ -46,7 +46,7 @@ def call_with_subprocesses(main: Callable[[], T]) -> T:
     if not gevent_threads.is_patched():
         return main()
     outcome: Future[T] = latch()
-    gevent_threads.start_in_main_thread(lambda: _settle(outcome, main))
+    gevent_threads.start_in_main_thread(lambda: settle(outcome, main))
     return outcome.result()
 
 
@@ -59,13 +59,13 @@ def run_loop(main: Callable[[], Coroutine[Any, Any, T]]) -> T:
 def call_in_thread(name: str, main: Callable[[], T], outcome: Future[T]) -> Future[T]:
     """`outcome` gets the result or the error of `main`, or the reason why no thread started."""
     try:
-        start_thread(name, lambda: _settle(outcome, main))
+        start_thread(name, lambda: settle(outcome, main))
     except Exception as error:
         outcome.set_exception(error)
     return outcome
 
 
-def _settle(outcome: Future[T], main: Callable[[], T]) -> None:
+def settle(outcome: Future[T], main: Callable[[], T]) -> None:
     try:
         result = main()
     except Exception as error:
@@ -92,7 +92,7 @@ class _Loop(_PlatformLoop):
         outcome: Future[T] = latch()
 
         def run() -> None:
-            _settle(outcome, call)
+            settle(outcome, call)
             with contextlib.suppress(RuntimeError):  # The loop has been closed.
                 self.call_soon_threadsafe(self._free_threads.release)
 

@@ -1,1 +1,1 @@
-"""What programs import: `Identity`, `list_members` and `watch_members`."""
+"""What programs import: `Identity`, `Group`, and the functions that read a group."""

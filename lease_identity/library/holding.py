@@ -22,13 +22,19 @@ class Run(NamedTuple):
     thread: ManagerThread
 
 
+def load_now_and_later(
+    kubeconfig: StrPath | None, context: str | None
+) -> tuple[Cluster, Callable[[], Cluster]]:
+    """The cluster, and a way to load it again even if the program has changed its folder."""
+    cluster = load_cluster(kubeconfig, context)
+    path = kubeconfig and Path(os.path.expanduser(kubeconfig)).absolute()  # noqa: PTH111
+    return cluster, lambda: load_cluster(path, context)
+
+
 class Holding:
     def __init__(self, kubeconfig: StrPath | None, context: str | None, assemble: Assemble) -> None:
         self._assemble = assemble
-        cluster = load_cluster(kubeconfig, context)
-        # The program may change its folder before it forks.
-        self._kubeconfig = kubeconfig and Path(os.path.expanduser(kubeconfig)).absolute()  # noqa: PTH111
-        self._context = context
+        cluster, self._load_again = load_now_and_later(kubeconfig, context)
         # By process id, oldest first. A child keeps its parent's run: if Python freed that run, it
         # would close connections that the parent still uses.
         self._runs = {os.getpid(): self._new_run(cluster)}
@@ -57,7 +63,7 @@ class Holding:
         if run.thread.stopped:
             cluster = run.cluster
             if run.thread.inherited:  # The parent may have been in the middle of a login.
-                cluster = load_cluster(self._kubeconfig, self._context)
+                cluster = self._load_again()
             run = self._runs[os.getpid()] = self._new_run(cluster)
         self.update(lambda profile: profile)  # A new run starts from the original settings.
         return run.thread.start()

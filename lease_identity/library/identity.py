@@ -1,9 +1,7 @@
 """`Identity`: the heartbeat of `hold`, inside a program."""
 
-import asyncio
 import os
 from collections.abc import Mapping
-from concurrent.futures import Future
 from types import EllipsisType
 from typing import TYPE_CHECKING, Any, Self
 
@@ -17,9 +15,10 @@ from lease_identity.core.settings import Duration, to_timeout
 from lease_identity.hold.heartbeat import Heartbeat, new_claim
 from lease_identity.hold.keywords import read_holder
 from lease_identity.kube.cluster import Cluster, StrPath
+from lease_identity.library.entering import enter, enter_async, leave, leave_async
 from lease_identity.library.holding import Holding
 from lease_identity.manager.manager import Manager
-from lease_identity.manager.thread import STOP_SECONDS, ManagerThread, wait_for, wait_for_async
+from lease_identity.manager.thread import ManagerThread
 
 _READ_ONLY = ("name", "holder", "state")
 
@@ -64,6 +63,14 @@ class Holder:
 
         self._lease_holding.update(change)
 
+    def drain(self) -> None:
+        """Own no keys from now on, and tell the others at once. The member stays live.
+
+        This lasts until the block ends. Any thread may call it, and so may a signal handler.
+        """
+        if not (run := self._lease_holding.run).thread.stopped:
+            run.heartbeat.drain()
+
     if not TYPE_CHECKING:  # Otherwise a type checker would accept any assignment.
 
         def __setattr__(self, name: str, value: object) -> None:
@@ -73,6 +80,10 @@ class Holder:
         def __delattr__(self, name: str) -> None:
             _refuse_change(type(self), name, "delete")
             super().__delattr__(name)
+
+
+def holding_of(holder: Holder) -> Holding:
+    return holder._lease_holding
 
 
 def _refuse_change(kind: type[Holder], name: str, change: str) -> None:
@@ -149,53 +160,30 @@ class Identity(Holder):
             raise SettingError(error.setting, f"in {variable}, {error.problem}") from None
 
     def __enter__(self) -> Self:
-        started = self.__start()
-        try:
-            in_time = wait_for(started, self._timeout)
-        except BaseException:
-            self.__exit__()
-            raise
-        if not in_time:
-            raise self.__give_up_entering()
+        enter(self.__start(), self._timeout, self.__why_late)
         return self
 
     def __exit__(self, *_: object) -> None:
-        wait_for(self.__stop(), STOP_SECONDS)
+        leave(self._lease_holding.run.thread)
 
     async def __aenter__(self) -> Self:
-        started = self.__start()
-        try:
-            in_time = await wait_for_async(started, self._timeout)
-        except BaseException:
-            await self.__aexit__()
-            raise
-        if not in_time:
-            raise self.__give_up_entering()
+        await enter_async(self.__start(), self._timeout, self.__why_late)
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        ended = self.__stop()
-        try:
-            await wait_for_async(ended, STOP_SECONDS)
-        except asyncio.CancelledError:
-            await wait_for_async(ended, STOP_SECONDS)
-            raise
+        await leave_async(self._lease_holding.run.thread)
 
-    # A program's subclass may well have a `_start` or a `_stop` of its own.
-    def __start(self) -> Future[None]:
+    # A program's subclass may well have a `_start` of its own.
+    def __start(self) -> ManagerThread:
         thread = self._lease_holding.run.thread
         if thread.launched and not thread.stopped:
             raise RuntimeError("this Identity is already entered; create another Identity")
-        return self._lease_holding.start()
+        self._lease_holding.start()
+        return self._lease_holding.run.thread
 
-    def __stop(self) -> Future[None]:
-        return self._lease_holding.run.thread.stop()
-
-    def __give_up_entering(self) -> TimeoutError:
-        """The time is over, so the release of a Lease that may yet appear goes on without us."""
+    def __why_late(self) -> str:
         cause = _why_no_lease(self._lease_holding.run.heartbeat)
-        self.__stop()
-        return TimeoutError(f"no Lease after {format_duration(self._timeout or 0)}: {cause}")
+        return f"no Lease after {format_duration(self._timeout or 0)}: {cause}"
 
 
 async def _wait_for_the_lease(heartbeat: Heartbeat) -> None:

@@ -47,7 +47,8 @@ def watch_members(
     """Yield the members once at the start, and then after each change.
 
     A renewal does not count as a change. During an outage, this yields nothing and raises nothing,
-    and it continues afterwards. A slow reader gets only the latest members, not every change.
+    and it continues afterwards. So its last members may be old: to act on them, use `Group`.
+    A slow reader gets only the latest members, not every change.
     """
     scope = read_scope(locals())
     return _watch(load_cluster(kubeconfig, context), scope)

@@ -7,14 +7,17 @@ import os
 import threading
 from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Future
-from typing import Any
+from typing import Any, TypeVar
 
-from lease_identity.kube.threads import call_in_thread, latch, run_loop
+from lease_identity.kube.threads import call_in_thread, latch, run_loop, settle
 from lease_identity.manager.log_queue import queueing_logs
 from lease_identity.manager.manager import LoopDied, Manager
 from lease_identity.manager.runnable import log
 
+T = TypeVar("T")
+
 STOP_SECONDS = 4.0  # More than the release and the last log lines may take.
+_LONGEST_WAIT_SECONDS = 1.0
 
 _stopping: set["ManagerThread"] = set()
 
@@ -33,6 +36,10 @@ def run_in_thread(
 
 def wait_for(future: Future[None], seconds: float | None) -> bool:
     """Whether it is done in time. If it has failed, this raises its error."""
+    while seconds is None and not future.done():
+        # With no timer, gevent takes a wait for another thread to be a deadlock, and raises.
+        with contextlib.suppress(TimeoutError):
+            future.exception(_LONGEST_WAIT_SECONDS)
     with contextlib.suppress(TimeoutError):
         future.exception(seconds)
     if done := future.done():
@@ -51,14 +58,23 @@ class ManagerThread:
     """Runs its manager once. Any thread may call `start` and `stop`, as often as it likes."""
 
     def __init__(
-        self, manager: Manager, ready: Callable[[], Awaitable[None]] | None = None
+        self,
+        manager: Manager,
+        ready: Callable[[], Awaitable[None]] | None = None,
+        host: "ManagerThread | None" = None,
     ) -> None:
-        """The start is complete when `ready` returns. A failure to start is only in `started`."""
+        """The start is complete when `ready` returns. A failure to start is only in `started`.
+
+        With a `host` that is running, it shares the host's thread, and stops with it at the latest.
+        """
         self.manager = manager
         self.started: Future[None] = latch()
         self.ended: Future[None] = latch()
         self.launched = False
         self._ready = ready
+        self._host = host
+        self._guests: set[ManagerThread] = set()
+        self._loop: asyncio.AbstractEventLoop | None = None
         self._stop: Future[None] = latch()
         self._stopped = False
         self._lock = threading.Lock()
@@ -72,7 +88,11 @@ class ManagerThread:
     @property
     def stopped(self) -> bool:
         """Whether its loops will do no more work. The release may still be in progress."""
-        return self._stopped or self.inherited
+        return self._stopped or (self._host.stopped if self._host else self.inherited)
+
+    @property
+    def running(self) -> bool:
+        return self.started.done() and not self.stopped
 
     def start(self) -> Future[None]:
         with self._lock:
@@ -80,8 +100,19 @@ class ManagerThread:
         if not launched:
             finished = latch()
             finished.add_done_callback(lambda _: self._finish(finished.exception()))
-            run_in_thread("lease-identity", self._run, finished)
+            if self._host is None:
+                run_in_thread("lease-identity", self._run, finished)
+            else:
+                self._host._run_guest(self, finished)
         return self.started
+
+    def call(self, function: Callable[[], T]) -> Future[T]:
+        """Call it between two steps of the loops. If they stop first, there may be no result."""
+        outcome: Future[T] = latch()
+        if self._loop is not None:
+            with contextlib.suppress(RuntimeError):  # The loop has been closed.
+                self._loop.call_soon_threadsafe(settle, outcome, function)
+        return outcome
 
     def stop(self) -> Future[None]:
         if self.inherited:  # The Lease is the parent's.
@@ -99,7 +130,17 @@ class ManagerThread:
                 self._finish(None)
         return self.ended
 
+    def _run_guest(self, guest: "ManagerThread", finished: Future[None]) -> None:
+        self._guests.add(guest)  # First, so that a stop either waits for it or is seen here.
+        guest.ended.add_done_callback(lambda _: self._guests.discard(guest))
+        if self.stopped or self._loop is None:
+            finished.set_exception(RuntimeError("the Identity has stopped"))
+        else:
+            running = asyncio.run_coroutine_threadsafe(guest._run(), self._loop)
+            running.add_done_callback(lambda _: settle(finished, running.result))
+
     async def _run(self) -> None:
+        self._loop, guests = asyncio.get_running_loop(), []
         try:
             async with self.manager as manager:
                 try:
@@ -109,9 +150,12 @@ class ManagerThread:
                     await manager.guard(asyncio.wrap_future(self._stop))
                 finally:
                     self._stopped = True
+                    guests = [asyncio.wrap_future(each.stop()) for each in self._guests.copy()]
         except LoopDied:
             log.critical("stopped because of a bug", exc_info=True, extra={"event": "bug"})
             raise
+        finally:
+            await asyncio.gather(*guests, return_exceptions=True)
 
     def _finish(self, error: BaseException | None) -> None:
         self._stopped = True

@@ -110,6 +110,7 @@ def install(
     pods: bool = False,
     events: bool = False,
     expected: int | str | None = None,
+    takes_keys: bool | None = None,
     listen: str | None = None,
     members_listen: str | None = None,
     grpc_listen: str | None = None,
@@ -122,9 +123,10 @@ def install(
 
     The keywords are the flags of `lease-identity run`, and a wrong one raises `SettingError`.
     Metrics are served only if `listen` is given. The operator's settings, login and logging stay
-    as they are.
+    as they are. Each replica takes part in `group.owns()`, unless `takes_keys` is False or, by
+    default, if it watches all groups.
     """
-    membership = Membership(locals(), reusable=True)
+    membership = Membership(locals(), installed=True)
     register(membership, registry)
     if pods:
         _register_pod_watch(membership, registry)

@@ -9,34 +9,40 @@ from lease_identity.collect.collector import Collector
 from lease_identity.core.claim import Claim
 from lease_identity.core.collection import CollectionRule
 from lease_identity.core.expected import make_expectation
-from lease_identity.core.scope import read_scope
+from lease_identity.core.scope import Scope, read_scope
 from lease_identity.core.settings import CollectorSettings, check_switch, to_gc_mode
-from lease_identity.hold.heartbeat import Heartbeat
+from lease_identity.hold.heartbeat import Heartbeat, new_claim
 from lease_identity.hold.keywords import read_holder
 from lease_identity.kube.cluster import Cluster
 from lease_identity.kube.leases import page_deadline
+from lease_identity.library.group import Group
 from lease_identity.library.holding import Holding
 from lease_identity.library.identity import Holder
 from lease_identity.manager.manager import LoopDied
 from lease_identity.manager.runnable import find_runnable
 from lease_identity.manager.thread import STOP_SECONDS, ManagerThread, wait_for_async
+from lease_identity.operator.group import OperatorGroup
 from lease_identity.serve.servers import Servers
 from lease_identity.watch.dry_runs import DryRuns
 from lease_identity.watch.event_poster import EventPoster
 from lease_identity.watch.expected_counts import expected_counts
-from lease_identity.watch.holder_view import hold_and_watch
+from lease_identity.watch.holder_view import HolderReflector
 from lease_identity.watch.membership_log import MembershipLog
 from lease_identity.watch.note_writer import NoteWriter
 from lease_identity.watch.pod_reports import PodReports
+from lease_identity.watch.publisher import Publisher
 
 _LONGEST_INSTANCE = 128  # Of an Event.
 
 
 class Membership:
-    """An operator's place in its group. `identity` has the `name`, `holder` and `state`."""
+    """An operator's place in its group: its `identity`, and its `group`."""
 
-    def __init__(self, keywords: Mapping[str, Any], *, reusable: bool = False) -> None:
-        """`keywords` are the flags of `run`. A wrong one raises `SettingError`."""
+    def __init__(self, keywords: Mapping[str, Any], *, installed: bool = False) -> None:
+        """`keywords` are the flags of `run`, or the keywords of `install()` if it is `installed`.
+
+        A wrong one raises `SettingError`.
+        """
         self.settings, self._probe = read_holder(keywords)
         self.scope = read_scope(keywords, holds=True)
         self._expectation = make_expectation(keywords["expected"], self.scope)
@@ -44,10 +50,12 @@ class Membership:
         check_switch("pods", keywords["pods"])
         check_switch("events", keywords["events"])
         self._watches_pods, self._posts_events = keywords["pods"], keywords["events"]
+        self._installed = installed
+        self._takes_keys = installed and _takes_keys(keywords["takes_keys"], self.scope)
         self._servers = Servers(keywords)
         self._holding = Holding(keywords["kubeconfig"], keywords["context"], self._assemble)
         self.identity = Holder(self._holding)
-        self._reusable = reusable  # A program may run kopf more than once, as its tests do.
+        self.group: Group = OperatorGroup(self._holding)
 
     @property
     def cluster(self) -> Cluster:
@@ -63,19 +71,23 @@ class Membership:
 
     async def start(self) -> None:
         """Return when the servers listen. This does not wait for the API, which may be down."""
-        if self._reusable and self.thread.stopped:
+        # A program may run kopf more than once, as its tests do.
+        if self._installed and self.thread.stopped:
             with contextlib.suppress(LoopDied):
                 await self.stop()  # The last run may still have the ports.
-        await asyncio.wrap_future(self._holding.start() if self._reusable else self.thread.start())
+        await asyncio.wrap_future(self._holding.start() if self._installed else self.thread.start())
 
     async def stop(self) -> None:
         await wait_for_async(self.thread.stop(), STOP_SECONDS)
 
     def _assemble(self, cluster: Cluster) -> tuple[Heartbeat, ManagerThread]:
-        heartbeat, reflector = hold_and_watch(cluster, self.settings, self._probe, self.scope)
+        heartbeat = Heartbeat(cluster, new_claim(self.settings), self._probe)
+        reflector = HolderReflector(cluster, heartbeat, self.scope, takes_keys=self._takes_keys)
         own_pod, claim = self.settings.profile.pod, heartbeat.claim
         expected = expected_counts(cluster, reflector.views, self._expectation, own_pod)
         runnables = [*heartbeat.runnables, reflector, *expected.runnables]
+        if self._installed:
+            runnables.append(Publisher(reflector, expected, heartbeat))
         if self.scope.all_namespaces:
             runnables.append(DryRuns(cluster, reflector))
         if self._watches_pods:
@@ -91,6 +103,14 @@ class Membership:
         )
         runnables += [collector, log, *([events] if events else [])]
         return heartbeat, ManagerThread(self._servers.manager_for(cluster, runnables, expected))
+
+
+def _takes_keys(setting: bool | None, scope: Scope) -> bool:
+    """A member that takes keys lists in each interval. With all groups, that costs too much."""
+    if setting is None:
+        return not scope.all_groups
+    check_switch("takes_keys", setting)
+    return setting
 
 
 def _event_poster(cluster: Cluster, claim: Claim) -> EventPoster:

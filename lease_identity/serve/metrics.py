@@ -27,6 +27,7 @@ from lease_identity.watch.expected_counts import ExpectedCounts
 from lease_identity.watch.reflector import Reflector
 
 _PREFIX = "lease_identity_"
+_DURATIONS = "renewal_duration_seconds"
 _HELP = {
     "leases": "Leases in each state; absent while the view is not current.",
     "on_time_leases": "Leases no older than 2 intervals; absent while the view is not current.",
@@ -47,7 +48,7 @@ _HELP = {
     "last_sync_timestamp_seconds": "When the view was last current, by the API server's clock.",
     "holder_state": "1 for the state that this holder is in.",
     "renewals_total": "Attempts to renew this instance's Lease.",
-    "renewal_duration_seconds": "How long each attempt to renew this instance's Lease took.",
+    _DURATIONS: "How long each attempt to renew this instance's Lease took.",
     "recreations_total": "How many times this instance's Lease was gone and was created again.",
     "gc_active": "1 while collection is on, our own Lease is on time and the view is current.",
     "gc_deletions_total": "Attempts to delete a Lease that was due.",
@@ -105,6 +106,12 @@ class Metrics(registry.Collector):
         yield "log_lines_dropped_total", _own_labels(first), LogQueue.dropped_in_process
 
 
+def empty_families() -> list[Metric]:
+    """Every name that may be exported, so that a registry can refuse a second source of them."""
+    histogram = HistogramMetricFamily(_PREFIX + _DURATIONS, _HELP[_DURATIONS])
+    return [histogram, *(_family(name, []) for name in _HELP if name != _DURATIONS)]
+
+
 def _holder_samples(heartbeat: Heartbeat) -> Iterator[_Sample]:
     labels, state = _own_labels(heartbeat), heartbeat.renewals.state
     yield "holder_state", labels, _ByLabel("state", {s: s is state for s in _EXPORTED_STATES})
@@ -160,8 +167,7 @@ def _view_samples(view: View, labels: dict[str, str], now: float) -> Iterator[_S
 
 def _durations(heartbeat: Heartbeat) -> Metric:
     labels, attempts = _own_labels(heartbeat), heartbeat.attempts
-    name = "renewal_duration_seconds"
-    family = HistogramMetricFamily(_PREFIX + name, _HELP[name], labels=[*labels])
+    family = HistogramMetricFamily(_PREFIX + _DURATIONS, _HELP[_DURATIONS], labels=[*labels])
     bounds = [*map(str, BUCKET_SECONDS), "+Inf"]
     buckets = [*zip(bounds, accumulate(attempts.by_bucket), strict=True)]
     family.add_metric([*labels.values()], buckets, attempts.total_seconds)

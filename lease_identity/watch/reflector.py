@@ -38,9 +38,9 @@ class Reflector(Runnable):
         self.list_retries = RetryTracker("list the Leases", self.interval)
         self.watch_retries = RetryTracker("watch the Leases", self.interval)
         self.listed = Signal()
+        self.changed = Signal()
         deadline = deadline or page_deadline(self.interval)
         self._leases = LeaseClient(cluster, self.scope.read_namespace, deadline, sockets=2)
-        self._changed = Signal()
         self._wake_lister = Signal()
         self._list_wanted = False
         self._listed_version = 0
@@ -103,7 +103,7 @@ class Reflector(Runnable):
     def apply_own(self, event: Event) -> None:
         """Show a write or deletion of this instance at once, before the watch sends it."""
         self.views.apply(event, self.clock.instant(), watched=False)
-        self._changed.notify()
+        self.changed.notify()
         if self.views.next_list_at() <= monotonic():
             self._wake_lister.notify()
 
@@ -120,7 +120,7 @@ class Reflector(Runnable):
             views: Collection[View] = [view] if view else [*self.views]
             states = [(each, each.store.revision, each.not_current_reason(now)) for each in views]
             if (latest := (states, self.views.outage(now), also())) == seen:
-                await self._changed.wait(now + timing.POLL * self.interval)
+                await self.changed.wait(now + timing.POLL * self.interval)
                 continue
             seen = latest
             yield
@@ -140,7 +140,7 @@ class Reflector(Runnable):
         self._unwatched_list_at = monotonic()
         self._list_wanted = False
         self.listed.notify()
-        self._changed.notify()
+        self.changed.notify()
 
     async def _keep_listing(self) -> None:
         while True:
@@ -204,7 +204,7 @@ class Reflector(Runnable):
         at = self.clock.instant()
         for event in batch.events:
             self.views.apply(event, at)
-        self._changed.notify()
+        self.changed.notify()
         # Renewals cost much less in batches. Deletions cannot wait, or collectors repeat them.
         if not any(isinstance(event, Deleted) for event in batch.events):
             await asyncio.sleep(min(_LONGEST_BATCH_SECONDS, timing.EVENT_BATCH * self.interval))

@@ -89,3 +89,20 @@ def test_a_dry_run_ends_before_its_namespace_loses_its_counts():
 def test_watches_alone_keep_the_expected_counts_known():
     assert t.WORKLOAD_WATCH < t.WORKLOADS_CURRENT
     assert t.WORKLOADS_FORBIDDEN_PAUSE < t.STUCK
+
+
+def test_lists_keep_an_owner_informed_even_if_one_fails():
+    deadline_of_a_page = 1
+    assert t.LIST_PAUSE < t.KEY_LIST_PERIOD
+    assert t.KEY_LIST_PERIOD + deadline_of_a_page + t.FIRST_RETRY < t.CURRENT
+
+
+def test_a_key_has_an_owner_within_six_intervals():
+    after_a_join = t.CURRENT + t.HANDOVER + 1 + t.JITTER  # A renewal must prove the wait.
+    after_a_crash = t.ON_TIME + t.HANDOVER + t.KEY_LIST_PERIOD
+    if_its_lease_is_deleted_too = after_a_crash + t.ON_TIME
+    assert max(after_a_join, after_a_crash, if_its_lease_is_deleted_too) < 6
+
+
+def test_a_new_member_outwaits_an_owner_that_it_has_never_seen():
+    assert t.ON_TIME <= t.CURRENT

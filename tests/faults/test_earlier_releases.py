@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from lease_identity import Group, Identity
 from tests.faults.outages import frozen
 from tests.support.api import RUN_VERBS
 from tests.support.notes import note_of, write_false_note
@@ -74,6 +75,21 @@ def test_its_renewal_cancels_a_note_and_its_takeover_hides_our_data(api, start, 
     wait_for_value(lambda: only_member(cli)["state"], "live")
     assert only_member(cli)["reason"] is None
     assert note_of(api, holder.lease_name), "that release keeps annotations that it does not know"
+
+
+def test_wait_reads_its_labels_and_it_is_given_no_keys(api, start, cli, earlier):
+    where = {"kubeconfig": api.plane.kubeconfig, "namespace": api.namespace, "renew_interval": 1}
+    with Identity(**where, stable_id="vm") as predecessor:
+        pass
+    # As a crash would leave them. The successor keeps annotations that it does not know.
+    takes_keys = {"lease-identity/takes-keys": "true", "lease-identity/written-by": "predecessor"}
+    api.patch_lease(predecessor.name, {"metadata": {"annotations": takes_keys}})
+    start("hold", stable_id="vm", label={"version": "1"}, prefix=earlier).wait_ready()
+
+    with Identity(**where, data={"version": "2"}) as me, Group(identity=me) as group:
+        result = cli("wait", "--timeout=0", all={"version": "2"})
+        assert (result.returncode, "has version=1, not 2" in result.stderr) == (1, True)
+        wait_until(lambda: all(group.owns(str(key)) for key in range(50)))
 
 
 def test_it_does_not_take_a_note_for_a_renewal(api, start, cli, earlier):

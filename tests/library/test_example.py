@@ -1,39 +1,26 @@
-import contextlib
 import json
 import re
 import subprocess
 import sys
 from pathlib import Path
 
-from tests.support.command import environment
-from tests.support.waiting import wait_until
+from tests.support.waiting import wait_for_value
 
 ROOT = Path(__file__).parents[2]
 
 
-def test_the_example_gives_each_shard_one_owner(api, tmp_path):
+def test_the_example_gives_each_shard_one_owner(api, launcher):
     command = [sys.executable, ROOT / "examples/share_work.py", api.namespace]
-    env = environment(tmp_path, {"KUBECONFIG": api.plane.kubeconfig})
-    outputs = [tmp_path / name for name in "ab"]
+    first, second = (launcher.spawn(command, {"KUBECONFIG": api.plane.kubeconfig}) for _ in "ab")
 
-    def shards(output, live):
-        last = re.search(rf"{live} live; my shards: (.*)\n\Z", output.read_text())
+    def shards(worker):
+        last = re.search(r"my shards: (.*)\n\Z", worker.output)
         return json.loads(last[1]) if last else [-1]
 
-    with contextlib.ExitStack() as stack:
-        workers = []
-        for output in outputs:
-            worker = subprocess.Popen(
-                command, env=env, stdout=stack.enter_context(output.open("w"))
-            )
-            stack.callback(worker.wait)
-            stack.callback(worker.kill)
-            workers.append(worker)
-        wait_until(lambda: sorted(shards(outputs[0], 2) + shards(outputs[1], 2)) == [*range(12)])
-        workers[0].terminate()
-        assert workers[0].wait(10) == 0
-        assert len(api.lease_names()) == 1
-        wait_until(lambda: shards(outputs[1], 1) == [*range(12)])
+    wait_for_value(lambda: sorted(shards(first) + shards(second)), [*range(12)])
+    assert first.terminate() == 0
+    assert len(api.lease_names()) == 1
+    wait_for_value(lambda: shards(second), [*range(12)])
 
 
 def test_the_manuals_sample_test_passes(tmp_path):

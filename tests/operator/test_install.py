@@ -17,7 +17,7 @@ import kopf
 import kopf.testing
 import pytest
 
-from lease_identity import SettingError
+from lease_identity import Group, SettingError
 from lease_identity.cli.run import run
 from lease_identity.operator import install
 from tests.support.api import AdminApi
@@ -27,6 +27,7 @@ from tests.support.waiting import wait_for_value, wait_until
 
 INTERVAL = 1.0
 EXAMPLE = Path(__file__).parents[2] / "examples/kopf_operator.py"
+SPLITTING_EXAMPLE = EXAMPLE.with_name("kopf_split_objects.py")
 
 
 @pytest.fixture
@@ -107,6 +108,43 @@ def test_the_example(api, kopf_run):
     assert "serving" not in operator.log
     assert operator.terminate() == 0
     assert default.lease_names("greeter") == set()
+
+
+def test_replicas_of_the_example_split_the_objects_and_pick_up_those_of_a_crashed_one(
+    api, kopf_run
+):
+    names = {f"map-{number}" for number in range(30)}
+    for name in names:
+        path = f"/api/v1/namespaces/{api.namespace}/configmaps"
+        api.call("POST", path, {"metadata": {"name": name}})
+    replicas = crashed, survivor = [kopf_run(SPLITTING_EXAMPLE) for _ in range(2)]
+
+    def reconciled(replica, data):
+        return set(re.findall(rf"reconciled {api.namespace}/(\S+): {data}", replica.log))
+
+    for replica in replicas:
+        replica.wait_for_log("owns its keys now")
+    for name in names:
+        api.call("PATCH", f"{path}/{name}", {"data": {"n": "2"}})
+    wait_for_value(lambda: reconciled(crashed, "{'n'") | reconciled(survivor, "{'n'"), names)
+    assert reconciled(crashed, "{'n'") == names - reconciled(survivor, "{'n'") != set()
+
+    crashed.kill()
+
+    wait_for_value(lambda: reconciled(survivor, "{'n'"), names)
+    assert survivor.terminate() == 0
+    assert "Traceback" not in survivor.log
+
+
+@pytest.mark.parametrize("keywords", [{"takes_keys": False}, {"all_groups": True}])
+def test_a_group_that_takes_no_keys_says_so(api, keywords):
+    registry = kopf.OperatorRegistry()
+    group = install(kubeconfig=api.plane.kubeconfig, registry=registry, **keywords).group
+    assert (isinstance(group, Group), group.members) == (True, None)
+    with pytest.raises(RuntimeError, match=r"use install\(takes_keys=True\)"):
+        group.owns("a")
+    with pytest.raises(RuntimeError, match="the operator enters this Group"), group:
+        pass
 
 
 def test_the_operators_settings_login_and_logging_stay_as_they_are(kopf_run, operator_file):
@@ -206,7 +244,7 @@ def test_its_identity_is_read_only_and_follows_each_run(api):
 
 def test_it_takes_the_flags_of_run_except_for_logging():
     flags = {parameter.name for parameter in run.params} - {"log_format", "log_level"}
-    assert set(inspect.signature(install).parameters) == flags | {"registry"}
+    assert set(inspect.signature(install).parameters) == flags | {"registry", "takes_keys"}
 
 
 @pytest.mark.parametrize(
@@ -215,6 +253,7 @@ def test_it_takes_the_flags_of_run_except_for_logging():
         ("group", "Not A Group"),
         ("renew_interval", "soon"),
         ("gc", "maybe"),
+        ("takes_keys", "yes"),
         ("gc_concurrency", 0),
         ("gc_concurrency", "16"),
         ("expected", -1),

@@ -15,7 +15,7 @@ SEEDS = range(120)
 
 
 def faulty_plan(seed):
-    """The members' intervals differ, or Leases are deleted and taken over. Both is a known limit."""
+    """Intervals differ, or Leases are deleted and taken over. Both at once is a known limit."""
     draw = random.Random(seed)
     mixed = draw.random() < 0.3
 

@@ -1,0 +1,125 @@
+"""Hands one group to the program's threads, as snapshots that never change."""
+
+import math
+from collections.abc import Mapping
+from concurrent.futures import Future
+from typing import NamedTuple
+
+from lease_identity.core import timing
+from lease_identity.core.member import Member, describe
+from lease_identity.core.ownership import OwnershipRule
+from lease_identity.core.share import NO_SHARE, Share
+from lease_identity.core.state import ObservedLease
+from lease_identity.core.view import NotCurrentReason
+from lease_identity.hold.heartbeat import Heartbeat
+from lease_identity.kube.clock import monotonic
+from lease_identity.kube.threads import latch
+from lease_identity.manager.runnable import Runnable, log
+from lease_identity.watch.expected_counts import ExpectedCounts
+from lease_identity.watch.reflector import Reflector, rest_after_scan
+
+
+class GroupSnapshot(NamedTuple):
+    replaced: Future[None]  # Set when there is a newer snapshot, or when there will be no more.
+    not_current: str | None = NotCurrentReason.UNLISTED
+    current_until: float = -math.inf
+    leases: Mapping[str, ObservedLease] = {}
+    as_of: float = -math.inf
+    members_revision: int = 0
+    share: Share = NO_SHARE
+    share_revision: int = 0
+
+    def why_not_current(self) -> str | None:
+        """After the process was frozen, a reader may run before the next snapshot is made."""
+        outdated = monotonic() > self.current_until
+        return self.not_current or (NotCurrentReason.SILENT if outdated else None)
+
+    def members(self) -> list[Member] | None:
+        if self.why_not_current():
+            return None
+        return [describe(self.leases[name], self.as_of) for name in sorted(self.leases)]
+
+
+class Publisher(Runnable):
+    name = "group"
+
+    def __init__(
+        self, reflector: Reflector, expected: ExpectedCounts, heartbeat: Heartbeat | None
+    ) -> None:
+        super().__init__(reflector.interval)
+        self.snapshot = GroupSnapshot(latch())
+        self.reflector = reflector
+        self.expected = expected
+        self.heartbeat = heartbeat
+        self._view = reflector.views.named[0]
+        self._rule = reflector.views.ownership
+
+    @property
+    def takes_keys(self) -> bool:
+        return self._rule is not None
+
+    async def run(self) -> None:
+        while True:
+            now = self.mark_alive()
+            self._publish(now)
+            moments = [now + timing.POLL * self.interval, self.snapshot.current_until]
+            moments += [self._rule.next_change_at(now)] if self._rule else []
+            await self.reflector.changed.wait(min(each for each in moments if each >= now))
+            await rest_after_scan([self._view], now)
+
+    async def wait_for_first_list(self) -> None:
+        while self._view.not_current_reason(monotonic()) is NotCurrentReason.UNLISTED:
+            await self.reflector.listed.wait()
+        self._publish(monotonic())
+
+    async def close(self) -> None:
+        self._replace(GroupSnapshot(latch()))
+        if self.heartbeat is not None:
+            self.heartbeat.take_keys(self, False)
+
+    def _publish(self, now: float) -> None:
+        view, before = self._view, self.snapshot
+        reason = view.not_current_reason(now)
+        not_current = reason and str(self.reflector.explain(view, reason))
+        share = NO_SHARE
+        if self._rule and self.heartbeat and not self.heartbeat.draining:
+            share = self._rule.share(now, view_is_current=reason is None)
+        # If the old share ran out before this one came, `owns()` may have been false in between.
+        lapsed = before.share is not NO_SHARE and now > before.share.until
+        changed = lapsed or (share.seed, share.rivals) != (before.share.seed, before.share.rivals)
+        self._replace(
+            GroupSnapshot(
+                replaced=latch(),
+                not_current=not_current,
+                current_until=view.store.progress.silent_at,
+                leases={} if reason else dict(view.store.leases),
+                as_of=view.as_of,
+                members_revision=view.store.revision,
+                share=share,
+                share_revision=before.share_revision + changed,
+            )
+        )
+        if self._rule and self.heartbeat:
+            # After a freeze the last LIST is old too, but the next one may well succeed.
+            cannot_list = self.reflector.list_retries.error is not None or view.store.overflowed
+            if (can_take_keys := self._rule.can_take_keys(now)) or cannot_list:
+                self.heartbeat.take_keys(self, can_take_keys)
+            if share.seed != before.share.seed:
+                self._log_share(self._rule, self.heartbeat)
+
+    def _replace(self, snapshot: GroupSnapshot) -> None:
+        before, self.snapshot = self.snapshot, snapshot
+        before.replaced.set_result(None)
+
+    def _log_share(self, rule: OwnershipRule, heartbeat: Heartbeat) -> None:
+        extra = {"lease": heartbeat.claim.name}
+        if self.snapshot.share is not NO_SHARE:
+            log.info("this member owns its keys now", extra={"event": "owning", **extra})
+        elif heartbeat.draining:
+            log.info(
+                "this member is draining: it owns no keys", extra={"event": "drained", **extra}
+            )
+        else:
+            cause = self.snapshot.not_current or rule.why_no_share(monotonic())
+            line = "this member owns no keys for now: %s"
+            log.warning(line, cause, extra={"event": "not_owning", **extra})
