@@ -1,5 +1,6 @@
 """`lease-identity wait`."""
 
+import re
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -8,18 +9,20 @@ from lease_identity.cli import options
 from lease_identity.cli.group_argument import read_group_argument
 from lease_identity.cli.terminal import warn, write
 from lease_identity.core.conditions import Conditions, make_conditions
+from lease_identity.core.errors import SettingError
 from lease_identity.core.expected import make_expectation
 from lease_identity.core.gate import WaitTimeout
 from lease_identity.core.member import count_states, summarize
 from lease_identity.core.pairs import read_data, read_lists
 from lease_identity.core.profile import MOST_DATA_BYTES
 from lease_identity.core.scope import read_scope
-from lease_identity.core.settings import to_timeout
+from lease_identity.core.settings import quoted, to_timeout
 from lease_identity.core.text import printable
 
 if TYPE_CHECKING:
     from lease_identity.watch.gate import Gate
 
+_SELECTOR = re.compile(r"^[^=]*==|,[^=]*=")  # As a value, it would only make us time out.
 _TIMED_OUT = 1
 _UNKNOWN = 3
 _LONGEST_VALUE = 4 * MOST_DATA_BYTES  # Even if every character is escaped.
@@ -27,6 +30,7 @@ _LONGEST_VALUE = 4 * MOST_DATA_BYTES  # Even if every character is escaped.
 _EPILOG = """\b
 "Every member" includes stale members, because they may come back. Only a member that is
 known to have ended is left out. A key is looked up in the data, and then in the labels.
+--expected counts only live members, but a stale member blocks --expected 0.
 
 \b
 Exit status:
@@ -85,6 +89,11 @@ def _read_conditions(flags: options.Flags) -> Conditions:
         raise click.UsageError(
             "a condition is missing; use --expected, --all, --supports or --agree"
         )
+    for setting in ("all", "supports"):
+        for text in flags[setting]:
+            if not text.strip() or (_SELECTOR.search(text) and not text.lstrip().startswith("{")):
+                advice = "use one KEY=VALUE in each flag, or a JSON object"
+                raise SettingError(setting, f"{quoted(text)} is not valid; {advice}")
     return make_conditions(
         counts=counts,
         all=read_data(flags["all"], "all") if flags["all"] else None,

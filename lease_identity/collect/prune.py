@@ -4,13 +4,13 @@ import asyncio
 import math
 from collections.abc import AsyncGenerator, Collection, Sequence
 from http import HTTPStatus
-from itertools import count
 from typing import Literal, NamedTuple
 
 from lease_identity.core import timing
-from lease_identity.core.down_note import FIELD_MANAGER, PRUNING, DownNote, with_note
+from lease_identity.core.down_note import FIELD_MANAGER, with_annotation
 from lease_identity.core.group_views import GroupViews
 from lease_identity.core.lease import Lease, read_lease
+from lease_identity.core.naming import WRITE_TEST_ANNOTATION
 from lease_identity.core.pruning import silence_needed, why_prunable
 from lease_identity.core.scope import Scope
 from lease_identity.core.settings import DEFAULT_GC_CONCURRENCY
@@ -40,7 +40,6 @@ class Pruner:
         self._deadline = deadline
         self._reflector = Reflector(cluster, GroupViews(scope), deadline)
         self._leases = LeaseClient(cluster, scope.namespace, deadline, DEFAULT_GC_CONCURRENCY)
-        self._tests = count(1)
         self.view = self._reflector.main_view
 
     async def close(self) -> None:
@@ -103,10 +102,10 @@ class Pruner:
         stored = await self._leases.get(lease.name)
         if stored is None or not read_lease(stored).has_renewal_of(lease):
             return False
-        # A write that changes nothing would not reach etcd, so each has a new number.
-        note = DownNote(PRUNING, f"to be deleted unless renewed; test {next(self._tests)}", False)
+        # A write that changes nothing would not reach etcd. The version is new each time.
+        body = with_annotation(stored, WRITE_TEST_ANNOTATION, stored["metadata"]["resourceVersion"])
         try:
-            await self._leases.update(with_note(stored, note), FIELD_MANAGER)
+            await self._leases.update(body, FIELD_MANAGER)
         except ApiError as error:
             if error.status in (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT):
                 return False

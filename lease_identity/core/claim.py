@@ -19,6 +19,7 @@ _REPLACED = naming.PROFILE_ANNOTATIONS | {
     naming.STATS_ANNOTATION,
     naming.DOWN_ANNOTATION,
     naming.AUTHOR_ANNOTATION,
+    naming.WRITE_TEST_ANNOTATION,
 }
 
 

@@ -1,6 +1,6 @@
 """The conditions of `wait`, as validated settings. An invalid one raises `SettingError`."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from lease_identity.core import naming
@@ -27,8 +27,8 @@ def make_conditions(
     *,
     counts: bool,
     all: Mapping[str, str] | None = None,
-    supports: Mapping[str, str | Iterable[str]] | None = None,
-    agree: str | Iterable[str] | None = None,
+    supports: Mapping[str, str | Sequence[str]] | None = None,
+    agree: str | Sequence[str] | None = None,
 ) -> Conditions:
     values = {key: _text("all", key, value) for key, value in _items("all", all)}
     lists = {key: _list("supports", value) for key, value in _items("supports", supports)}

@@ -16,7 +16,6 @@ FIELD_MANAGER = "lease-identity-down"
 
 STOPPED = "Stopped"
 PROBE_FAILED = "ProbeFailed"
-PRUNING = "Pruning"
 
 _LONGEST_REASON = 64
 _LONGEST_MESSAGE = 300
@@ -35,7 +34,7 @@ class DownNote(NamedTuple):
         return other is None or self._rank() > other._rank()
 
     def _rank(self) -> tuple[bool, bool]:
-        return self.ended, self.reason not in (PROBE_FAILED, PRUNING)  # Only symptoms.
+        return self.ended, self.reason != PROBE_FAILED  # A failed probe is only a symptom.
 
 
 def read_note(text: str | None, renew_time: str | None) -> DownNote | None:
@@ -49,11 +48,14 @@ def read_note(text: str | None, renew_time: str | None) -> DownNote | None:
 
 
 def with_note(stored: Mapping[str, Any], note: DownNote) -> dict[str, Any]:
+    text = write_object({"renewTime": stored["spec"]["renewTime"], **_cut(note)._asdict()})
+    return with_annotation(stored, naming.DOWN_ANNOTATION, text)
+
+
+def with_annotation(stored: Mapping[str, Any], key: str, text: str) -> dict[str, Any]:
     """The Lease to write. It has the stored version, so the write fails after any other write."""
-    renew_time = (stored.get("spec") or {}).get("renewTime")
-    text = write_object({"renewTime": renew_time, **_cut(note)._asdict()})
     metadata = dict(stored["metadata"])
-    metadata["annotations"] = {**(metadata.get("annotations") or {}), naming.DOWN_ANNOTATION: text}
+    metadata["annotations"] = {**(metadata.get("annotations") or {}), key: text}
     metadata.pop("managedFields", None)  # If they are left out, the server updates them.
     return {**stored, "metadata": metadata}
 

@@ -82,8 +82,10 @@ class GroupViews:
         if self._writes is not None and self._writes.need_list():
             return self.progress.listed_at
         due_at = min(self.progress.next_list_at(), min(self._waiting.values(), default=math.inf))
+        if self.ownership is None or not self.ownership.wanted:
+            return due_at
         period = timing.KEY_LIST_PERIOD * self.progress.interval
-        return min(due_at, self.progress.listed_as_of + period) if self.ownership else due_at
+        return min(due_at, self.progress.listed_as_of + period)
 
     # Updates
 
@@ -136,6 +138,11 @@ class GroupViews:
 
     def list_failed(self, now: float) -> None:
         self.progress.list_failed(now)
+
+    def note_gap(self, at: Instant) -> None:
+        """Holders may have been unable to renew until now."""
+        self.progress.gap_end = at.now
+        self._catch_up(self._views.values(), at)
 
     def set_workloads(self, groups: Set[GroupKey], at: Instant) -> None:
         """These groups have a workload, so they exist even with no Lease."""

@@ -33,6 +33,7 @@ PROFILE_ANNOTATIONS = frozenset(
 DATA_PREFIX = "data.lease-identity/"
 STATS_ANNOTATION = "lease-identity/stats"
 DOWN_ANNOTATION = "lease-identity/down"
+WRITE_TEST_ANNOTATION = "lease-identity/write-test"  # Only `prune` writes it, and nobody reads it.
 # Which holder wrote the profile and the stats. A holder of format 1 keeps its predecessor's.
 AUTHOR_ANNOTATION = "lease-identity/written-by"
 

@@ -62,6 +62,7 @@ class _Rival(NamedTuple):
 
 class OwnershipRule:
     def __init__(self, group: str, name: str, holder: str, interval: float) -> None:
+        self.wanted = False  # Whether the program uses keys. Any thread may set it.
         self._group = group
         self._name = name
         self._holder = holder
@@ -84,15 +85,15 @@ class OwnershipRule:
 
     def why_no_share(self, now: float) -> str:
         """For a member whose view is current."""
-        if now > self._renewals.until:
+        if self._renewals.until < now and self._renewals.start != math.inf:
             return "its Lease was not renewed on time"
         if now > self._lists.until:
             return "the Leases could not be listed on time"
-        return "its Lease was late, deleted or changed, so it must announce itself again"
+        return "its Lease is new, was late or was changed; it waits until the others know about it"
 
     def can_take_keys(self, now: float) -> bool:
         """A member that cannot list must give its keys up, or nobody would serve them."""
-        return now <= self._lists.until
+        return self.wanted and now <= self._lists.until
 
     def next_change_at(self, now: float) -> float:
         """When the share may change by time alone."""

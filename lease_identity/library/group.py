@@ -25,10 +25,12 @@ from lease_identity.library.group_run import GroupRun, member_run, reader_run
 from lease_identity.library.holding import load_now_and_later
 from lease_identity.library.identity import Holder, holding_of
 from lease_identity.manager.thread import ManagerThread
+from lease_identity.watch.publisher import DRAINING
 
 if TYPE_CHECKING:
     from prometheus_client.registry import Collector
 
+_STOPPED = "the Group has stopped"
 _NOT_ENTERED = "this Group has not been entered; use it in a `with` or `async with` block"
 
 
@@ -41,8 +43,6 @@ class Group:
     Entering waits for the first LIST, or raises `TimeoutError` after `timeout` (None waits
     forever). Inside the block, API failures do not raise: the view stops being current instead.
     """
-
-    _how_to_take_keys = "this Group only reads; use Group(identity=me) to own keys"
 
     def __init__(
         self,
@@ -74,7 +74,7 @@ class Group:
         """Why `members` is None."""
         if (run := self._run()) is None:
             return _NOT_ENTERED
-        return snapshot.why_not_current() if (snapshot := run.latest()) else "the Group has stopped"
+        return snapshot.why_not_current() if (snapshot := run.latest()) else _STOPPED
 
     def changes(self) -> Changes[list[Member] | None]:
         """Yield `members` at once, and then after each change. It ends with the block."""
@@ -82,6 +82,8 @@ class Group:
 
     def owns(self, key: str) -> bool:
         """Whether this member owns the key now. No other member does at the same moment.
+
+        A member owns nothing for its first 4 or 5 intervals.
 
         This is not fencing: a process that is paused between this call and its action acts late.
         """
@@ -95,6 +97,17 @@ class Group:
             and not (run.thread.stopped or heartbeat is None or heartbeat.draining)
             and monotonic() <= share.until
         )
+
+    @property
+    def not_owning_reason(self) -> str | None:
+        """Why this member can own no key now. If it is None, `owns()` depends only on the key."""
+        run = self._run_with_keys()
+        if (snapshot := run.latest()) is None:
+            return _STOPPED
+        if run.publisher.heartbeat and run.publisher.heartbeat.draining:
+            return DRAINING
+        has_lapsed = monotonic() > snapshot.share.until
+        return snapshot.no_share or ("a renewal or a LIST is late" if has_lapsed else None)
 
     def ownership_changes(self) -> Changes[None]:
         """Yield at once, and then whenever `owns()` may have changed. It ends with the block."""
@@ -136,8 +149,8 @@ class Group:
         return run
 
     def _run_with_keys(self) -> GroupRun:
-        if not (run := self._entered_run()).publisher.takes_keys:
-            raise RuntimeError(self._how_to_take_keys)
+        if not (run := self._entered_run()).publisher.take_keys():
+            raise RuntimeError("this Group only reads; use Group(identity=me) to own keys")
         return run
 
     def _why_late(self) -> str:

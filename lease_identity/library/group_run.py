@@ -34,10 +34,12 @@ def reader_run(cluster: Cluster, scope: Scope, expectation: Expectation) -> Grou
 def member_run(holder: Run, scope: Scope, expectation: Expectation) -> GroupRun:
     """It runs in the heartbeat's thread, because its view needs each renewal, and in order."""
     cluster, heartbeat = holder.cluster, holder.heartbeat
-    reflector = HolderReflector(cluster, heartbeat, scope, takes_keys=True)
+    reflector = HolderReflector(cluster, heartbeat, scope, may_take_keys=True)
     own_pod = heartbeat.claim.settings.profile.pod
     expected = expected_counts(cluster, reflector.views, expectation, own_pod)
-    return _assemble(Publisher(reflector, expected, heartbeat), holder.thread)
+    publisher = Publisher(reflector, expected, heartbeat)
+    publisher.take_keys()
+    return _assemble(publisher, holder.thread)
 
 
 def _assemble(publisher: Publisher, host: ManagerThread | None) -> GroupRun:

@@ -1,7 +1,7 @@
 """`wait_for_members`: the command `wait`, in a program."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 
 from lease_identity.core.conditions import make_conditions
 from lease_identity.core.expected import make_expectation
@@ -19,8 +19,8 @@ async def wait_for_members(
     namespace: str | None = None,
     expected: int | str | None = None,
     all: Mapping[str, str] | None = None,
-    supports: Mapping[str, str | Iterable[str]] | None = None,
-    agree: str | Iterable[str] | None = None,
+    supports: Mapping[str, str | Sequence[str]] | None = None,
+    agree: str | Sequence[str] | None = None,
     selector: str | None = None,
     apiservers: bool = False,
     renew_interval: Duration = DEFAULT_RENEW_INTERVAL,

@@ -9,9 +9,10 @@ from lease_identity.watch.publisher import Publisher
 
 
 class OperatorGroup(Group):
-    """The operator's startup enters it, and the cleanup leaves it."""
+    """The operator's startup enters it, and the cleanup leaves it.
 
-    _how_to_take_keys = "this operator takes no keys; use install(takes_keys=True)"
+    Many operators never serve keys. So a replica takes keys only after it has asked about them.
+    """
 
     def __init__(self, holding: Holding) -> None:
         self._holding = holding

@@ -110,7 +110,7 @@ def install(
     pods: bool = False,
     events: bool = False,
     expected: int | str | None = None,
-    takes_keys: bool | None = None,
+    takes_keys: bool = False,
     listen: str | None = None,
     members_listen: str | None = None,
     grpc_listen: str | None = None,
@@ -123,8 +123,8 @@ def install(
 
     The keywords are the flags of `lease-identity run`, and a wrong one raises `SettingError`.
     Metrics are served only if `listen` is given. The operator's settings, login and logging stay
-    as they are. Each replica takes part in `group.owns()`, unless `takes_keys` is False or, by
-    default, if it watches all groups.
+    as they are. A replica takes part in `group.owns()` from its first use of keys, or with
+    `takes_keys` from its start.
     """
     membership = Membership(locals(), installed=True)
     register(membership, registry)

@@ -9,7 +9,7 @@ from lease_identity.collect.collector import Collector
 from lease_identity.core.claim import Claim
 from lease_identity.core.collection import CollectionRule
 from lease_identity.core.expected import make_expectation
-from lease_identity.core.scope import Scope, read_scope
+from lease_identity.core.scope import read_scope
 from lease_identity.core.settings import CollectorSettings, check_switch, to_gc_mode
 from lease_identity.hold.heartbeat import Heartbeat, new_claim
 from lease_identity.hold.keywords import read_holder
@@ -51,7 +51,8 @@ class Membership:
         check_switch("events", keywords["events"])
         self._watches_pods, self._posts_events = keywords["pods"], keywords["events"]
         self._installed = installed
-        self._takes_keys = installed and _takes_keys(keywords["takes_keys"], self.scope)
+        self._takes_keys = installed and keywords["takes_keys"]
+        check_switch("takes_keys", self._takes_keys)
         self._servers = Servers(keywords)
         self._holding = Holding(keywords["kubeconfig"], keywords["context"], self._assemble)
         self.identity = Holder(self._holding)
@@ -82,12 +83,10 @@ class Membership:
 
     def _assemble(self, cluster: Cluster) -> tuple[Heartbeat, ManagerThread]:
         heartbeat = Heartbeat(cluster, new_claim(self.settings), self._probe)
-        reflector = HolderReflector(cluster, heartbeat, self.scope, takes_keys=self._takes_keys)
+        reflector = HolderReflector(cluster, heartbeat, self.scope, may_take_keys=self._installed)
         own_pod, claim = self.settings.profile.pod, heartbeat.claim
         expected = expected_counts(cluster, reflector.views, self._expectation, own_pod)
         runnables = [*heartbeat.runnables, reflector, *expected.runnables]
-        if self._installed:
-            runnables.append(Publisher(reflector, expected, heartbeat))
         if self.scope.all_namespaces:
             runnables.append(DryRuns(cluster, reflector))
         if self._watches_pods:
@@ -102,15 +101,13 @@ class Membership:
             reflector, collector.forecast, events.report_changes if events else None
         )
         runnables += [collector, log, *([events] if events else [])]
-        return heartbeat, ManagerThread(self._servers.manager_for(cluster, runnables, expected))
-
-
-def _takes_keys(setting: bool | None, scope: Scope) -> bool:
-    """A member that takes keys lists in each interval. With all groups, that costs too much."""
-    if setting is None:
-        return not scope.all_groups
-    check_switch("takes_keys", setting)
-    return setting
+        publisher = Publisher(reflector, expected, heartbeat)
+        runnables += [publisher] if self._installed else []
+        if self._takes_keys:
+            publisher.take_keys()
+        thread = ManagerThread(self._servers.manager_for(cluster, runnables, expected))
+        thread.ended.add_done_callback(lambda _: publisher.wake_readers())
+        return heartbeat, thread
 
 
 def _event_poster(cluster: Cluster, claim: Claim) -> EventPoster:

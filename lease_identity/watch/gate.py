@@ -4,6 +4,7 @@ It does not watch. A verdict on one LIST was true at one moment, and a watch can
 """
 
 import asyncio
+import math
 from collections.abc import Callable
 
 from lease_identity.core import timing
@@ -24,7 +25,7 @@ from lease_identity.watch.readings import DEADLINE, NotCurrent
 from lease_identity.watch.reflector import Reflector
 from lease_identity.watch.workloads import why_no_count
 
-_LONGEST_POLL_SECONDS = 1.0
+_SHORTEST_POLL_SECONDS, _LONGEST_POLL_SECONDS = 0.2, 1.0
 
 
 class Gate:
@@ -58,9 +59,9 @@ class Gate:
 
     async def _poll(self, timeout: float, report: Callable[[str], None]) -> WaitResult:
         ends_at, reported = monotonic() + timeout, None
-        period = min(_LONGEST_POLL_SECONDS, timing.COMMAND_POLL * self._reflector.interval)
         while True:
-            began_at = monotonic()
+            if (began_at := monotonic()) >= ends_at:
+                self._why_empty = None  # It is costly to find, but the last word must be true.
             try:
                 verdict = await self._check_within(
                     ends_at + DEADLINE - began_at if timeout else None
@@ -78,8 +79,12 @@ class Gate:
             if obstacles != reported:
                 reported = obstacles
                 report(some_of(obstacles, separator="; "))
-            next_at = began_at + period
+            next_at = began_at + self._period()
             await sleep_until(min(next_at, ends_at) if timeout else next_at)
+
+    def _period(self) -> float:
+        seconds = timing.COMMAND_POLL * self._view.store.shortest_interval
+        return min(_LONGEST_POLL_SECONDS, max(_SHORTEST_POLL_SECONDS, seconds))
 
     def _is_in_doubt(self, error: ApiError) -> bool:
         return isinstance(error, NotCurrent) and self._view.doubt is not None
@@ -104,6 +109,8 @@ class Gate:
         if exists and not members:
             exists = not await namespace_is_gone(self._cluster, scope.namespace)
         verdict = judge(self._conditions, members, expected, exists=exists)
+        if warning := scope.selector_warning(each.group for each in members):
+            verdict.problems.append(warning)
         if not exists:
             self._why_empty = self._why_empty or await why_empty(self._cluster, scope)
             verdict.problems.append(self._why_empty)
@@ -112,15 +119,20 @@ class Gate:
         return verdict
 
     async def _list(self) -> None:
-        work = "read the workloads"
+        views, work = self._reflector.views, "read the workloads"
+        before = views.progress.as_of
         try:
             if self._expected.workloads is not None:
                 await self._expected.workloads.list_once()
             work = "list the Leases"
             await self._reflector.list_once()  # Last, so that the verdict is as recent as possible.
         except ApiError as error:
-            self._reflector.views.list_failed(monotonic())
+            views.list_failed(monotonic())
             raise ApiError(f"cannot {work}: {error}", error.status) from None
+        # An outage that is short in our intervals can be long enough to make a faster member stale.
+        long = max(timing.SILENCE * self._view.store.shortest_interval, 3 * self._period())
+        if self._conditions.counts and long < views.progress.as_of - before < math.inf:
+            views.note_gap(self._reflector.clock.instant())
 
 
 def _timeout(verdict: Verdict, timeout: float) -> WaitTimeout:

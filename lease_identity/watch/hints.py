@@ -72,7 +72,7 @@ async def _why_empty_here(leases: LeaseClient, scope: Scope) -> tuple[str, bool]
     advice = f"choose a --group ({groups}), or see" if groups else "see"
     return (
         f"the namespace {namespace} has Leases, but none labelled {scope.selector}; "
-        f"{advice} them all with --selector ''"
+        f"{advice} them all with status --selector ''"
     ), bool(names)
 
 

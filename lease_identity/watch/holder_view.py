@@ -13,10 +13,10 @@ class HolderReflector(Reflector):
     """Its views learn of each renewal, and so know whether the API accepts writes."""
 
     def __init__(
-        self, cluster: Cluster, heartbeat: Heartbeat, scope: Scope, *, takes_keys: bool = False
+        self, cluster: Cluster, heartbeat: Heartbeat, scope: Scope, *, may_take_keys: bool = False
     ) -> None:
         claim, rule = heartbeat.claim, None
-        if takes_keys:
+        if may_take_keys:
             rule = OwnershipRule(claim.settings.group, claim.name, claim.holder, heartbeat.interval)
         super().__init__(cluster, GroupViews(scope, heartbeat.renewals, claim.holder, rule))
         self._heartbeat = heartbeat

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from lease_identity.core import timing
 from lease_identity.core.member import Member, describe
-from lease_identity.core.ownership import OwnershipRule
 from lease_identity.core.share import NO_SHARE, Share
 from lease_identity.core.state import ObservedLease
 from lease_identity.core.view import NotCurrentReason
@@ -17,6 +16,8 @@ from lease_identity.kube.threads import latch
 from lease_identity.manager.runnable import Runnable, log
 from lease_identity.watch.expected_counts import ExpectedCounts
 from lease_identity.watch.reflector import Reflector, rest_after_scan
+
+DRAINING = "it is draining"
 
 
 class GroupSnapshot(NamedTuple):
@@ -28,6 +29,7 @@ class GroupSnapshot(NamedTuple):
     members_revision: int = 0
     share: Share = NO_SHARE
     share_revision: int = 0
+    no_share: str | None = NotCurrentReason.UNLISTED
 
     def why_not_current(self) -> str | None:
         """After the process was frozen, a reader may run before the next snapshot is made."""
@@ -54,8 +56,10 @@ class Publisher(Runnable):
         self._view = reflector.views.named[0]
         self._rule = reflector.views.ownership
 
-    @property
-    def takes_keys(self) -> bool:
+    def take_keys(self) -> bool:
+        """Take part in `owns()` from now on, if this process can. Any thread may call this."""
+        if self._rule is not None:
+            self._rule.wanted = True
         return self._rule is not None
 
     async def run(self) -> None:
@@ -73,17 +77,19 @@ class Publisher(Runnable):
         self._publish(monotonic())
 
     async def close(self) -> None:
-        self._replace(GroupSnapshot(latch()))
+        self.wake_readers()
         if self.heartbeat is not None:
             self.heartbeat.take_keys(self, False)
+
+    def wake_readers(self) -> None:
+        """After the loop has ended, or if it never started."""
+        self._replace(GroupSnapshot(latch()))
 
     def _publish(self, now: float) -> None:
         view, before = self._view, self.snapshot
         reason = view.not_current_reason(now)
         not_current = reason and str(self.reflector.explain(view, reason))
-        share = NO_SHARE
-        if self._rule and self.heartbeat and not self.heartbeat.draining:
-            share = self._rule.share(now, view_is_current=reason is None)
+        share, no_share = self._share(now, not_current)
         # If the old share ran out before this one came, `owns()` may have been false in between.
         lapsed = before.share is not NO_SHARE and now > before.share.until
         changed = lapsed or (share.seed, share.rivals) != (before.share.seed, before.share.rivals)
@@ -97,6 +103,7 @@ class Publisher(Runnable):
                 members_revision=view.store.revision,
                 share=share,
                 share_revision=before.share_revision + changed,
+                no_share=no_share,
             )
         )
         if self._rule and self.heartbeat:
@@ -105,21 +112,28 @@ class Publisher(Runnable):
             if (can_take_keys := self._rule.can_take_keys(now)) or cannot_list:
                 self.heartbeat.take_keys(self, can_take_keys)
             if share.seed != before.share.seed:
-                self._log_share(self._rule, self.heartbeat)
+                _log_share(no_share, self.heartbeat)
+
+    def _share(self, now: float, not_current: str | None) -> tuple[Share, str | None]:
+        """Our share, or why there is none."""
+        if not (self._rule and self.heartbeat):
+            return NO_SHARE, None
+        if self.heartbeat.draining:
+            return NO_SHARE, DRAINING
+        share = self._rule.share(now, view_is_current=not_current is None)
+        return share, (not_current or self._rule.why_no_share(now)) if share is NO_SHARE else None
 
     def _replace(self, snapshot: GroupSnapshot) -> None:
         before, self.snapshot = self.snapshot, snapshot
         before.replaced.set_result(None)
 
-    def _log_share(self, rule: OwnershipRule, heartbeat: Heartbeat) -> None:
-        extra = {"lease": heartbeat.claim.name}
-        if self.snapshot.share is not NO_SHARE:
-            log.info("this member owns its keys now", extra={"event": "owning", **extra})
-        elif heartbeat.draining:
-            log.info(
-                "this member is draining: it owns no keys", extra={"event": "drained", **extra}
-            )
-        else:
-            cause = self.snapshot.not_current or rule.why_no_share(monotonic())
-            line = "this member owns no keys for now: %s"
-            log.warning(line, cause, extra={"event": "not_owning", **extra})
+
+def _log_share(no_share: str | None, heartbeat: Heartbeat) -> None:
+    extra = {"lease": heartbeat.claim.name}
+    if no_share is None:
+        log.info("this member owns its keys now", extra={"event": "owning", **extra})
+    elif no_share == DRAINING:
+        log.info("this member is draining: it owns no keys", extra={"event": "drained", **extra})
+    else:
+        line = "this member owns no keys for now: %s"
+        log.warning(line, no_share, extra={"event": "not_owning", **extra})

@@ -1,8 +1,11 @@
 """`wait` and `prune` while the API fails."""
 
+import time
+
 import pytest
 
 from tests.faults import etcd
+from tests.faults.hosts import wait_for_renewals
 from tests.faults.outages import broken_webhook, frozen
 from tests.support.clocks import faketime_variables
 from tests.support.waiting import wait_until
@@ -24,6 +27,21 @@ def test_wait_outlasts_an_outage_and_says_so_if_it_is_still_there_at_the_end(api
     assert old.terminate() == 0
 
     assert gate.wait_exit() == 0
+
+
+def test_after_a_short_outage_faster_members_get_time_to_renew(api, start):
+    holders = [start("hold", lease_duration="1h").wait_ready() for _ in range(2)]
+    gate = start("wait", expected=1, renew_interval="10s")
+    gate.wait_for_log("2 live")
+
+    with frozen(holders[0].pid):  # So that it is the last to come back.
+        with frozen(api.plane.apiserver_pid):
+            time.sleep(3)
+        wait_for_renewals(api, holders[1].lease_name, 3)
+    wait_for_renewals(api, holders[0].lease_name)
+
+    assert gate.running
+    assert "the members still have time to renew" in gate.log
 
 
 def test_one_check_with_a_wrong_clock_waits_to_see_who_renews(api, start, cli):

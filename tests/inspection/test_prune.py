@@ -3,7 +3,8 @@
 import pytest
 
 from tests.support.command import run_cli
-from tests.support.notes import write_false_note
+from tests.support.notes import note_of, write_false_note
+from tests.support.waiting import wait_until
 
 SLOW = {"lease-identity/renew-interval": "10m"}
 
@@ -47,6 +48,8 @@ def test_a_holder_that_renews_meanwhile_is_kept(api, start):
     api.create_lease("a", age=100, duration=50, annotations={"lease-identity/renew-interval": "5s"})
     pruner = start("prune")
     pruner.wait_for_log("watching 1 Lease for 10s")
+    wait_until(lambda: "write-test" in str(api.get_lease("a")))
+    assert note_of(api, "a") is None
 
     api.renew_lease("a")
 

@@ -91,6 +91,15 @@ def test_what_it_cannot_see_never_passes(api, cli, case, status, cause):
     assert cause in result.stderr
 
 
+def test_the_members_of_another_group_never_open_the_gate(api, cli):
+    api.create_lease(group="cart", labels={"version": "2"}, annotations=SLOW)
+    selector = {"LEASE_IDENTITY_SELECTOR": "version=2"}
+
+    result = cli("wait", "checkout", "--timeout=0", all={"version": "2"}, env=selector)
+
+    assert (result.returncode, "members of other groups (cart)" in result.stderr) == (1, True)
+
+
 def test_a_namespace_that_is_deleted_meanwhile_does_not_pass(api, start):
     api.create_lease("a", annotations=SLOW)
     gate = start("wait", expected=0)
@@ -108,6 +117,8 @@ def test_a_namespace_that_is_deleted_meanwhile_does_not_pass(api, start):
     [
         ([], "a condition is missing"),
         (["--all", "version="], "--all: the value of version is empty"),
+        (["--all=", "--all=a=1"], "--all: '' is not valid"),
+        (["--supports=a=1,b=2"], "--supports: 'a=1,b=2' is not valid; use one KEY=VALUE"),
         (["--all=a=1", "--all=a=2"], "--all: 'a' has two values"),
         (["--expected=1", "--timeout=soon"], "--timeout: 'soon' is not a valid duration"),
     ],

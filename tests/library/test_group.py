@@ -91,14 +91,16 @@ def test_time_alone_is_a_change_and_a_drain_lasts_for_one_entry(api, where):
     with me, group:
         wait_for_value(lambda: annotation(api, me, TAKES_KEYS), "true")
         assert annotation(api, me, "lease-identity/draining") == "true"
+        assert group.not_owning_reason == "it is draining"
     with me:
         assert annotation(api, me, TAKES_KEYS) is None
         with group:
             changes = group.ownership_changes()
-            assert [group.owns("nightly") for _ in zip(range(2), changes, strict=False)] == [
-                False,
-                True,
-            ]
+            next(changes)
+            assert not group.owns("nightly")
+            assert "waits until the others know" in group.not_owning_reason
+            next(changes)
+            assert (group.owns("nightly"), group.not_owning_reason) == (True, None)
             with pytest.raises(TypeError, match="a key must be text"):
                 group.owns(17)
     assert [group.owns("nightly") for _ in changes] == [False]

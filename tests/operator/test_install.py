@@ -120,7 +120,7 @@ def test_replicas_of_the_example_split_the_objects_and_pick_up_those_of_a_crashe
     replicas = crashed, survivor = [kopf_run(SPLITTING_EXAMPLE) for _ in range(2)]
 
     def reconciled(replica, data):
-        return set(re.findall(rf"reconciled {api.namespace}/(\S+): {data}", replica.log))
+        return set(re.findall(rf"reconciled (\S+): {data}", replica.log))
 
     for replica in replicas:
         replica.wait_for_log("owns its keys now")
@@ -136,15 +136,45 @@ def test_replicas_of_the_example_split_the_objects_and_pick_up_those_of_a_crashe
     assert "Traceback" not in survivor.log
 
 
-@pytest.mark.parametrize("keywords", [{"takes_keys": False}, {"all_groups": True}])
-def test_a_group_that_takes_no_keys_says_so(api, keywords):
-    registry = kopf.OperatorRegistry()
-    group = install(kubeconfig=api.plane.kubeconfig, registry=registry, **keywords).group
-    assert (isinstance(group, Group), group.members) == (True, None)
-    with pytest.raises(RuntimeError, match=r"use install\(takes_keys=True\)"):
-        group.owns("a")
-    with pytest.raises(RuntimeError, match="the operator enters this Group"), group:
+def test_a_replica_takes_keys_only_if_the_operator_uses_them(api):
+    where = {"kubeconfig": api.plane.kubeconfig, "namespace": api.namespace, "renew_interval": 1}
+    lazy, eager = (
+        install(**where, takes_keys=each, registry=kopf.OperatorRegistry())
+        for each in (False, True)
+    )
+    assert (isinstance(lazy.group, Group), lazy.group.members) == (True, None)
+    with pytest.raises(RuntimeError, match="the operator enters this Group"), lazy.group:
         pass
+
+    def takers():
+        return {each["metadata"]["name"] for each in api.list_leases() if "takes-keys" in str(each)}
+
+    try:
+        for each in (lazy, eager):
+            asyncio.run(each.start())
+            wait_until(lambda each=each: each.group.members)
+        wait_for_value(takers, {eager.identity.name})
+        assert not lazy.group.owns("a")
+        wait_for_value(takers, {eager.identity.name, lazy.identity.name})
+    finally:
+        for each in (lazy, eager):
+            asyncio.run(each.stop())
+
+
+def test_those_who_wait_for_changes_are_woken_if_the_operator_cannot_start(api):
+    async def fail(membership):
+        changes = membership.group.ownership_changes()
+        await anext(changes)
+        waiting = asyncio.ensure_future(anext(changes))
+        with pytest.raises(SettingError):
+            await membership.start()
+        await asyncio.wait_for(waiting, 30)
+        assert [each async for each in changes] == []
+
+    with socket.create_server(("127.0.0.1", 0)) as busy:
+        keywords = {"listen": f"127.0.0.1:{busy.getsockname()[1]}", "namespace": api.namespace}
+        registry = kopf.OperatorRegistry()
+        asyncio.run(fail(install(kubeconfig=api.plane.kubeconfig, registry=registry, **keywords)))
 
 
 def test_the_operators_settings_login_and_logging_stay_as_they_are(kopf_run, operator_file):

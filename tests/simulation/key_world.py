@@ -98,6 +98,7 @@ class Member:
         self.world, self.holder, self.plan = world, holder, plan
         self.renewals = Renewals(plan.interval)
         self.rule = world.rule_type("g", plan.name, holder, plan.interval)
+        self.rule.wanted = True
         scope = make_scope(group="g", renew_interval=plan.interval)
         self.views = GroupViews(scope, self.renewals, holder, self.rule)
         self.share = NO_SHARE
