@@ -1,5 +1,14 @@
 # Every target sets up what it needs from uv.lock. Use ARGS to pass extra flags.
-PYTHON ?= python3
+ifndef PYTHON
+PYTHON := python3
+# Prefer the system's build of the same Python release. It is optimised and pyenv's is not, which
+# takes a quarter off the CPU time of the tests. It may lack ensurepip, so it does not install uv.
+release = $(shell $(1) -V 2>/dev/null | cut -d. -f1,2)
+ifeq ($(call release,/usr/bin/python3),$(call release,$(PYTHON)))
+VENV_PYTHON := /usr/bin/python3
+endif
+endif
+VENV_PYTHON ?= $(PYTHON)
 BIN := .venv/bin
 UV := .tools/uv/bin/uv
 READY := .venv/.synced
@@ -8,7 +17,8 @@ READY := .venv/.synced
 
 # Without the test tools: some of them have no wheel for macOS, and would need a compiler.
 demo: | $(UV)
-	@$(UV) sync --quiet --locked --inexact --no-dev --extra local --compile-bytecode --python $(PYTHON)
+	@$(UV) sync --quiet --locked --inexact --no-dev --extra local --compile-bytecode \
+		--python $(VENV_PYTHON)
 	@$(BIN)/lease-identity demo $(ARGS)
 
 # The tests mostly wait for timers, so it is faster to use more workers than cores.
@@ -53,8 +63,8 @@ proto: $(READY)
 clean:
 	rm -rf .venv .tools build dist
 
-$(READY): pyproject.toml uv.lock | $(UV)
-	$(UV) sync --quiet --locked --all-extras --compile-bytecode --python $(PYTHON)
+$(READY): Makefile pyproject.toml uv.lock | $(UV)
+	$(UV) sync --quiet --locked --all-extras --compile-bytecode --python $(VENV_PYTHON)
 	$(BIN)/python -m compileall -q lease_identity
 	@touch $@
 
