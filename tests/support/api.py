@@ -3,11 +3,12 @@
 import copy
 import http.client
 import json
+import selectors
 import ssl
 import uuid
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -38,6 +39,15 @@ def kubeconfig_token(kubeconfig: Path) -> str:
     return yaml.safe_load(kubeconfig.read_text())["users"][0]["user"]["token"]
 
 
+def _is_open(idle: http.client.HTTPSConnection) -> bool:
+    """An idle connection becomes readable only when the server closes it, or is killed."""
+    if idle.sock is None:
+        return False
+    with selectors.DefaultSelector() as selector:
+        selector.register(idle.sock, selectors.EVENT_READ)
+        return not selector.select(0)
+
+
 @dataclass(frozen=True)
 class Account:
     """A ServiceAccount. `user` is its name in the audit log."""
@@ -58,6 +68,8 @@ class AdminApi:
         self.namespace = namespace
         self._token = kubeconfig_token(plane.kubeconfig_for_user(HARNESS_USER))
         self._trust = ssl.create_default_context(cafile=plane.ca_file)
+        # Tests poll, and a TLS handshake costs both sides more CPU than the request does.
+        self._idle: list[http.client.HTTPSConnection] = []
 
     def in_namespace(self, namespace: str) -> "AdminApi":
         other = copy.copy(self)
@@ -73,8 +85,14 @@ class AdminApi:
 
     def request(self, method: str, path: str, body: Any = None) -> tuple[int, Any]:
         """The reply's status, and its body (parsed, if it is JSON). PATCH is a merge patch."""
-        with closing(self._connect()) as connection:
-            return self._exchange(connection, method, path, body)
+        connection = self._reuse_or_connect()
+        try:
+            result = self._exchange(connection, method, path, body)
+        except BaseException:
+            connection.close()
+            raise
+        self._idle.append(connection)
+        return result
 
     def call(self, method: str, path: str, body: Any = None) -> Any:
         """The body of a request that must succeed."""
@@ -238,6 +256,13 @@ class AdminApi:
             for document in documents:
                 status, reply = self._exchange(connection, "POST", self.leases_path, document)
                 assert status == 201, reply
+
+    def _reuse_or_connect(self) -> http.client.HTTPSConnection:
+        with suppress(IndexError):  # Another thread may take the last one.
+            while not _is_open(connection := self._idle.pop()):
+                connection.close()
+            return connection
+        return self._connect()
 
     def _connect(self) -> http.client.HTTPSConnection:
         address = urlsplit(self.plane.url).netloc

@@ -80,16 +80,13 @@ class Instance:
 
     def metrics(self) -> list[Sample]:
         """One scrape: samples with `name` (in full), `labels` and `value`."""
-        status, text = self.get("/metrics")
-        assert status == 200, text
-        families = text_string_to_metric_families(text)
-        return [sample for family in families for sample in family.samples]
+        return self._scrape("")
 
     def metric(self, name: str, /, **labels: str) -> float | None:
         """The one series `lease_identity_<name>` that has these labels, or None if it is absent."""
         matches = [
             sample
-            for sample in self.metrics()
+            for sample in self._scrape(METRIC_PREFIX + name)
             if sample.name == METRIC_PREFIX + name and labels.items() <= sample.labels.items()
         ]
         assert len(matches) <= 1, f"name more labels to choose among {matches}"
@@ -144,6 +141,14 @@ class Instance:
             with contextlib.suppress(psutil.NoSuchProcess):
                 descendant.kill()
         self.process.wait()
+
+    def _scrape(self, prefix: str) -> list[Sample]:
+        status, text = self.get("/metrics")
+        assert status == 200, text
+        if prefix:  # Tests poll, and parsing a whole scrape takes longer than serving it.
+            text = "\n".join(line for line in text.splitlines() if line.startswith(prefix))
+        families = text_string_to_metric_families(text)
+        return [sample for family in families for sample in family.samples]
 
     def _wait_for_ok(self, path: str, timeout: float) -> "Instance":
         def ask() -> tuple[int | None, str]:
