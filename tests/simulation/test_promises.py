@@ -110,7 +110,7 @@ def check_safety(world):
 
 
 def check_collection(plan):
-    world = World(plan).run(END)
+    world = World(plan, checks_counts=False).run(END)
     check_safety(world)
     alive = {name for name, holder in world.holders.items() if holder.plan.dies_at == math.inf}
     assert set(world.leases) == alive
@@ -167,7 +167,7 @@ def test_only_the_dead_are_collected_and_all_of_them(plan):
 @many_worlds
 @given(with_wrong_servers(plans()))
 def test_collection_with_wrong_servers(plan):
-    check_safety(World(plan).run(END))
+    check_safety(World(plan, checks_counts=False).run(END))
 
 
 @many_worlds
@@ -245,7 +245,7 @@ def test_dropping_a_condition_is_caught(broken_rule, worlds, harm):
     @until_caught
     @given(worlds)
     def check(plan):
-        check_safety(World(plan, broken_rule).run(END))
+        check_safety(World(plan, broken_rule, checks_counts=False).run(END))
 
     with pytest.raises(AssertionError, match=harm):
         check()

@@ -1,5 +1,6 @@
 """Holders and collectors that follow the pure rules, on a clock that jumps from event to event."""
 
+import functools
 import heapq
 import itertools
 import math
@@ -62,13 +63,17 @@ class Deletion:
 
 
 def within(spans, now):
-    return any(start <= now < end for start, end in spans)
+    for start, end in spans:  # noqa: SIM110 (`any` is three times slower, and this runs most often)
+        if start <= now < end:
+            return True
+    return False
 
 
 @dataclass
 class World:
     plan: Plan
     rule_type: type[CollectionRule] = CollectionRule
+    checks_counts: bool = True  # It takes time, and `miscounted` is its only effect.
     now: float = 0
     version: int = 10**9
     leases: dict[str, Lease] = field(default_factory=dict)
@@ -204,7 +209,8 @@ class Collector(Holder):
         )
         self.views = GroupViews(scope, self.renewals if plan.holds else None, f"holder-{name}")
         self.view = self.views.named[0]
-        self.rule = world.rule_type(name, self.plan.duration, self.renewals)
+        rule = world.rule_type(name, self.plan.duration, self.renewals)
+        self._rule_for = functools.cache(rule.for_group)
         self._faults = plan
         self._server = ServerTime()
         self._last_event_at = 0
@@ -245,7 +251,7 @@ class Collector(Holder):
             self._list()
         self._dry_runs()
         for view in self.views:
-            rule = self.rule.for_group(view)
+            rule = self._rule_for(view)
             for observed in view.store.leases.values() if rule.active(view, world.now) else ():
                 if rule.is_due(observed, world.now):
                     # The request takes a while, and a pause may delay it for a long time.
@@ -280,7 +286,7 @@ class Collector(Holder):
         views.end_list(version, at)
 
     def _check_counts(self):
-        for view in self.views:
+        for view in self.views if self.world.checks_counts else ():
             if view.not_current_reason(self.world.now) is None:
                 self._check_counts_of(view)
 

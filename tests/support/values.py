@@ -1,7 +1,5 @@
 """Leases and clocks as plain values, for tests of the pure rules."""
 
-import dataclasses
-
 from hypothesis import HealthCheck, settings
 
 from lease_identity.core.lease import Lease
@@ -21,23 +19,23 @@ def at(now: float) -> Instant:
 
 def lease(name="a", *, renewed=0.0, skew=0.0, version=1, **fields) -> Lease:
     """An old Lease that was last renewed when our clock read `renewed`."""
-    value = Lease(
-        name=name,
-        uid=f"uid-{name}",
-        version=version,
-        namespace=NAMESPACE,
-        group="g",
-        hostname="host",
-        holder=f"holder-{name}",
-        labels=(),
-        renew_time=f"time-{renewed}",
-        renewed=EPOCH + renewed + skew,
-        stamp=(EPOCH + renewed) // 1,
-        edited=False,
-        renewed_by_other=False,
-        created=EPOCH - 1_000_000,
-        duration=3600,
-        interval=10.0,
-        deleting=False,
-    )
-    return dataclasses.replace(value, **fields)
+    defaults = {
+        "name": name,
+        "uid": f"uid-{name}",
+        "version": version,
+        "namespace": NAMESPACE,
+        "group": "g",
+        "hostname": "host",
+        "holder": f"holder-{name}",
+        "labels": (),
+        "renew_time": f"time-{renewed}",
+        "renewed": EPOCH + renewed + skew,
+        "stamp": (EPOCH + renewed) // 1,
+        "edited": False,
+        "renewed_by_other": False,
+        "created": EPOCH - 1_000_000,
+        "duration": 3600,
+        "interval": 10.0,
+        "deleting": False,
+    }
+    return Lease(**defaults | fields)
