@@ -1,5 +1,6 @@
 """The monitoring files that the project ships."""
 
+import functools
 import json
 import re
 from pathlib import Path
@@ -15,6 +16,7 @@ RUNBOOKS = ROOT / "docs/alerts.md"
 METRICS_DOC = ROOT / "docs/metrics.md"
 
 
+@functools.cache  # Parsing is slow, and each scenario needs it. Do not change the result.
 def rule_file() -> dict[str, Any]:
     return yaml.safe_load(RULES.read_text())
 

@@ -1,7 +1,8 @@
 """Each alert firing and staying quiet, under `promtool test rules`. Times are in minutes."""
 
+import json
+
 import pytest
-import yaml
 
 from tests.monitoring import sources
 from tests.monitoring.exports import (
@@ -626,7 +627,7 @@ def test_the_rule_file_is_valid():
 @pytest.mark.parametrize("scenario", SCENARIOS, ids=lambda scenario: scenario.name)
 def test_scenario(scenario, tmp_path):
     path = tmp_path / "scenario.yaml"
-    path.write_text(yaml.safe_dump(scenario.promtool_file()))
+    path.write_text(json.dumps(scenario.promtool_file()))  # JSON is YAML, and faster to write.
     promtool("test", "rules", path)
 
 
