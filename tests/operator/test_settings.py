@@ -1,6 +1,7 @@
 import json
 import re
 import socket
+import subprocess
 from importlib.metadata import version
 from pathlib import Path
 
@@ -9,10 +10,12 @@ import kopf
 import pytest
 
 from lease_identity.cli import plugin
+from lease_identity.cli import run as run_command
 from lease_identity.cli.main import cli as commands
+from lease_identity.cli.main import main
 from lease_identity.library.variables import variable_warnings
 from lease_identity.operator import install
-from tests.support.command import run_cli
+from tests.support.command import command_line, environment, run_cli
 
 WRONG = [
     (
@@ -50,9 +53,31 @@ def assert_refused(result, api, *words):
     assert api.audit() == []
 
 
+@pytest.fixture
+def run_here(api, monkeypatch, capfd, tmp_path):
+    """`run` in this process, because a new one spends a second on importing kopf.
+
+    The tests of variables and of a busy port show that a real process refuses in the same way.
+    """
+
+    def run_here(**flags):
+        defaults = {"kubeconfig": api.plane.kubeconfig, "namespace": api.namespace, "listen": "off"}
+        defaults |= {"renew_interval": "500ms", "lease_duration": "4s"}
+        words = command_line(["run"], defaults | flags)
+        with monkeypatch.context() as patch, pytest.raises(SystemExit) as exited:
+            patch.setattr("sys.argv", words[words.index("-m") + 1 :])
+            patch.setattr("os.environ", environment(tmp_path))
+            patch.setattr("signal.signal", lambda *_: None)
+            patch.setattr(run_command, "start_logs", lambda *_: pytest.fail("it was accepted"))
+            main()
+        return subprocess.CompletedProcess(words, exited.value.code, *capfd.readouterr())
+
+    return run_here
+
+
 @pytest.mark.parametrize(("flags", "setting", "advice"), WRONG)
-def test_a_wrong_flag(api, cli, flags, setting, advice):
-    assert_refused(cli("run", **flags), api, setting, advice)
+def test_a_wrong_flag(api, run_here, flags, setting, advice):
+    assert_refused(run_here(**flags), api, setting, advice)
 
 
 @pytest.mark.parametrize("variable", ["RENEW_INTERVAL", "RELEASE", "LABEL", "LOG_LEVEL"])
