@@ -4,21 +4,37 @@ A test that breaks the control plane needs its own: override `control_plane` in 
 fixture that yields from `audited_plane(...)`, and the other fixtures will use it.
 """
 
+import os
 import shlex
 
 import pytest
 
 from tests.support.api import AdminApi, new_namespace_name
+from tests.support.certificates import Authority
 from tests.support.launcher import Launcher
 from tests.support.plane import audited_plane
 
 _LAUNCHER = pytest.StashKey[Launcher]()
+# Extra users of the shared control plane, and their groups.
+_USERS = {
+    "alice": ["system:masters"],
+    "bob": ["system:masters"],
+    "carol": ["team", "system:masters"],
+    "dave": [],
+}
 
 
 @pytest.fixture(scope="session")
-def control_plane():
-    """Shared by all the tests that one worker runs."""
-    with audited_plane() as plane:
+def authority() -> Authority:
+    """The shared control plane accepts its client certificates."""
+    return Authority("clients")
+
+
+@pytest.fixture(scope="session")
+def control_plane(authority, tmp_path_factory):
+    """Shared by all the tests that one worker runs, because a start takes seconds of CPU."""
+    file = authority.save(tmp_path_factory.mktemp("clients") / "ca.crt")
+    with audited_plane(users=_USERS, apiserver_flags=[f"--client-ca-file={file}"]) as plane:
         yield plane
 
 
@@ -37,7 +53,9 @@ def namespace(api) -> str:
 
 @pytest.fixture
 def launcher(request, control_plane, namespace, tmp_path_factory):
-    launcher = Launcher(control_plane.kubeconfig, namespace, tmp_path_factory.mktemp("instances"))
+    folder = tmp_path_factory.mktemp("instances")
+    # Importing aiohttp parses the system's bundle of public CAs twice, and no test needs them.
+    launcher = Launcher(control_plane.kubeconfig, namespace, folder, {"SSL_CERT_FILE": os.devnull})
     request.node.stash[_LAUNCHER] = launcher
     yield launcher
     launcher.kill_all()

@@ -1,5 +1,8 @@
 """`--apiservers`, against the Leases that real apiservers keep."""
 
+import json
+import subprocess
+
 import pytest
 
 from tests.inspection.apiservers import FLAGS, count, members, reading
@@ -25,6 +28,13 @@ def test_both_generations_of_labels_are_read(version, flags, prefix, tmp_path):
         [member] = members(launcher)
         assert member["name"].startswith(prefix)
         assert (member["state"], member["leaseDurationSeconds"]) == ("live", 3600)
+
+        # This is also the test of `ControlPlane(version=...)`, to save two starts.
+        account = plane.kubeconfig_for_service_account("default", "reader")
+        get = [plane.kubectl, "--kubeconfig", account, "get", "--raw"]
+        assert json.loads(subprocess.check_output([*get, "/api"]))["versions"] == ["v1"]
+        release = json.loads(subprocess.check_output([*get, "/version"]))["gitVersion"]
+        assert release.startswith(f"v{version}.")
 
 
 def test_a_cluster_without_such_leases_gives_a_warning(tmp_path):

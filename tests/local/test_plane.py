@@ -40,17 +40,16 @@ def test_a_service_account_logs_in_without_permissions(control_plane, namespace)
 
 
 def test_an_unknown_user_or_namespace_is_named(control_plane):
-    with pytest.raises(ControlPlaneError, match="no user 'alice'"):
-        control_plane.kubeconfig_for_user("alice")
+    with pytest.raises(ControlPlaneError, match="no user 'erin'"):
+        control_plane.kubeconfig_for_user("erin")
     with pytest.raises(ControlPlaneError, match='namespaces "nowhere" not found'):
         control_plane.kubeconfig_for_service_account("nowhere", "nobody")
 
 
-def test_extra_users_have_the_permissions_of_their_groups():
-    with ControlPlane(users={"alice": ["team", "system:masters"], "bob": []}) as plane:
-        assert read(plane, IDENTITY_LEASES, plane.kubeconfig_for_user("alice"))["kind"]
-        refusal = kubectl_get(plane, plane.kubeconfig_for_user("bob"), IDENTITY_LEASES).stderr
-        assert 'User "bob" cannot list' in refusal
+def test_extra_users_have_the_permissions_of_their_groups(control_plane):
+    carol, dave = map(control_plane.kubeconfig_for_user, ("carol", "dave"))
+    assert read(control_plane, IDENTITY_LEASES, carol)["kind"]
+    assert 'User "dave" cannot list' in kubectl_get(control_plane, dave, IDENTITY_LEASES).stderr
 
 
 def test_a_restart_keeps_port_certificate_and_data():
@@ -84,19 +83,6 @@ def test_two_apiservers_share_one_etcd_under_their_own_hostnames():
 
         plane.stop_apiserver()
         wait_for_value(hostnames, {"first", "second"})
-
-
-@pytest.mark.parametrize(
-    ("version", "flags"), [("1.25", ["--feature-gates=APIServerIdentity=true"]), ("1.29", [])]
-)
-def test_older_releases_start(version, flags):
-    policy = [{"level": "Metadata", "users": ["admin"]}]
-    with ControlPlane(version=version, apiserver_flags=flags, audit_policy=policy) as plane:
-        assert read(plane, "/version")["gitVersion"].startswith(f"v{version}.")
-        wait_for_value(lambda: len(read(plane, IDENTITY_LEASES)["items"]), 1)
-        account = plane.kubeconfig_for_service_account("default", "reader")
-        assert read(plane, "/api", account)["versions"] == ["v1"]
-        assert IDENTITY_LEASES in plane.audit_log.read_text()
 
 
 def test_ports_lost_to_another_control_plane_are_replaced(control_plane, namespace, monkeypatch):

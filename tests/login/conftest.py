@@ -1,4 +1,4 @@
-"""A control plane that also accepts client certificates, and kubeconfigs for it."""
+"""Kubeconfigs for the shared control plane, which accepts tokens and client certificates."""
 
 import os
 
@@ -10,23 +10,9 @@ from lease_identity.kube.cluster import load_cluster
 from tests.login.asking import Client, kubectl_user_info
 from tests.login.plugin import Plugin
 from tests.support.api import kubeconfig_token
-from tests.support.certificates import Authority, embedded
-from tests.support.plane import audited_plane
+from tests.support.certificates import embedded
 
 USERS = ("alice", "bob")
-
-
-@pytest.fixture(scope="session")
-def authority():
-    return Authority("clients")
-
-
-@pytest.fixture(scope="session")
-def control_plane(authority, tmp_path_factory):
-    file = authority.save(tmp_path_factory.mktemp("clients") / "ca.crt")
-    users = dict.fromkeys(USERS, ("system:masters",))
-    with audited_plane(users=users, apiserver_flags=[f"--client-ca-file={file}"]) as plane:
-        yield plane
 
 
 @pytest.fixture(scope="session")

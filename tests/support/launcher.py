@@ -18,7 +18,11 @@ class Launcher:
     A keyword, even `None`, overrides a default. So does the flag's variable in `env`.
     """
 
-    def __init__(self, kubeconfig: Path, namespace: str, folder: Path) -> None:
+    def __init__(
+        self, kubeconfig: Path, namespace: str, folder: Path, env: Environment | None = None
+    ) -> None:
+        """Every process gets the variables in `env`."""
+        self._env = dict(env or {})
         self._kubeconfig = kubeconfig
         self._namespace = namespace
         self._folder = folder
@@ -44,7 +48,8 @@ class Launcher:
         """Start any program. `port` is where it serves /metrics."""
         home = self._folder / f"instance-{len(self.instances) + 1}"
         home.mkdir()
-        instance = Instance([*map(str, words)], environment(home, env), home, port)
+        variables = environment(home, {**self._env, **env})
+        instance = Instance([*map(str, words)], variables, home, port)
         self.instances.append(instance)
         return instance
 
@@ -58,7 +63,8 @@ class Launcher:
         **flags: object,
     ) -> subprocess.CompletedProcess[str]:
         """Run the command until it exits."""
-        flags = self._with_defaults(command, flags, env or {})
+        env = {**self._env, **(env or {})}
+        flags = self._with_defaults(command, flags, env)
         return run_cli(command, *arguments, env=env, prefix=prefix, timeout=timeout, **flags)
 
     def kill_all(self) -> None:
