@@ -21,9 +21,12 @@ demo: | $(UV)
 		--python $(VENV_PYTHON)
 	@$(BIN)/lease-identity demo $(ARGS)
 
-# The tests mostly wait for timers, so it is faster to use more workers than cores.
+# With fewer garbage collections, a control plane starts in a fifth less CPU time.
+test faults: export GOGC ?= 400
+
+# The tests often wait for timers, so it is faster to use more workers than cores.
 test: $(READY)
-	$(BIN)/pytest -n 3 --dist worksteal --ignore tests/faults --ignore tests/windows $(ARGS)
+	$(BIN)/pytest -n 4 --dist worksteal --ignore tests/faults --ignore tests/windows $(ARGS)
 
 faults: $(READY)
 	$(BIN)/pytest -n 4 --dist worksteal tests/faults $(ARGS)
