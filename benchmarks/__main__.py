@@ -36,7 +36,7 @@ BENCHMARKS = {
     "keys": keys,
     "compare": compare,
 }
-BY_DEFAULT = ["deletion", "scale", "keys", "members", "soak"]
+BY_DEFAULT = ["deletion", "scale", "members", "soak"]
 # These two mostly wait, and measure no elapsed time.
 SIDE_BY_SIDE = ["members", "soak"]
 

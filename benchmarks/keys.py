@@ -3,9 +3,10 @@
 import contextlib
 import signal
 import time
-import timeit
 from collections.abc import Callable
 from functools import partial
+from itertools import chain
+from statistics import median
 
 from benchmarks import rig
 from benchmarks.rig import Row
@@ -50,11 +51,19 @@ def _calls(plane: ControlPlane, size: int) -> tuple[float, float]:
         api.create_leases(size - FEW, annotations=others)
         wait_until(lambda: all(len(group.members or ()) == size for group in groups))
 
-        shares = [[*filter(group.owns, KEYS)] for group in groups]
-        assert size > FEW or sum(map(len, shares)) == len(KEYS)
-        times = timeit.repeat(lambda: all(map(groups[0].owns, shares[0])), number=1, repeat=9)
+        measured = groups if size == FEW else groups[:1]
+        shares = [[*filter(group.owns, KEYS)] for group in measured]
+        assert size > FEW or sorted(chain(*shares)) == sorted(KEYS)
+        # Each call by itself, because the threads of the other members interrupt a long loop.
+        times = [_seconds(groups[0].owns, key) for key in shares[0] * 5]
         assert all(map(groups[0].owns, shares[0]))
-        return sorted(times)[4] / len(shares[0]) * 1e6, max(map(len, shares)) * size / len(KEYS)
+        return median(times) * 1e6, max(map(len, shares)) * size / len(KEYS)
+
+
+def _seconds(owns: Callable[[str], bool], key: str) -> float:
+    began_at = time.perf_counter()
+    owns(key)
+    return time.perf_counter() - began_at
 
 
 def _handovers(plane: ControlPlane) -> dict[str, float]:

@@ -1,14 +1,14 @@
 """The keys that one member owns, by rendezvous hashing. The hash is part of the stored format."""
 
 import math
-from hashlib import sha256
+from hashlib import blake2b  # It takes half the time of SHA-256 for a short text.
 from typing import NamedTuple
 
 from lease_identity.core.naming import to_bytes
 
 
 def seed_of(lease_name: str) -> bytes:
-    """A member's rank for a key is the SHA-256 of `LEASE-NAME/KEY`. The highest digest wins."""
+    """A member's rank for a key is the BLAKE2b-512 of `LEASE-NAME/KEY`. The highest wins."""
     return to_bytes(f"{lease_name}/")
 
 
@@ -23,9 +23,9 @@ class Share(NamedTuple):
         if not self.seed:
             return False
         text = to_bytes(key)
-        rank = sha256(self.seed + text).digest()
+        rank = blake2b(self.seed + text).digest()
         # A rival with the same rank is our predecessor under a stable id.
-        return all(sha256(rival + text).digest() < rank for rival in self.rivals)
+        return all(blake2b(rival + text).digest() < rank for rival in self.rivals)
 
 
 NO_SHARE = Share()

@@ -17,7 +17,7 @@ TAKES = Profile(takes_keys=True)
 
 
 def test_the_hash_is_part_of_the_stored_format():
-    """Each winner has the highest `printf NAME/KEY | sha256sum`."""
+    """Each winner has the highest `printf NAME/KEY | b2sum`."""
     seeds = frozenset(map(seed_of, ("web-a", "web-b", "web-c")))
 
     def owners(key):
@@ -27,7 +27,7 @@ def test_the_hash_is_part_of_the_stored_format():
         "": [b"web-b/"],
         "nightly": [b"web-a/"],
         "order-17": [b"web-c/"],
-        "größe": [b"web-c/"],
+        "größe": [b"web-a/"],
     }
     assert len(owners("\udcff")) == 1
     assert not NO_SHARE.includes("nightly")
