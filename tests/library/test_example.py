@@ -1,9 +1,9 @@
-import json
 import re
 import subprocess
 import sys
 from pathlib import Path
 
+from tests.support.owners import shards_of
 from tests.support.waiting import wait_for_value
 
 ROOT = Path(__file__).parents[2]
@@ -13,14 +13,10 @@ def test_the_example_gives_each_shard_one_owner(api, launcher):
     command = [sys.executable, ROOT / "examples/share_work.py", api.namespace]
     first, second = (launcher.spawn(command, {"KUBECONFIG": api.plane.kubeconfig}) for _ in "ab")
 
-    def shards(worker):
-        last = re.search(r"my shards: (.*)\n\Z", worker.output)
-        return json.loads(last[1]) if last else [-1]
-
-    wait_for_value(lambda: sorted(shards(first) + shards(second)), [*range(12)])
+    wait_for_value(lambda: sorted(shards_of(first) + shards_of(second)), [*range(12)])
     assert first.terminate() == 0
     assert len(api.lease_names()) == 1
-    wait_for_value(lambda: shards(second), [*range(12)])
+    wait_for_value(lambda: shards_of(second), [*range(12)])
 
 
 def test_the_manuals_sample_test_passes(tmp_path):

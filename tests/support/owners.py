@@ -1,5 +1,7 @@
-"""Processes that run owner.py, and what their own records show."""
+"""Processes that own keys, and what their own records show."""
 
+import json
+import re
 import sys
 import time
 from collections import defaultdict
@@ -11,6 +13,12 @@ from tests.support.waiting import wait_until
 
 KEYS = frozenset(map(str, range(60)))
 _UNBROKEN_SECONDS = 0.3  # After a longer gap between two records, the process was frozen.
+
+
+def shards_of(example: Instance) -> list[int]:
+    """What examples/share_work.py printed last, or [-1] if it has printed nothing."""
+    lines = re.findall(r"my shards: (\[.*\])", example.output)
+    return json.loads(lines[-1]) if lines else [-1]
 
 
 class Record(NamedTuple):

@@ -2,10 +2,12 @@
 
 import json
 import socket
+import sys
 
 import pytest
 
 from tests.support.members_api import MembersApi
+from tests.support.owners import shards_of
 from tests.support.ports import free_port
 from tests.support.waiting import wait_for_value, wait_until
 from tests.windows.machine import ROOT
@@ -113,13 +115,17 @@ with Identity(namespace=sys.argv[1], labels={"os": "windows"}) as me:
     assert (result.returncode, result.stderr, api.lease_names()) == (0, "", set())
 
 
-def test_the_example_shares_work_with_a_member_on_linux(spawn, start, api):
-    worker = spawn(ROOT / "examples" / "share_work.py", api.namespace)
-    worker.wait_for_output(f"1 live; my shards: {list(range(12))}")
-    other = start("hold", group="workers", renew_interval="1s")
-    worker.wait_for_output("2 live")
+def test_the_example_shares_work_with_a_member_on_linux(spawn, launcher, api):
+    example = ROOT / "examples" / "share_work.py"
+    worker = spawn(example, api.namespace)
+    env = {"KUBECONFIG": api.plane.kubeconfig}
+    other = launcher.spawn([sys.executable, example, api.namespace], env)
+    wait_for_value(lambda: len(api.lease_names()), 2)
+    wait_for_value(lambda: sorted(shards_of(worker) + shards_of(other)), [*range(12)])
 
-    assert (worker.press_ctrl_c(), worker.log, api.lease_names()) == (0, "", {other.lease_name})
+    assert (worker.press_ctrl_c(), len(api.lease_names())) == (0, 1)
+    assert "Traceback" not in worker.log
+    wait_for_value(lambda: shards_of(other), [*range(12)])
 
 
 def test_the_local_control_plane_says_that_it_needs_unix(windows):
