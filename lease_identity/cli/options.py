@@ -176,9 +176,13 @@ all_groups_options = together(
 )
 
 
-def expected_option(default: str | None = "auto with all groups") -> Callable[[F], F]:
+def expected_option(
+    default: str | None = "auto with all groups", *, multiple: bool = False
+) -> Callable[[F], F]:
     return option(
         "--expected",
+        type=_Data(),
+        multiple=multiple,
         metavar="N|MIN-MAX|auto",
         help="How many members should be live. auto follows the Deployments, StatefulSets and "
         "DaemonSets that have the label lease-identity/group."

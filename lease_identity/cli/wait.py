@@ -53,7 +53,7 @@ Exit status:
 @click.argument("name", metavar="[GROUP]", required=False)
 @options.cluster_options
 @options.reader_options
-@options.expected_option(default=None)
+@options.expected_option(default=None, multiple=True)
 @options.pairs_option("--all", "Every member must have this value.")
 @options.pairs_option("--supports", "Every member's comma-separated list must include this value.")
 @options.option(
@@ -72,7 +72,8 @@ def wait(name: str | None, **flags: Any) -> int:
     Use it before a step that needs every server to be ready, such as a migration.
     """
     scope = read_scope(flags | read_group_argument(name, flags))
-    conditions, expectation = _read_conditions(flags), make_expectation(flags["expected"], scope)
+    conditions = _read_conditions(flags)
+    expectation = make_expectation(_read_expected(flags), scope)
     timeout = to_timeout("timeout", flags["timeout"], may_be_zero=True)
 
     from lease_identity.manager.signals import run_interruptibly
@@ -83,8 +84,16 @@ def wait(name: str | None, **flags: Any) -> int:
     return run_interruptibly(lambda: _wait(gate, timeout, cluster.server))
 
 
+def _read_expected(flags: options.Flags) -> str | None:
+    """If the last value won, as with other flags, the gate would ignore a condition."""
+    values: set[str] = {*flags["expected"]}
+    if len(values) > 1:
+        raise SettingError("expected", "it has more than one value; use only one")
+    return next(iter(values), None)
+
+
 def _read_conditions(flags: options.Flags) -> Conditions:
-    counts = flags["expected"] is not None
+    counts = bool(flags["expected"])
     if not (counts or flags["all"] or flags["supports"] or flags["agree"]):
         raise click.UsageError(
             "a condition is missing; use --expected, --all, --supports or --agree"

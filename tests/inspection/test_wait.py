@@ -120,6 +120,7 @@ def test_a_namespace_that_is_deleted_meanwhile_does_not_pass(api, start):
         (["--all=", "--all=a=1"], "--all: '' is not valid"),
         (["--supports=a=1,b=2"], "--supports: 'a=1,b=2' is not valid; use one KEY=VALUE"),
         (["--all=a=1", "--all=a=2"], "--all: 'a' has two values"),
+        (["--expected=5", "--expected=1"], "--expected: it has more than one value"),
         (["--expected=1", "--timeout=soon"], "--timeout: 'soon' is not a valid duration"),
     ],
 )
