@@ -124,12 +124,20 @@ groups:
       - record: group:lease_identity_freshness_sli:avg1d
         expr: avg_over_time(group:lease_identity_freshness_sli:ratio[1d])
 
+      # Every alert gets the label `namespace`, by which Alertmanager finds the team. It is set in
+      # the expression: with a template under `labels`, some versions of Prometheus (from 2.53)
+      # forget at a restart how long an alert has been active.
+      # A namespace that is written out stands for that of the install. An install replaces it.
+
       # Members.
 
       - alert: LeaseIdentityMembersMissing
         expr: |
-          (group:lease_identity_live:max < group:lease_identity_expected:min)
-          unless group:lease_identity_progressing:bool
+          label_replace(
+            (group:lease_identity_live:max < group:lease_identity_expected:min)
+            unless group:lease_identity_progressing:bool,
+            "namespace", "$1", "lease_namespace", "(.+)"
+          )
         # With a minute to become stale, a scrape and an evaluation, it fires within 5 minutes.
         for: 2m
         labels:
@@ -142,16 +150,20 @@ groups:
             expected members.
           description: A member has crashed, cannot start, fails its probe or cannot reach the API.
           runbook: docs/alerts.md#leaseidentitymembersmissing
+          runbook_url: docs/alerts.md#leaseidentitymembersmissing
 
       - alert: LeaseIdentityMembersUnexpected
         # While new holders keep appearing, the extra members come from a rolling update.
         expr: |
-          (group:lease_identity_live:max > group:lease_identity_expected:max)
-          unless on (lease_namespace, lease_group) (
-            lease_identity_holder_state{state="holding"}
-            unless lease_identity_holder_state{state="holding"} offset 10m
+          label_replace(
+            (group:lease_identity_live:max > group:lease_identity_expected:max)
+            unless on (lease_namespace, lease_group) (
+              lease_identity_holder_state{state="holding"}
+              unless lease_identity_holder_state{state="holding"} offset 10m
+            )
+            unless (group:lease_identity_last_join:max > min_over_time(group:lease_identity_last_join:max[10m])),
+            "namespace", "$1", "lease_namespace", "(.+)"
           )
-          unless (group:lease_identity_last_join:max > min_over_time(group:lease_identity_last_join:max[10m]))
         for: 15m
         labels:
           severity: warning
@@ -164,24 +176,28 @@ groups:
             expected.
           description: An extra copy is running, a rollout is stuck, or --expected is out of date.
           runbook: docs/alerts.md#leaseidentitymembersunexpected
+          runbook_url: docs/alerts.md#leaseidentitymembersunexpected
 
       - alert: LeaseIdentityNoLiveMembers
         # A group that starts from nothing gets time to start. A group that had members does not.
         # A discovered group that was removed on purpose stays until its last Lease is collected.
         expr: |
-          (group:lease_identity_live:max == 0)
-          unless (group:lease_identity_expected:min == 0)
-          unless (
-            group:lease_identity_progressing:bool
-            and (
-              (max_over_time(group:lease_identity_live:max[5m]) == 0)
-              or (min_over_time(group:lease_identity_expected:min[5m]) == 0)
+          label_replace(
+            (group:lease_identity_live:max == 0)
+            unless (group:lease_identity_expected:min == 0)
+            unless (
+              group:lease_identity_progressing:bool
+              and (
+                (max_over_time(group:lease_identity_live:max[5m]) == 0)
+                or (min_over_time(group:lease_identity_expected:min[5m]) == 0)
+              )
             )
-          )
-          unless (
-            (group:lease_identity_discovered:bool unless group:lease_identity_expected:min)
-            unless (group:lease_identity_last_loss:max unless last_over_time(group:lease_identity_expected:min[6h]))
-            unless on () (max(lease_identity_workloads_current) == 0)
+            unless (
+              (group:lease_identity_discovered:bool unless group:lease_identity_expected:min)
+              unless (group:lease_identity_last_loss:max unless last_over_time(group:lease_identity_expected:min[6h]))
+              unless on () (max(lease_identity_workloads_current) == 0)
+            ),
+            "namespace", "$1", "lease_namespace", "(.+)"
           )
         for: 2m
         labels:
@@ -190,12 +206,16 @@ groups:
           summary: "{{ $labels.lease_namespace }}/{{ $labels.lease_group }} has 0 live members."
           description: The Leases can be read, but no Lease in this group is being renewed.
           runbook: docs/alerts.md#leaseidentitynolivemembers
+          runbook_url: docs/alerts.md#leaseidentitynolivemembers
 
       - alert: LeaseIdentityVersionSkew
         # A short time with no count must not start the hour again.
         expr: |
-          (last_over_time(group:lease_identity_versions:max[10m]) > 1)
-          and group:lease_identity_viewers:count
+          label_replace(
+            (last_over_time(group:lease_identity_versions:max[10m]) > 1)
+            and group:lease_identity_viewers:count,
+            "namespace", "$1", "lease_namespace", "(.+)"
+          )
         for: 1h
         labels:
           severity: warning
@@ -205,6 +225,7 @@ groups:
             for over an hour.
           description: A rollout is stuck or paused, or an old copy is still running.
           runbook: docs/alerts.md#leaseidentityversionskew
+          runbook_url: docs/alerts.md#leaseidentityversionskew
 
       # There are no counts, so the four alerts above cannot fire.
 
@@ -213,19 +234,25 @@ groups:
         # A group was removed on purpose if it was scaled to 0 first, or if it was discovered. In
         # that case, it is the loss of the instances that discover groups that fires.
         expr: |
-          (
-            max_over_time(group:lease_identity_viewers:count[6h])
-            unless group:lease_identity_viewers:count
-            unless (last_over_time(group:lease_identity_expected:max[6h]) == 0)
-            unless last_over_time(group:lease_identity_discovered:bool[6h])
+          label_replace(
+            label_replace(
+              (
+                max_over_time(group:lease_identity_viewers:count[6h])
+                unless group:lease_identity_viewers:count
+                unless (last_over_time(group:lease_identity_expected:max[6h]) == 0)
+                unless last_over_time(group:lease_identity_discovered:bool[6h])
+              )
+              or on () label_replace(
+                max_over_time(namespace:lease_identity_all_groups_viewers:count[6h])
+                unless namespace:lease_identity_all_groups_viewers:count
+                unless on () namespace:lease_identity_all_groups_viewers:count{lease_namespace=""},
+                "lease_group", "*", "", ""
+              )
+              or on () absent(up{job="lease-identity"} == 1),
+              "namespace", "kube-apiserver-lease", "", ""
+            ),
+            "namespace", "$1", "lease_namespace", "(.+)"
           )
-          or on () label_replace(
-            max_over_time(namespace:lease_identity_all_groups_viewers:count[6h])
-            unless namespace:lease_identity_all_groups_viewers:count
-            unless on () namespace:lease_identity_all_groups_viewers:count{lease_namespace=""},
-            "lease_group", "*", "", ""
-          )
-          or on () absent(up{job="lease-identity"} == 1)
         for: 5m
         labels:
           severity: critical
@@ -239,9 +266,14 @@ groups:
             The instances are gone, or Prometheus cannot reach them. No alert about members can
             fire.
           runbook: docs/alerts.md#leaseidentitydown
+          runbook_url: docs/alerts.md#leaseidentitydown
 
       - alert: LeaseIdentityBlind
-        expr: group:lease_identity_viewers:count and (group:lease_identity_blind:bool == 1)
+        expr: |
+          label_replace(
+            group:lease_identity_viewers:count and (group:lease_identity_blind:bool == 1),
+            "namespace", "$1", "lease_namespace", "(.+)"
+          )
         for: 3m
         labels:
           severity: critical
@@ -253,16 +285,23 @@ groups:
             No instance has a current view. The API may be down, or may refuse reads or writes.
             The members may still be alive.
           runbook: docs/alerts.md#leaseidentityblind
+          runbook_url: docs/alerts.md#leaseidentityblind
 
       - alert: LeaseIdentityIncomplete
         # Not while every group is without a count: LeaseIdentityBlind already reports an outage.
         expr: |
-          (
-            (max by (lease_namespace) (lease_identity_all_groups_current) == 0)
-            or (max by (lease_namespace) (lease_identity_workloads_current) == 0)
+          label_replace(
+            label_replace(
+              (
+                (max by (lease_namespace) (lease_identity_all_groups_current) == 0)
+                or (max by (lease_namespace) (lease_identity_workloads_current) == 0)
+              )
+              unless on (lease_namespace) (min by (lease_namespace) (group:lease_identity_blind:bool) == 1)
+              unless on () (min(group:lease_identity_blind:bool) == 1),
+              "namespace", "kube-apiserver-lease", "", ""
+            ),
+            "namespace", "$1", "lease_namespace", "(.+)"
           )
-          unless on (lease_namespace) (min by (lease_namespace) (group:lease_identity_blind:bool) == 1)
-          unless on () (min(group:lease_identity_blind:bool) == 1)
         for: 10m
         labels:
           severity: warning
@@ -274,14 +313,21 @@ groups:
             The workloads or the Leases cannot be read, or there are more groups than the limit.
             Members may be missing without an alert.
           runbook: docs/alerts.md#leaseidentityincomplete
+          runbook_url: docs/alerts.md#leaseidentityincomplete
 
-      # Holders.
+      # Holders. An alert about one pod keeps the namespace of its scrape target, if there is one.
 
       - alert: LeaseIdentityRenewalFailing
         # Not while the group has no current view: an outage fires one alert, not one per holder.
         expr: |
-          (sum without (result) (increase(lease_identity_renewals_total{result="failure"}[5m])) > 0)
-          and ignoring (state) (lease_identity_holder_state{state="failing"} == 1)
+          sum without (result) (
+            increase(lease_identity_renewals_total{result="failure", namespace!=""}[5m])
+            or label_replace(
+              increase(lease_identity_renewals_total{result="failure", namespace=""}[5m]),
+              "namespace", "$1", "lease_namespace", "(.+)"
+            )
+          ) > 0
+          and ignoring (state, namespace) (lease_identity_holder_state{state="failing"} == 1)
           unless on (lease_namespace, lease_group) (group:lease_identity_blind:bool == 1)
         for: 3m
         labels:
@@ -295,9 +341,17 @@ groups:
             The process is running, but does not count as live. Its log has the response from the
             API.
           runbook: docs/alerts.md#leaseidentityrenewalfailing
+          runbook_url: docs/alerts.md#leaseidentityrenewalfailing
 
       - alert: LeaseIdentityNameConflict
-        expr: max without (state) (lease_identity_holder_state{state="displaced"}) == 1
+        expr: |
+          max without (state) (
+            lease_identity_holder_state{state="displaced", namespace!=""}
+            or label_replace(
+              lease_identity_holder_state{state="displaced", namespace=""},
+              "namespace", "$1", "lease_namespace", "(.+)"
+            )
+          ) == 1
         # In a rolling update the old pod is displaced until it has been stopped.
         for: 5m
         labels:
@@ -308,19 +362,23 @@ groups:
             {{ $labels.lease_namespace }}/{{ $labels.lease_group }} for over 5 minutes.
           description: Two running processes have the same --stable-id, and count as one member.
           runbook: docs/alerts.md#leaseidentitynameconflict
+          runbook_url: docs/alerts.md#leaseidentitynameconflict
 
       - alert: LeaseIdentityLeaseLost
         # A holder that could not reach the API was often not scraped either, and increase()
         # misses a change during that gap. It is still needed for a counter that was reset.
         expr: |
-          sum by (lease_namespace, lease_group) (
-            (
-              lease_identity_recreations_total - (
-                last_over_time(lease_identity_recreations_total[1d] offset 15m)
-                or lease_identity_recreations_total * 0
-              ) > 0
-            )
-            or (round(increase(lease_identity_recreations_total[15m])) > 0)
+          label_replace(
+            sum by (lease_namespace, lease_group) (
+              (
+                lease_identity_recreations_total - (
+                  last_over_time(lease_identity_recreations_total[1d] offset 15m)
+                  or lease_identity_recreations_total * 0
+                ) > 0
+              )
+              or (round(increase(lease_identity_recreations_total[15m])) > 0)
+            ),
+            "namespace", "$1", "lease_namespace", "(.+)"
           )
         labels:
           severity: warning
@@ -332,9 +390,21 @@ groups:
             Each member created its Lease again. Something deleted the Lease, or its holder did
             not renew it for longer than the lease duration.
           runbook: docs/alerts.md#leaseidentityleaselost
+          runbook_url: docs/alerts.md#leaseidentityleaselost
 
       - alert: LeaseIdentityClockSkew
-        expr: lease_identity_clock_offset_seconds > 5 or lease_identity_clock_offset_seconds < -5
+        expr: |
+          (
+            lease_identity_clock_offset_seconds{namespace!=""}
+            or label_replace(
+              label_replace(
+                lease_identity_clock_offset_seconds{namespace=""},
+                "namespace", "kube-apiserver-lease", "", ""
+              ),
+              "namespace", "$1", "lease_namespace", "(.+)"
+            )
+          )
+          and ignoring (namespace) (abs(lease_identity_clock_offset_seconds) > 5)
         for: 10m
         labels:
           severity: warning
@@ -347,6 +417,7 @@ groups:
             This misleads all software that reads renewTime, including kubectl. Check time
             synchronization.
           runbook: docs/alerts.md#leaseidentityclockskew
+          runbook_url: docs/alerts.md#leaseidentityclockskew
 
       # Collection.
 
@@ -354,10 +425,13 @@ groups:
         # Only if a collector is meant to delete. With --gc dry-run a collector is also active,
         # but it can be recognised because it counts each due Lease as dry_run.
         expr: |
-          (max by (lease_namespace, lease_group) (lease_identity_max_overdue_seconds) > 300)
-          and on (lease_namespace, lease_group) (
-            (lease_identity_gc_active == 1)
-            unless ignoring (result) (lease_identity_gc_deletions_total{result="dry_run"} > 0)
+          label_replace(
+            (max by (lease_namespace, lease_group) (lease_identity_max_overdue_seconds) > 300)
+            and on (lease_namespace, lease_group) (
+              (lease_identity_gc_active == 1)
+              unless ignoring (result) (lease_identity_gc_deletions_total{result="dry_run"} > 0)
+            ),
+            "namespace", "$1", "lease_namespace", "(.+)"
           )
         for: 15m
         labels:
@@ -368,18 +442,22 @@ groups:
             {{ $value | humanizeDuration }} ago and is still there.
           description: Deletions are refused, or a finalizer blocks the deletion.
           runbook: docs/alerts.md#leaseidentitycollectionstuck
+          runbook_url: docs/alerts.md#leaseidentitycollectionstuck
 
       # The SLOs. The bad samples must add up to 5% of a whole day. Otherwise, with only one hour
       # of history, a single rollout would miss the target.
 
       - alert: LeaseIdentityCountSLOMissed
         expr: |
-          (group:lease_identity_count_sli:avg1d < 0.95)
-          and (
-            (1 - group:lease_identity_count_sli:avg1d)
-            * count_over_time(group:lease_identity_count_sli:bool[1d]) > 144
+          label_replace(
+            (group:lease_identity_count_sli:avg1d < 0.95)
+            and (
+              (1 - group:lease_identity_count_sli:avg1d)
+              * count_over_time(group:lease_identity_count_sli:bool[1d]) > 144
+            )
+            and group:lease_identity_expected:min,
+            "namespace", "$1", "lease_namespace", "(.+)"
           )
-          and group:lease_identity_expected:min
         for: 15m
         labels:
           severity: info
@@ -389,15 +467,19 @@ groups:
             for {{ $value | humanizePercentage }} of the last day; the target is 95%.
           description: The live count was too low or too high for more than 72 minutes in total.
           runbook: docs/alerts.md#leaseidentitycountslomissed
+          runbook_url: docs/alerts.md#leaseidentitycountslomissed
 
       - alert: LeaseIdentityFreshnessSLOMissed
         expr: |
-          (group:lease_identity_freshness_sli:avg1d < 0.95)
-          and (
-            (1 - group:lease_identity_freshness_sli:avg1d)
-            * count_over_time(group:lease_identity_freshness_sli:ratio[1d]) > 144
+          label_replace(
+            (group:lease_identity_freshness_sli:avg1d < 0.95)
+            and (
+              (1 - group:lease_identity_freshness_sli:avg1d)
+              * count_over_time(group:lease_identity_freshness_sli:ratio[1d]) > 144
+            )
+            and group:lease_identity_expected:min,
+            "namespace", "$1", "lease_namespace", "(.+)"
           )
-          and group:lease_identity_expected:min
         for: 15m
         labels:
           severity: info
@@ -407,3 +489,4 @@ groups:
             for {{ $value | humanizePercentage }} of the last day; the target is 95%.
           description: Renewals are slow or failing, or members were missing.
           runbook: docs/alerts.md#leaseidentityfreshnessslomissed
+          runbook_url: docs/alerts.md#leaseidentityfreshnessslomissed

@@ -1,5 +1,6 @@
 #!/bin/sh
 # Writes prometheusrule.yaml from the plain rule file, because kustomize cannot embed that file.
+# Also copies the rules and the dashboard into the chart, because Helm reads only files inside it.
 set -eu
 cd "$(dirname "$0")"
 
@@ -13,7 +14,13 @@ metadata:
   namespace: kube-apiserver-lease
   labels:
     app.kubernetes.io/name: lease-identity
+  annotations:
+    # An overlay may change this. adapt-alerts/ copies it into every alert.
+    lease-identity/runbook-url: docs/alerts.md
 spec:
 HEAD
   sed -e '/^#/d' -e 's/^./  &/' ../../monitoring/rules.yaml
 } > prometheusrule.yaml
+
+mkdir -p ../../chart/files
+cp ../../monitoring/rules.yaml ../../monitoring/dashboard.json ../../chart/files/

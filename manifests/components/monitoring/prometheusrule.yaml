@@ -6,6 +6,9 @@ metadata:
   namespace: kube-apiserver-lease
   labels:
     app.kubernetes.io/name: lease-identity
+  annotations:
+    # An overlay may change this. adapt-alerts/ copies it into every alert.
+    lease-identity/runbook-url: docs/alerts.md
 spec:
   groups:
     # One rule group, so that each rule sees what the rules above it recorded in the same round.
@@ -131,12 +134,20 @@ spec:
         - record: group:lease_identity_freshness_sli:avg1d
           expr: avg_over_time(group:lease_identity_freshness_sli:ratio[1d])
 
+        # Every alert gets the label `namespace`, by which Alertmanager finds the team. It is set in
+        # the expression: with a template under `labels`, some versions of Prometheus (from 2.53)
+        # forget at a restart how long an alert has been active.
+        # A namespace that is written out stands for that of the install. An install replaces it.
+
         # Members.
 
         - alert: LeaseIdentityMembersMissing
           expr: |
-            (group:lease_identity_live:max < group:lease_identity_expected:min)
-            unless group:lease_identity_progressing:bool
+            label_replace(
+              (group:lease_identity_live:max < group:lease_identity_expected:min)
+              unless group:lease_identity_progressing:bool,
+              "namespace", "$1", "lease_namespace", "(.+)"
+            )
           # With a minute to become stale, a scrape and an evaluation, it fires within 5 minutes.
           for: 2m
           labels:
@@ -149,16 +160,20 @@ spec:
               expected members.
             description: A member has crashed, cannot start, fails its probe or cannot reach the API.
             runbook: docs/alerts.md#leaseidentitymembersmissing
+            runbook_url: docs/alerts.md#leaseidentitymembersmissing
 
         - alert: LeaseIdentityMembersUnexpected
           # While new holders keep appearing, the extra members come from a rolling update.
           expr: |
-            (group:lease_identity_live:max > group:lease_identity_expected:max)
-            unless on (lease_namespace, lease_group) (
-              lease_identity_holder_state{state="holding"}
-              unless lease_identity_holder_state{state="holding"} offset 10m
+            label_replace(
+              (group:lease_identity_live:max > group:lease_identity_expected:max)
+              unless on (lease_namespace, lease_group) (
+                lease_identity_holder_state{state="holding"}
+                unless lease_identity_holder_state{state="holding"} offset 10m
+              )
+              unless (group:lease_identity_last_join:max > min_over_time(group:lease_identity_last_join:max[10m])),
+              "namespace", "$1", "lease_namespace", "(.+)"
             )
-            unless (group:lease_identity_last_join:max > min_over_time(group:lease_identity_last_join:max[10m]))
           for: 15m
           labels:
             severity: warning
@@ -171,24 +186,28 @@ spec:
               expected.
             description: An extra copy is running, a rollout is stuck, or --expected is out of date.
             runbook: docs/alerts.md#leaseidentitymembersunexpected
+            runbook_url: docs/alerts.md#leaseidentitymembersunexpected
 
         - alert: LeaseIdentityNoLiveMembers
           # A group that starts from nothing gets time to start. A group that had members does not.
           # A discovered group that was removed on purpose stays until its last Lease is collected.
           expr: |
-            (group:lease_identity_live:max == 0)
-            unless (group:lease_identity_expected:min == 0)
-            unless (
-              group:lease_identity_progressing:bool
-              and (
-                (max_over_time(group:lease_identity_live:max[5m]) == 0)
-                or (min_over_time(group:lease_identity_expected:min[5m]) == 0)
+            label_replace(
+              (group:lease_identity_live:max == 0)
+              unless (group:lease_identity_expected:min == 0)
+              unless (
+                group:lease_identity_progressing:bool
+                and (
+                  (max_over_time(group:lease_identity_live:max[5m]) == 0)
+                  or (min_over_time(group:lease_identity_expected:min[5m]) == 0)
+                )
               )
-            )
-            unless (
-              (group:lease_identity_discovered:bool unless group:lease_identity_expected:min)
-              unless (group:lease_identity_last_loss:max unless last_over_time(group:lease_identity_expected:min[6h]))
-              unless on () (max(lease_identity_workloads_current) == 0)
+              unless (
+                (group:lease_identity_discovered:bool unless group:lease_identity_expected:min)
+                unless (group:lease_identity_last_loss:max unless last_over_time(group:lease_identity_expected:min[6h]))
+                unless on () (max(lease_identity_workloads_current) == 0)
+              ),
+              "namespace", "$1", "lease_namespace", "(.+)"
             )
           for: 2m
           labels:
@@ -197,12 +216,16 @@ spec:
             summary: "{{ $labels.lease_namespace }}/{{ $labels.lease_group }} has 0 live members."
             description: The Leases can be read, but no Lease in this group is being renewed.
             runbook: docs/alerts.md#leaseidentitynolivemembers
+            runbook_url: docs/alerts.md#leaseidentitynolivemembers
 
         - alert: LeaseIdentityVersionSkew
           # A short time with no count must not start the hour again.
           expr: |
-            (last_over_time(group:lease_identity_versions:max[10m]) > 1)
-            and group:lease_identity_viewers:count
+            label_replace(
+              (last_over_time(group:lease_identity_versions:max[10m]) > 1)
+              and group:lease_identity_viewers:count,
+              "namespace", "$1", "lease_namespace", "(.+)"
+            )
           for: 1h
           labels:
             severity: warning
@@ -212,6 +235,7 @@ spec:
               for over an hour.
             description: A rollout is stuck or paused, or an old copy is still running.
             runbook: docs/alerts.md#leaseidentityversionskew
+            runbook_url: docs/alerts.md#leaseidentityversionskew
 
         # There are no counts, so the four alerts above cannot fire.
 
@@ -220,19 +244,25 @@ spec:
           # A group was removed on purpose if it was scaled to 0 first, or if it was discovered. In
           # that case, it is the loss of the instances that discover groups that fires.
           expr: |
-            (
-              max_over_time(group:lease_identity_viewers:count[6h])
-              unless group:lease_identity_viewers:count
-              unless (last_over_time(group:lease_identity_expected:max[6h]) == 0)
-              unless last_over_time(group:lease_identity_discovered:bool[6h])
+            label_replace(
+              label_replace(
+                (
+                  max_over_time(group:lease_identity_viewers:count[6h])
+                  unless group:lease_identity_viewers:count
+                  unless (last_over_time(group:lease_identity_expected:max[6h]) == 0)
+                  unless last_over_time(group:lease_identity_discovered:bool[6h])
+                )
+                or on () label_replace(
+                  max_over_time(namespace:lease_identity_all_groups_viewers:count[6h])
+                  unless namespace:lease_identity_all_groups_viewers:count
+                  unless on () namespace:lease_identity_all_groups_viewers:count{lease_namespace=""},
+                  "lease_group", "*", "", ""
+                )
+                or on () absent(up{job="lease-identity"} == 1),
+                "namespace", "kube-apiserver-lease", "", ""
+              ),
+              "namespace", "$1", "lease_namespace", "(.+)"
             )
-            or on () label_replace(
-              max_over_time(namespace:lease_identity_all_groups_viewers:count[6h])
-              unless namespace:lease_identity_all_groups_viewers:count
-              unless on () namespace:lease_identity_all_groups_viewers:count{lease_namespace=""},
-              "lease_group", "*", "", ""
-            )
-            or on () absent(up{job="lease-identity"} == 1)
           for: 5m
           labels:
             severity: critical
@@ -246,9 +276,14 @@ spec:
               The instances are gone, or Prometheus cannot reach them. No alert about members can
               fire.
             runbook: docs/alerts.md#leaseidentitydown
+            runbook_url: docs/alerts.md#leaseidentitydown
 
         - alert: LeaseIdentityBlind
-          expr: group:lease_identity_viewers:count and (group:lease_identity_blind:bool == 1)
+          expr: |
+            label_replace(
+              group:lease_identity_viewers:count and (group:lease_identity_blind:bool == 1),
+              "namespace", "$1", "lease_namespace", "(.+)"
+            )
           for: 3m
           labels:
             severity: critical
@@ -260,16 +295,23 @@ spec:
               No instance has a current view. The API may be down, or may refuse reads or writes.
               The members may still be alive.
             runbook: docs/alerts.md#leaseidentityblind
+            runbook_url: docs/alerts.md#leaseidentityblind
 
         - alert: LeaseIdentityIncomplete
           # Not while every group is without a count: LeaseIdentityBlind already reports an outage.
           expr: |
-            (
-              (max by (lease_namespace) (lease_identity_all_groups_current) == 0)
-              or (max by (lease_namespace) (lease_identity_workloads_current) == 0)
+            label_replace(
+              label_replace(
+                (
+                  (max by (lease_namespace) (lease_identity_all_groups_current) == 0)
+                  or (max by (lease_namespace) (lease_identity_workloads_current) == 0)
+                )
+                unless on (lease_namespace) (min by (lease_namespace) (group:lease_identity_blind:bool) == 1)
+                unless on () (min(group:lease_identity_blind:bool) == 1),
+                "namespace", "kube-apiserver-lease", "", ""
+              ),
+              "namespace", "$1", "lease_namespace", "(.+)"
             )
-            unless on (lease_namespace) (min by (lease_namespace) (group:lease_identity_blind:bool) == 1)
-            unless on () (min(group:lease_identity_blind:bool) == 1)
           for: 10m
           labels:
             severity: warning
@@ -281,14 +323,21 @@ spec:
               The workloads or the Leases cannot be read, or there are more groups than the limit.
               Members may be missing without an alert.
             runbook: docs/alerts.md#leaseidentityincomplete
+            runbook_url: docs/alerts.md#leaseidentityincomplete
 
-        # Holders.
+        # Holders. An alert about one pod keeps the namespace of its scrape target, if there is one.
 
         - alert: LeaseIdentityRenewalFailing
           # Not while the group has no current view: an outage fires one alert, not one per holder.
           expr: |
-            (sum without (result) (increase(lease_identity_renewals_total{result="failure"}[5m])) > 0)
-            and ignoring (state) (lease_identity_holder_state{state="failing"} == 1)
+            sum without (result) (
+              increase(lease_identity_renewals_total{result="failure", namespace!=""}[5m])
+              or label_replace(
+                increase(lease_identity_renewals_total{result="failure", namespace=""}[5m]),
+                "namespace", "$1", "lease_namespace", "(.+)"
+              )
+            ) > 0
+            and ignoring (state, namespace) (lease_identity_holder_state{state="failing"} == 1)
             unless on (lease_namespace, lease_group) (group:lease_identity_blind:bool == 1)
           for: 3m
           labels:
@@ -302,9 +351,17 @@ spec:
               The process is running, but does not count as live. Its log has the response from the
               API.
             runbook: docs/alerts.md#leaseidentityrenewalfailing
+            runbook_url: docs/alerts.md#leaseidentityrenewalfailing
 
         - alert: LeaseIdentityNameConflict
-          expr: max without (state) (lease_identity_holder_state{state="displaced"}) == 1
+          expr: |
+            max without (state) (
+              lease_identity_holder_state{state="displaced", namespace!=""}
+              or label_replace(
+                lease_identity_holder_state{state="displaced", namespace=""},
+                "namespace", "$1", "lease_namespace", "(.+)"
+              )
+            ) == 1
           # In a rolling update the old pod is displaced until it has been stopped.
           for: 5m
           labels:
@@ -315,19 +372,23 @@ spec:
               {{ $labels.lease_namespace }}/{{ $labels.lease_group }} for over 5 minutes.
             description: Two running processes have the same --stable-id, and count as one member.
             runbook: docs/alerts.md#leaseidentitynameconflict
+            runbook_url: docs/alerts.md#leaseidentitynameconflict
 
         - alert: LeaseIdentityLeaseLost
           # A holder that could not reach the API was often not scraped either, and increase()
           # misses a change during that gap. It is still needed for a counter that was reset.
           expr: |
-            sum by (lease_namespace, lease_group) (
-              (
-                lease_identity_recreations_total - (
-                  last_over_time(lease_identity_recreations_total[1d] offset 15m)
-                  or lease_identity_recreations_total * 0
-                ) > 0
-              )
-              or (round(increase(lease_identity_recreations_total[15m])) > 0)
+            label_replace(
+              sum by (lease_namespace, lease_group) (
+                (
+                  lease_identity_recreations_total - (
+                    last_over_time(lease_identity_recreations_total[1d] offset 15m)
+                    or lease_identity_recreations_total * 0
+                  ) > 0
+                )
+                or (round(increase(lease_identity_recreations_total[15m])) > 0)
+              ),
+              "namespace", "$1", "lease_namespace", "(.+)"
             )
           labels:
             severity: warning
@@ -339,9 +400,21 @@ spec:
               Each member created its Lease again. Something deleted the Lease, or its holder did
               not renew it for longer than the lease duration.
             runbook: docs/alerts.md#leaseidentityleaselost
+            runbook_url: docs/alerts.md#leaseidentityleaselost
 
         - alert: LeaseIdentityClockSkew
-          expr: lease_identity_clock_offset_seconds > 5 or lease_identity_clock_offset_seconds < -5
+          expr: |
+            (
+              lease_identity_clock_offset_seconds{namespace!=""}
+              or label_replace(
+                label_replace(
+                  lease_identity_clock_offset_seconds{namespace=""},
+                  "namespace", "kube-apiserver-lease", "", ""
+                ),
+                "namespace", "$1", "lease_namespace", "(.+)"
+              )
+            )
+            and ignoring (namespace) (abs(lease_identity_clock_offset_seconds) > 5)
           for: 10m
           labels:
             severity: warning
@@ -354,6 +427,7 @@ spec:
               This misleads all software that reads renewTime, including kubectl. Check time
               synchronization.
             runbook: docs/alerts.md#leaseidentityclockskew
+            runbook_url: docs/alerts.md#leaseidentityclockskew
 
         # Collection.
 
@@ -361,10 +435,13 @@ spec:
           # Only if a collector is meant to delete. With --gc dry-run a collector is also active,
           # but it can be recognised because it counts each due Lease as dry_run.
           expr: |
-            (max by (lease_namespace, lease_group) (lease_identity_max_overdue_seconds) > 300)
-            and on (lease_namespace, lease_group) (
-              (lease_identity_gc_active == 1)
-              unless ignoring (result) (lease_identity_gc_deletions_total{result="dry_run"} > 0)
+            label_replace(
+              (max by (lease_namespace, lease_group) (lease_identity_max_overdue_seconds) > 300)
+              and on (lease_namespace, lease_group) (
+                (lease_identity_gc_active == 1)
+                unless ignoring (result) (lease_identity_gc_deletions_total{result="dry_run"} > 0)
+              ),
+              "namespace", "$1", "lease_namespace", "(.+)"
             )
           for: 15m
           labels:
@@ -375,18 +452,22 @@ spec:
               {{ $value | humanizeDuration }} ago and is still there.
             description: Deletions are refused, or a finalizer blocks the deletion.
             runbook: docs/alerts.md#leaseidentitycollectionstuck
+            runbook_url: docs/alerts.md#leaseidentitycollectionstuck
 
         # The SLOs. The bad samples must add up to 5% of a whole day. Otherwise, with only one hour
         # of history, a single rollout would miss the target.
 
         - alert: LeaseIdentityCountSLOMissed
           expr: |
-            (group:lease_identity_count_sli:avg1d < 0.95)
-            and (
-              (1 - group:lease_identity_count_sli:avg1d)
-              * count_over_time(group:lease_identity_count_sli:bool[1d]) > 144
+            label_replace(
+              (group:lease_identity_count_sli:avg1d < 0.95)
+              and (
+                (1 - group:lease_identity_count_sli:avg1d)
+                * count_over_time(group:lease_identity_count_sli:bool[1d]) > 144
+              )
+              and group:lease_identity_expected:min,
+              "namespace", "$1", "lease_namespace", "(.+)"
             )
-            and group:lease_identity_expected:min
           for: 15m
           labels:
             severity: info
@@ -396,15 +477,19 @@ spec:
               for {{ $value | humanizePercentage }} of the last day; the target is 95%.
             description: The live count was too low or too high for more than 72 minutes in total.
             runbook: docs/alerts.md#leaseidentitycountslomissed
+            runbook_url: docs/alerts.md#leaseidentitycountslomissed
 
         - alert: LeaseIdentityFreshnessSLOMissed
           expr: |
-            (group:lease_identity_freshness_sli:avg1d < 0.95)
-            and (
-              (1 - group:lease_identity_freshness_sli:avg1d)
-              * count_over_time(group:lease_identity_freshness_sli:ratio[1d]) > 144
+            label_replace(
+              (group:lease_identity_freshness_sli:avg1d < 0.95)
+              and (
+                (1 - group:lease_identity_freshness_sli:avg1d)
+                * count_over_time(group:lease_identity_freshness_sli:ratio[1d]) > 144
+              )
+              and group:lease_identity_expected:min,
+              "namespace", "$1", "lease_namespace", "(.+)"
             )
-            and group:lease_identity_expected:min
           for: 15m
           labels:
             severity: info
@@ -414,3 +499,4 @@ spec:
               for {{ $value | humanizePercentage }} of the last day; the target is 95%.
             description: Renewals are slow or failing, or members were missing.
             runbook: docs/alerts.md#leaseidentityfreshnessslomissed
+            runbook_url: docs/alerts.md#leaseidentityfreshnessslomissed

@@ -1,0 +1,492 @@
+# Prometheus rules for lease-identity. Runbooks: docs/alerts.md. Series: docs/metrics.md.
+# Edit the rules only here. Then run manifests/components/monitoring/generate.sh.
+groups:
+  # One rule group, so that each rule sees what the rules above it recorded in the same round.
+  - name: lease-identity
+    # The SLO alerts count samples: 144 samples are 5% of a day.
+    interval: 30s
+    rules:
+      # Does the group have a current view?
+
+      - record: group:lease_identity_viewers:count
+        expr: count by (lease_namespace, lease_group) (lease_identity_view_current)
+
+      - record: group:lease_identity_discovered:bool
+        expr: max by (lease_namespace, lease_group) (lease_identity_discovered)
+
+      # With -A, this has no labels.
+      - record: namespace:lease_identity_all_groups_viewers:count
+        expr: count by (lease_namespace) (lease_identity_all_groups_current)
+
+      # 1: a holder in this namespace is renewing. 0: all holders that try to renew are failing.
+      # Absent: no holder is trying to renew.
+      - record: namespace:lease_identity_renewing:bool
+        expr: |
+          max by (lease_namespace) (lease_identity_holder_state{state="holding"})
+          and on (lease_namespace) (lease_identity_holder_state{state=~"holding|failing"} == 1)
+
+      # To `observe`, refused renewals look like dead holders. So if no Lease of a group is on
+      # time, its view counts as not current while all holders in its namespace, or all holders
+      # everywhere, fail to renew. The real apiservers do not need this check: one of them
+      # answered, so a count of 0 is never correct.
+      - record: group:lease_identity_writes_refused:bool
+        expr: |
+          (max by (lease_namespace, lease_group) (lease_identity_on_time_leases) == bool 0) == 1
+          and on (lease_namespace, lease_group) (
+            (group:lease_identity_viewers:count and on (lease_namespace) (namespace:lease_identity_renewing:bool == 0))
+            or (group:lease_identity_viewers:count and on () (max(namespace:lease_identity_renewing:bool) == 0))
+            or group:lease_identity_viewers:count{lease_namespace="kube-system", lease_group="kube-apiserver"}
+          )
+
+      - record: group:lease_identity_blind:bool
+        expr: |
+          group:lease_identity_writes_refused:bool
+          or (max by (lease_namespace, lease_group) (lease_identity_view_current) == bool 0)
+
+      # The counts. While the group has no current view, they are absent, and so are the series
+      # that are computed from them.
+
+      - record: group:lease_identity_leases:max
+        expr: |
+          max by (lease_namespace, lease_group, state) (lease_identity_leases)
+          unless on (lease_namespace, lease_group) (group:lease_identity_blind:bool == 1)
+
+      - record: group:lease_identity_live:max
+        expr: max without (state) (group:lease_identity_leases:max{state="live"})
+
+      # While a change of --expected rolls out, old and new pods differ. Either may be correct.
+      - record: group:lease_identity_expected:min
+        expr: min by (lease_namespace, lease_group) (lease_identity_expected_members)
+
+      # Release 0.1 exports no maximum.
+      - record: group:lease_identity_expected:max
+        expr: |
+          max by (lease_namespace, lease_group) (lease_identity_expected_members_max or lease_identity_expected_members)
+
+      - record: group:lease_identity_versions:max
+        expr: |
+          max by (lease_namespace, lease_group) (lease_identity_versions)
+          unless (group:lease_identity_blind:bool == 1)
+
+      # Is a scale-up or a rollout making progress?
+
+      - record: group:lease_identity_last_join:max
+        expr: max by (lease_namespace, lease_group) (lease_identity_last_join_timestamp_seconds)
+
+      - record: group:lease_identity_last_loss:max
+        expr: max by (lease_namespace, lease_group) (lease_identity_last_loss_timestamp_seconds)
+
+      # Present if, within 5 minutes: a member joined; or the live count reached a new high; or the
+      # expected count rose and the earlier members are all there; or the group was created.
+      # But not if a member crashed in that time, and nobody has joined since.
+      - record: group:lease_identity_progressing:bool
+        expr: |
+          (
+            (group:lease_identity_last_join:max > min_over_time(group:lease_identity_last_join:max[5m]))
+            or (group:lease_identity_live:max > max_over_time(group:lease_identity_live:max[5m] offset 5m))
+            or (
+              (group:lease_identity_expected:min > min_over_time(group:lease_identity_expected:min[5m]))
+              and (group:lease_identity_live:max >= min_over_time(group:lease_identity_expected:min[5m]))
+            )
+            or (
+              (group:lease_identity_viewers:count unless group:lease_identity_viewers:count offset 5m)
+              and group:lease_identity_discovered:bool
+              and on () (namespace:lease_identity_all_groups_viewers:count offset 5m)
+            )
+          ) * 0 + 1
+          unless (
+            group:lease_identity_last_loss:max
+            unless (group:lease_identity_last_loss:max < group:lease_identity_last_join:max)
+            unless (group:lease_identity_last_loss:max == group:lease_identity_last_loss:max offset 5m)
+          )
+
+      # The two SLOs of KEP-1965.
+
+      - record: group:lease_identity_count_sli:bool
+        expr: |
+          (group:lease_identity_live:max >= bool group:lease_identity_expected:min)
+          * (group:lease_identity_live:max <= bool group:lease_identity_expected:max)
+
+      - record: group:lease_identity_count_sli:avg1d
+        expr: avg_over_time(group:lease_identity_count_sli:bool[1d])
+
+      # Divided by the expected count, so that the old Lease of a replaced member has no effect.
+      # At most 1, so that extra members at one time do not hide missing members at another.
+      - record: group:lease_identity_freshness_sli:ratio
+        expr: |
+          clamp_max(
+            max by (lease_namespace, lease_group) (lease_identity_on_time_leases)
+            / (group:lease_identity_expected:min > 0),
+            1
+          )
+          unless (group:lease_identity_blind:bool == 1)
+
+      - record: group:lease_identity_freshness_sli:avg1d
+        expr: avg_over_time(group:lease_identity_freshness_sli:ratio[1d])
+
+      # Every alert gets the label `namespace`, by which Alertmanager finds the team. It is set in
+      # the expression: with a template under `labels`, some versions of Prometheus (from 2.53)
+      # forget at a restart how long an alert has been active.
+      # A namespace that is written out stands for that of the install. An install replaces it.
+
+      # Members.
+
+      - alert: LeaseIdentityMembersMissing
+        expr: |
+          label_replace(
+            (group:lease_identity_live:max < group:lease_identity_expected:min)
+            unless group:lease_identity_progressing:bool,
+            "namespace", "$1", "lease_namespace", "(.+)"
+          )
+        # With a minute to become stale, a scrape and an evaluation, it fires within 5 minutes.
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            {{ $labels.lease_namespace }}/{{ $labels.lease_group }} has {{ $value }} live of
+            {{ range printf "group:lease_identity_expected:min{lease_namespace=%q, lease_group=%q}"
+            $labels.lease_namespace $labels.lease_group | query }}{{ .Value }}{{ end }}
+            expected members.
+          description: A member has crashed, cannot start, fails its probe or cannot reach the API.
+          runbook: docs/alerts.md#leaseidentitymembersmissing
+          runbook_url: docs/alerts.md#leaseidentitymembersmissing
+
+      - alert: LeaseIdentityMembersUnexpected
+        # While new holders keep appearing, the extra members come from a rolling update.
+        expr: |
+          label_replace(
+            (group:lease_identity_live:max > group:lease_identity_expected:max)
+            unless on (lease_namespace, lease_group) (
+              lease_identity_holder_state{state="holding"}
+              unless lease_identity_holder_state{state="holding"} offset 10m
+            )
+            unless (group:lease_identity_last_join:max > min_over_time(group:lease_identity_last_join:max[10m])),
+            "namespace", "$1", "lease_namespace", "(.+)"
+          )
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            {{ $labels.lease_namespace }}/{{ $labels.lease_group }} has {{ $value }} live members,
+            more than the
+            {{ range printf "group:lease_identity_expected:max{lease_namespace=%q, lease_group=%q}"
+            $labels.lease_namespace $labels.lease_group | query }}{{ .Value }}{{ end }}
+            expected.
+          description: An extra copy is running, a rollout is stuck, or --expected is out of date.
+          runbook: docs/alerts.md#leaseidentitymembersunexpected
+          runbook_url: docs/alerts.md#leaseidentitymembersunexpected
+
+      - alert: LeaseIdentityNoLiveMembers
+        # A group that starts from nothing gets time to start. A group that had members does not.
+        # A discovered group that was removed on purpose stays until its last Lease is collected.
+        expr: |
+          label_replace(
+            (group:lease_identity_live:max == 0)
+            unless (group:lease_identity_expected:min == 0)
+            unless (
+              group:lease_identity_progressing:bool
+              and (
+                (max_over_time(group:lease_identity_live:max[5m]) == 0)
+                or (min_over_time(group:lease_identity_expected:min[5m]) == 0)
+              )
+            )
+            unless (
+              (group:lease_identity_discovered:bool unless group:lease_identity_expected:min)
+              unless (group:lease_identity_last_loss:max unless last_over_time(group:lease_identity_expected:min[6h]))
+              unless on () (max(lease_identity_workloads_current) == 0)
+            ),
+            "namespace", "$1", "lease_namespace", "(.+)"
+          )
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.lease_namespace }}/{{ $labels.lease_group }} has 0 live members."
+          description: The Leases can be read, but no Lease in this group is being renewed.
+          runbook: docs/alerts.md#leaseidentitynolivemembers
+          runbook_url: docs/alerts.md#leaseidentitynolivemembers
+
+      - alert: LeaseIdentityVersionSkew
+        # A short time with no count must not start the hour again.
+        expr: |
+          label_replace(
+            (last_over_time(group:lease_identity_versions:max[10m]) > 1)
+            and group:lease_identity_viewers:count,
+            "namespace", "$1", "lease_namespace", "(.+)"
+          )
+        for: 1h
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            {{ $labels.lease_namespace }}/{{ $labels.lease_group }} has run {{ $value }} versions
+            for over an hour.
+          description: A rollout is stuck or paused, or an old copy is still running.
+          runbook: docs/alerts.md#leaseidentityversionskew
+          runbook_url: docs/alerts.md#leaseidentityversionskew
+
+      # There are no counts, so the four alerts above cannot fire.
+
+      - alert: LeaseIdentityDown
+        # Per group. Otherwise the instances of one group would hide the loss of another group's.
+        # A group was removed on purpose if it was scaled to 0 first, or if it was discovered. In
+        # that case, it is the loss of the instances that discover groups that fires.
+        expr: |
+          label_replace(
+            label_replace(
+              (
+                max_over_time(group:lease_identity_viewers:count[6h])
+                unless group:lease_identity_viewers:count
+                unless (last_over_time(group:lease_identity_expected:max[6h]) == 0)
+                unless last_over_time(group:lease_identity_discovered:bool[6h])
+              )
+              or on () label_replace(
+                max_over_time(namespace:lease_identity_all_groups_viewers:count[6h])
+                unless namespace:lease_identity_all_groups_viewers:count
+                unless on () namespace:lease_identity_all_groups_viewers:count{lease_namespace=""},
+                "lease_group", "*", "", ""
+              )
+              or on () absent(up{job="lease-identity"} == 1),
+              "namespace", "kube-apiserver-lease", "", ""
+            ),
+            "namespace", "$1", "lease_namespace", "(.+)"
+          )
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: >-
+            {{ if not $labels.lease_group }}0 instances of job lease-identity are
+            scraped.{{ else }}0 instances that count
+            {{ or $labels.lease_namespace "*" }}/{{ $labels.lease_group }} are scraped, down from
+            {{ $value }}.{{ end }}
+          description: >-
+            The instances are gone, or Prometheus cannot reach them. No alert about members can
+            fire.
+          runbook: docs/alerts.md#leaseidentitydown
+          runbook_url: docs/alerts.md#leaseidentitydown
+
+      - alert: LeaseIdentityBlind
+        expr: |
+          label_replace(
+            group:lease_identity_viewers:count and (group:lease_identity_blind:bool == 1),
+            "namespace", "$1", "lease_namespace", "(.+)"
+          )
+        for: 3m
+        labels:
+          severity: critical
+        annotations:
+          summary: >-
+            0 of {{ $value }} instances can count
+            {{ $labels.lease_namespace }}/{{ $labels.lease_group }}.
+          description: >-
+            No instance has a current view. The API may be down, or may refuse reads or writes.
+            The members may still be alive.
+          runbook: docs/alerts.md#leaseidentityblind
+          runbook_url: docs/alerts.md#leaseidentityblind
+
+      - alert: LeaseIdentityIncomplete
+        # Not while every group is without a count: LeaseIdentityBlind already reports an outage.
+        expr: |
+          label_replace(
+            label_replace(
+              (
+                (max by (lease_namespace) (lease_identity_all_groups_current) == 0)
+                or (max by (lease_namespace) (lease_identity_workloads_current) == 0)
+              )
+              unless on (lease_namespace) (min by (lease_namespace) (group:lease_identity_blind:bool) == 1)
+              unless on () (min(group:lease_identity_blind:bool) == 1),
+              "namespace", "kube-apiserver-lease", "", ""
+            ),
+            "namespace", "$1", "lease_namespace", "(.+)"
+          )
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            Some groups or expected counts in {{ or $labels.lease_namespace "the cluster" }} are
+            not known.
+          description: >-
+            The workloads or the Leases cannot be read, or there are more groups than the limit.
+            Members may be missing without an alert.
+          runbook: docs/alerts.md#leaseidentityincomplete
+          runbook_url: docs/alerts.md#leaseidentityincomplete
+
+      # Holders. An alert about one pod keeps the namespace of its scrape target, if there is one.
+
+      - alert: LeaseIdentityRenewalFailing
+        # Not while the group has no current view: an outage fires one alert, not one per holder.
+        expr: |
+          sum without (result) (
+            increase(lease_identity_renewals_total{result="failure", namespace!=""}[5m])
+            or label_replace(
+              increase(lease_identity_renewals_total{result="failure", namespace=""}[5m]),
+              "namespace", "$1", "lease_namespace", "(.+)"
+            )
+          ) > 0
+          and ignoring (state, namespace) (lease_identity_holder_state{state="failing"} == 1)
+          unless on (lease_namespace, lease_group) (group:lease_identity_blind:bool == 1)
+        for: 3m
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            {{ or $labels.pod $labels.instance }} cannot renew its Lease in
+            {{ $labels.lease_namespace }}/{{ $labels.lease_group }}:
+            {{ $value | printf "%.0f" }} failures in 5 minutes.
+          description: >-
+            The process is running, but does not count as live. Its log has the response from the
+            API.
+          runbook: docs/alerts.md#leaseidentityrenewalfailing
+          runbook_url: docs/alerts.md#leaseidentityrenewalfailing
+
+      - alert: LeaseIdentityNameConflict
+        expr: |
+          max without (state) (
+            lease_identity_holder_state{state="displaced", namespace!=""}
+            or label_replace(
+              lease_identity_holder_state{state="displaced", namespace=""},
+              "namespace", "$1", "lease_namespace", "(.+)"
+            )
+          ) == 1
+        # In a rolling update the old pod is displaced until it has been stopped.
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            {{ or $labels.pod $labels.instance }} has been displaced from its Lease in
+            {{ $labels.lease_namespace }}/{{ $labels.lease_group }} for over 5 minutes.
+          description: Two running processes have the same --stable-id, and count as one member.
+          runbook: docs/alerts.md#leaseidentitynameconflict
+          runbook_url: docs/alerts.md#leaseidentitynameconflict
+
+      - alert: LeaseIdentityLeaseLost
+        # A holder that could not reach the API was often not scraped either, and increase()
+        # misses a change during that gap. It is still needed for a counter that was reset.
+        expr: |
+          label_replace(
+            sum by (lease_namespace, lease_group) (
+              (
+                lease_identity_recreations_total - (
+                  last_over_time(lease_identity_recreations_total[1d] offset 15m)
+                  or lease_identity_recreations_total * 0
+                ) > 0
+              )
+              or (round(increase(lease_identity_recreations_total[15m])) > 0)
+            ),
+            "namespace", "$1", "lease_namespace", "(.+)"
+          )
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            Running members of {{ $labels.lease_namespace }}/{{ $labels.lease_group }} lost
+            {{ $value }} Lease(s) in 15 minutes.
+          description: >-
+            Each member created its Lease again. Something deleted the Lease, or its holder did
+            not renew it for longer than the lease duration.
+          runbook: docs/alerts.md#leaseidentityleaselost
+          runbook_url: docs/alerts.md#leaseidentityleaselost
+
+      - alert: LeaseIdentityClockSkew
+        expr: |
+          (
+            lease_identity_clock_offset_seconds{namespace!=""}
+            or label_replace(
+              label_replace(
+                lease_identity_clock_offset_seconds{namespace=""},
+                "namespace", "kube-apiserver-lease", "", ""
+              ),
+              "namespace", "$1", "lease_namespace", "(.+)"
+            )
+          )
+          and ignoring (namespace) (abs(lease_identity_clock_offset_seconds) > 5)
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            The clock of {{ or $labels.pod $labels.instance }}{{ if $labels.lease_group }} in
+            {{ $labels.lease_namespace }}/{{ $labels.lease_group }}{{ end }} is
+            {{ $value | printf "%+.0f" }} s from the API server's.
+          description: >-
+            This misleads all software that reads renewTime, including kubectl. Check time
+            synchronization.
+          runbook: docs/alerts.md#leaseidentityclockskew
+          runbook_url: docs/alerts.md#leaseidentityclockskew
+
+      # Collection.
+
+      - alert: LeaseIdentityCollectionStuck
+        # Only if a collector is meant to delete. With --gc dry-run a collector is also active,
+        # but it can be recognised because it counts each due Lease as dry_run.
+        expr: |
+          label_replace(
+            (max by (lease_namespace, lease_group) (lease_identity_max_overdue_seconds) > 300)
+            and on (lease_namespace, lease_group) (
+              (lease_identity_gc_active == 1)
+              unless ignoring (result) (lease_identity_gc_deletions_total{result="dry_run"} > 0)
+            ),
+            "namespace", "$1", "lease_namespace", "(.+)"
+          )
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            A Lease of {{ $labels.lease_namespace }}/{{ $labels.lease_group }} expired
+            {{ $value | humanizeDuration }} ago and is still there.
+          description: Deletions are refused, or a finalizer blocks the deletion.
+          runbook: docs/alerts.md#leaseidentitycollectionstuck
+          runbook_url: docs/alerts.md#leaseidentitycollectionstuck
+
+      # The SLOs. The bad samples must add up to 5% of a whole day. Otherwise, with only one hour
+      # of history, a single rollout would miss the target.
+
+      - alert: LeaseIdentityCountSLOMissed
+        expr: |
+          label_replace(
+            (group:lease_identity_count_sli:avg1d < 0.95)
+            and (
+              (1 - group:lease_identity_count_sli:avg1d)
+              * count_over_time(group:lease_identity_count_sli:bool[1d]) > 144
+            )
+            and group:lease_identity_expected:min,
+            "namespace", "$1", "lease_namespace", "(.+)"
+          )
+        for: 15m
+        labels:
+          severity: info
+        annotations:
+          summary: >-
+            {{ $labels.lease_namespace }}/{{ $labels.lease_group }} had its expected count
+            for {{ $value | humanizePercentage }} of the last day; the target is 95%.
+          description: The live count was too low or too high for more than 72 minutes in total.
+          runbook: docs/alerts.md#leaseidentitycountslomissed
+          runbook_url: docs/alerts.md#leaseidentitycountslomissed
+
+      - alert: LeaseIdentityFreshnessSLOMissed
+        expr: |
+          label_replace(
+            (group:lease_identity_freshness_sli:avg1d < 0.95)
+            and (
+              (1 - group:lease_identity_freshness_sli:avg1d)
+              * count_over_time(group:lease_identity_freshness_sli:ratio[1d]) > 144
+            )
+            and group:lease_identity_expected:min,
+            "namespace", "$1", "lease_namespace", "(.+)"
+          )
+        for: 15m
+        labels:
+          severity: info
+        annotations:
+          summary: >-
+            The Leases of {{ $labels.lease_namespace }}/{{ $labels.lease_group }} were on time
+            for {{ $value | humanizePercentage }} of the last day; the target is 95%.
+          description: Renewals are slow or failing, or members were missing.
+          runbook: docs/alerts.md#leaseidentityfreshnessslomissed
+          runbook_url: docs/alerts.md#leaseidentityfreshnessslomissed
