@@ -5,7 +5,9 @@ import re
 import time
 
 import pytest
+from prometheus_client import CollectorRegistry, start_http_server
 
+from lease_identity import Group, Identity
 from tests.monitoring import sources
 from tests.monitoring.prometheus import Prometheus, scraping
 from tests.support.api import READ_VERBS, RUN_VERBS
@@ -68,6 +70,34 @@ def test_refused_writes_fire_blind_though_an_observer_counts_zero(api, start, tm
         wait_for_value(lambda: prometheus.values(LIVE), [1])
         wait_for_value(prometheus.firing, {})
         assert prometheus.fired_since(settled) == {"LeaseIdentityBlind"}
+
+
+@pytest.fixture
+def served_registry():
+    """A program's own registry, and the address where it serves it."""
+    registry = CollectorRegistry()
+    server, _ = start_http_server(0, "127.0.0.1", registry)
+    yield registry, f"127.0.0.1:{server.server_port}"
+    server.shutdown()
+    server.server_close()
+
+
+def test_the_rules_work_on_the_metrics_of_the_library(api, start, served_registry, tmp_path):
+    registry, address = served_registry
+    peer = start("hold", renew_interval=INTERVAL, lease_duration="1h").wait_ready()
+    me = Identity(namespace=api.namespace, kubeconfig=api.plane.kubeconfig, renew_interval=INTERVAL)
+    with me, Group(identity=me, expected=2) as group, scraping([address], tmp_path) as prometheus:
+        registry.register(group.metrics())
+        wait_for_value(lambda: prometheus.values("group:lease_identity_count_sli:bool"), [1])
+        settled = settle(prometheus)
+
+        peer.kill()
+        summary = f"{api.namespace}/{DEFAULT_GROUP} has 1 live of 2 expected members."
+        wait_for_value(prometheus.firing, {"LeaseIdentityMembersMissing": summary})
+        [alert] = prometheus.get("alerts")["alerts"]
+        assert alert["labels"]["namespace"] == api.namespace
+        assert prometheus.fired_since(settled) == {"LeaseIdentityMembersMissing"}
+        assert prometheus.rule_errors() == {}
 
 
 def settle(prometheus: Prometheus) -> float:

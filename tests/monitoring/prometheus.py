@@ -7,7 +7,7 @@ import re
 import subprocess
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
 import yaml
@@ -53,6 +53,11 @@ class Prometheus:
             if alert["state"] == "firing"
         }
 
+    def rule_errors(self) -> dict[str, str]:
+        """The rules whose last evaluation failed."""
+        rules = [rule for group in self.get("rules")["groups"] for rule in group["rules"]]
+        return {rule["name"]: rule["lastError"] for rule in rules if rule.get("lastError")}
+
     def fired_since(self, moment: float) -> set[str]:
         history = self.get("query", {"query": 'ALERTS{alertstate="firing"}[1h]'})["result"]
         return {each["metric"]["alertname"] for each in history if each["values"][-1][0] > moment}
@@ -75,6 +80,7 @@ def running(config: str, folder: Path) -> Iterator[Prometheus]:
             f"--storage.tsdb.path={folder / 'data'}",
             f"--web.listen-address={prometheus.address}",
             "--scrape.discovery-reload-interval=100ms",
+            "--rules.alert.resend-delay=1s",
             "--log.level=warn",
         ]
     )
@@ -92,6 +98,36 @@ def running(config: str, folder: Path) -> Iterator[Prometheus]:
     finally:
         process.kill()
         process.wait()
+
+
+class PodPort(NamedTuple):
+    """One port of one container."""
+
+    namespace: str
+    pod: str
+    labels: dict[str, str]
+    name: str
+    address: str
+
+
+def in_cluster_config(ports: list[PodPort]) -> dict[str, Any]:
+    """The documented configuration for a cluster, in which discovery has found these ports.
+
+    Debian builds Prometheus without Kubernetes discovery, so static targets get its labels.
+    """
+    config = sources.documented_configs()[0]
+    for job in config["scrape_configs"]:
+        assert job.pop("kubernetes_sd_configs") == [{"role": "pod"}]
+        job["static_configs"] = [{"targets": [p.address], "labels": _meta(p)} for p in ports]
+    return config
+
+
+def _meta(port: PodPort) -> dict[str, str]:
+    meta = {"namespace": port.namespace, "pod_name": port.pod, "pod_container_port_name": port.name}
+    for key, value in port.labels.items():
+        name = re.sub(r"\W", "_", key)
+        meta |= {f"pod_label_{name}": value, f"pod_labelpresent_{name}": "true"}
+    return {f"__meta_kubernetes_{key}": value for key, value in meta.items()}
 
 
 def _config(targets: list[str]) -> str:

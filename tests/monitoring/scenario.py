@@ -24,6 +24,7 @@ class Firing:
     group: str | None = OWN
     pod: str | None = None
     also: tuple[tuple[str, str], ...] = ()  # Other labels.
+    namespace: str | None = None  # By default the group's; with no group, that of the install.
 
     def labels(self) -> dict[str, str]:
         labels = dict(self.also)
@@ -31,7 +32,8 @@ class Firing:
             labels["lease_namespace"], labels["lease_group"] = self.group.split("/")
         if self.pod is not None:
             labels |= _target(self.pod)
-        return labels
+        default = labels.get("lease_namespace", sources.INSTALL_NAMESPACE)
+        return labels | {"namespace": self.namespace or default}
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,7 @@ class Scenario:
 
     name: str
     minutes: int
+    # The key is NAME, or NAMESPACE/NAME for a target that has the label `namespace`.
     pods: dict[str, Timeline]
     firing: list[Firing] = field(default_factory=list)
     quiet: list[Quiet] = field(default_factory=list)
@@ -114,7 +117,10 @@ class Scenario:
 
 
 def _target(pod: str) -> dict[str, str]:
-    return {"job": "lease-identity", "instance": f"{pod}:8080", "pod": pod}
+    namespace, _, name = pod.rpartition("/")
+    job = "lease-identity-sidecars" if name.startswith("sidecar") else "lease-identity"
+    labels = {"job": job, "instance": f"{name}:8080", "pod": name}
+    return labels | ({"namespace": namespace} if namespace else {})
 
 
 def _pairs(labels: dict[str, str]) -> str:

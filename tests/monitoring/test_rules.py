@@ -1,6 +1,7 @@
 """Each alert firing and staying quiet, under `promtool test rules`. Times are in minutes."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -578,7 +579,7 @@ COLLECTION = [
         pods=three({0: run(3, **OVERDUE) | collector(active=False)}),
     ),
     Scenario(
-        "a removed apiserver's Lease waits for upstream's collector",
+        "a crashed apiserver's Lease waits for upstream's collector",
         minutes=60,
         pods=three({0: run(3)}) | {"observer": {0: observe(3, group=APISERVERS, **OVERDUE)}},
     ),
@@ -617,7 +618,105 @@ SLOS = [
     ),
 ]
 
-SCENARIOS = ROLLOUTS + SCALING + ALL_GROUPS + MEMBERS + OUTAGES + HOLDERS + COLLECTION + SLOS
+INSTALL = sources.INSTALL_NAMESPACE
+WEB = "shop/web"
+OBSERVER_CLOCK = {"lease_identity_clock_offset_seconds{}": 9}
+IN_ONE_NAMESPACE = {
+    f'lease_identity_all_groups_current{{lease_namespace="{namespace}"}}': 0
+    for namespace in ("shop", INSTALL)
+}
+
+
+def holder_alerts(pod: str, namespace: str) -> list[Firing]:
+    summaries = {
+        ("RenewalFailing", 10): f"{pod} cannot renew its Lease in {WEB}: 60 failures in 5 minutes.",
+        ("ClockSkew", 15): f"The clock of {pod} in {WEB} is +9 s from the API server's.",
+        (
+            "NameConflict",
+            20,
+        ): f"{pod} has been displaced from its Lease in {WEB} for over 5 minutes.",
+    }
+    return [Firing(*when, text, WEB, pod, namespace=namespace) for when, text in summaries.items()]
+
+
+def all_groups_alerts(namespace: str) -> list[Firing]:
+    """`namespace` is empty for -A."""
+    labels = (("lease_namespace", namespace),) if namespace else ()
+    unknown = f"Some groups or expected counts in {namespace or 'the cluster'} are not known."
+    down = f"0 instances that count {namespace or '*'}/* are scraped, down from 1."
+    return [
+        Firing("Incomplete", 10, unknown, group=None, also=labels),
+        Firing("Down", 16, down, group=None, also=(*labels, ("lease_group", "*"))),
+    ]
+
+
+TROUBLED = {
+    5: hold("failing", group=WEB, failures=FAILING, clock=9),
+    15: hold("displaced", group=WEB, clock=9),
+}
+
+NAMESPACES = [
+    Scenario(
+        "a holder's alerts go to its pod's namespace, or else to its Lease's",
+        minutes=20,
+        pods={"platform/a": {0: run(3)}, "pods/sidecar": TROUBLED, "static": TROUBLED},
+        firing=holder_alerts("sidecar", "pods") + holder_alerts("static", "shop"),
+    ),
+    Scenario(
+        "a target gains the label namespace, and its old series are still there",
+        minutes=20,
+        pods={"a": TROUBLED, "shop/a": TROUBLED},
+        firing=holder_alerts("a", "shop"),
+    ),
+    Scenario(
+        "the clock of observe -A goes to its pod's namespace, or else to that of the install",
+        minutes=10,
+        pods={pod: {0: all_groups() | OBSERVER_CLOCK} for pod in ("platform/a", "b")},
+        firing=[
+            Firing(
+                "ClockSkew",
+                10,
+                f"The clock of {pod} is +9 s from the API server's.",
+                group=None,
+                pod=pod,
+                namespace=namespace,
+            )
+            for pod, namespace in [("a", "platform"), ("b", INSTALL)]
+        ],
+    ),
+    Scenario(
+        "-A and --all-groups are incomplete, and then gone",
+        minutes=20,
+        pods={
+            "platform/a": {0: all_groups(current=False), 11: GONE},
+            "platform/b": {0: IN_ONE_NAMESPACE, 11: GONE},
+        },
+        firing=[*all_groups_alerts(""), *all_groups_alerts("shop"), *all_groups_alerts(INSTALL)],
+    ),
+    Scenario(
+        "a sidecar that is up does not hide that the job is absent",
+        minutes=10,
+        pods={"shop/sidecar": {0: hold(group=WEB)}},
+        firing=[Firing("Down", 5, "0 instances of job lease-identity are scraped.", group=None)],
+    ),
+]
+
+STATIC = ROLLOUTS + SCALING + ALL_GROUPS + MEMBERS + OUTAGES + HOLDERS + COLLECTION + SLOS
+
+
+def in_the_platform_namespace(alert: str) -> Scenario:
+    """A scenario that fires this alert, with targets in another namespace than any Lease."""
+    firing_it = [each for each in STATIC if alert in {PREFIX + f.alert for f in each.firing}]
+    scenario = min(firing_it, key=lambda each: each.minutes)
+    return replace(
+        scenario,
+        name=f"the namespace of {alert}",
+        pods={f"platform/{pod}": timeline for pod, timeline in scenario.pods.items()},
+        firing=[replace(f, namespace="platform") if f.pod else f for f in scenario.firing],
+    )
+
+
+SCENARIOS = STATIC + NAMESPACES + [in_the_platform_namespace(alert) for alert in sources.alerts()]
 
 
 def test_the_rule_file_is_valid():

@@ -1,14 +1,16 @@
-"""The component, the runbooks and the scrape configurations agree with the rule file."""
+"""The copies, the runbooks and the scrape configurations agree with the rule file."""
 
-import os
+import copy
 import re
-import subprocess
 
+import pytest
 import yaml
+from cloudcoil.models.prometheus_operator import v1alpha1
 
-from lease_identity.local.binaries import find_binaries
 from tests.monitoring import sources
+from tests.monitoring.prometheus import in_cluster_config
 from tests.monitoring.promtool import promtool
+from tests.monitoring.schemas import check_schema
 
 
 def test_the_prometheusrule_is_the_rule_file():
@@ -16,29 +18,43 @@ def test_the_prometheusrule_is_the_rule_file():
     assert resource["spec"] == sources.rule_file(), f"run {sources.COMPONENT}/generate.sh"
 
 
-def test_the_podmonitor_finds_every_shipped_pod(tmp_path):
-    manifests = os.path.relpath(sources.ROOT / "manifests", tmp_path)
-    overlay = {
-        "resources": [manifests],
-        "components": [f"{manifests}/components/{name}" for name in ("apiservers", "monitoring")],
-    }
-    (tmp_path / "kustomization.yaml").write_text(yaml.safe_dump(overlay))
-    built = subprocess.check_output([find_binaries().kubectl, "kustomize", tmp_path])
-    by_kind = {}
-    for resource in yaml.safe_load_all(built):
-        by_kind.setdefault(resource["kind"], []).append(resource)
+@pytest.mark.parametrize("original", [sources.RULES, sources.DASHBOARD], ids=lambda path: path.name)
+def test_the_chart_has_a_copy(original):
+    copied = sources.CHART_FILES / original.name
+    assert copied.read_bytes() == original.read_bytes(), f"run {sources.COMPONENT}/generate.sh"
 
-    [monitor], [rule] = by_kind["PodMonitor"], by_kind["PrometheusRule"]
-    [endpoint] = monitor["spec"]["podMetricsEndpoints"]
-    assert rule["metadata"]["namespace"] == monitor["metadata"]["namespace"]
-    assert len(by_kind["Deployment"]) == 2
-    for deployment in by_kind["Deployment"]:
-        pod = deployment["spec"]["template"]
-        labels = pod["metadata"]["labels"]
-        assert deployment["metadata"]["namespace"] == monitor["metadata"]["namespace"]
-        assert monitor["spec"]["selector"]["matchLabels"].items() <= labels.items()
-        assert labels[monitor["spec"]["jobLabel"]] == "lease-identity"
-        assert endpoint["port"] in [port["name"] for port in pod["spec"]["containers"][0]["ports"]]
+
+def test_no_label_is_a_template():
+    """Some versions of Prometheus would not restore the alert's state after a restart."""
+    assert [name for name, rule in sources.alerts().items() if "{{" in str(rule["labels"])] == []
+
+
+def test_the_documented_sed_changes_the_namespace_and_the_url_and_nothing_else(tmp_path):
+    written = sources.run_documented_sed(tmp_path)
+
+    expected = copy.deepcopy(sources.rule_file())
+    alerts = {rule["alert"]: rule for rule in expected["groups"][0]["rules"] if "alert" in rule}
+    for name, rule in alerts.items():
+        rule["annotations"]["runbook_url"] = f"{sources.EXAMPLE_URL}#{name.lower()}"
+    for name in ("Down", "Incomplete", "ClockSkew"):
+        rule = alerts[f"LeaseIdentity{name}"]
+        before, after = rule["expr"].split(f'"namespace", "{sources.INSTALL_NAMESPACE}"')
+        rule["expr"] = f'{before}"namespace", "{sources.EXAMPLE_NAMESPACE}"{after}'
+    assert yaml.safe_load(written.read_text()) == expected
+    assert sources.INSTALL_NAMESPACE not in written.read_text()
+    promtool("check", "rules", "--lint-fatal", written)
+
+
+def test_the_documented_alertmanagerconfig_is_valid():
+    [config] = sources.documented(sources.RUNBOOKS, "kind")
+    check_schema(v1alpha1.AlertmanagerConfig, config)
+
+
+def test_the_dashboard_shows_every_job():
+    panels = sources.dashboard()["panels"]
+    queries = [target["expr"] for panel in panels for target in panel["targets"]]
+    assert queries
+    assert [query for query in queries if re.search(r"\b(job|namespace) *[=!]", query)] == []
 
 
 def test_each_alert_has_a_true_row_and_a_runbook_with_commands():
@@ -51,15 +67,14 @@ def test_each_alert_has_a_true_row_and_a_runbook_with_commands():
         short, anchor = name.removeprefix("LeaseIdentity"), name.lower()
         assert row == (short, anchor, rule["labels"]["severity"], rule.get("for", "at once"))
         assert rule["annotations"]["runbook"] == f"docs/alerts.md#{anchor}"
+        assert rule["annotations"]["runbook_url"] == f"docs/alerts.md#{anchor}"
         assert "```sh" in sections[name]
 
 
 def test_the_documented_scrape_configurations_are_valid(tmp_path):
     (tmp_path / "rules.yaml").symlink_to(sources.RULES)
-    in_cluster, static = sources.documented_configs()
-    # Debian builds Prometheus without Kubernetes discovery, so its promtool refuses this key.
-    del in_cluster["scrape_configs"][0]["kubernetes_sd_configs"]
-    for config in (in_cluster, static):
+    _, static = sources.documented_configs()
+    for config in (in_cluster_config([]), static):
         assert config["scrape_configs"][0]["job_name"] == "lease-identity"
         (tmp_path / "prometheus.yaml").write_text(yaml.safe_dump(config))
         promtool("check", "config", tmp_path / "prometheus.yaml")
