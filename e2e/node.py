@@ -22,7 +22,10 @@ def scrape(pod: Object) -> str:
     """A pod's metrics, or an empty string if it does not answer. Works without the apiserver."""
     if not (address := pod["status"].get("podIP")):
         return ""
-    url = f"http://{address}:8080/metrics"
+    containers = [*pod["spec"].get("initContainers", ()), *pod["spec"]["containers"]]
+    ports = [port for container in containers for port in container.get("ports", ())]
+    (port,) = (each["containerPort"] for each in ports if each["name"].endswith("metrics"))
+    url = f"http://{address}:{port}/metrics"
     options = ["--silent", "--fail", "--noproxy", "*", "--connect-timeout", "1", "--max-time", "5"]
     return run("curl", *options, url, check=False)
 

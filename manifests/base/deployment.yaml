@@ -33,9 +33,8 @@ spec:
       # A Service named lease-identity-… would add LEASE_IDENTITY_… variables, which set flags.
       enableServiceLinks: false
       securityContext:
+        # No runAsUser: OpenShift refuses a fixed one, and the image has a numeric user.
         runAsNonRoot: true
-        runAsUser: 10001
-        runAsGroup: 10001
         seccompProfile:
           type: RuntimeDefault
       topologySpreadConstraints:

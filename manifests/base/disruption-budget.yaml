@@ -7,8 +7,6 @@ metadata:
     app.kubernetes.io/name: lease-identity
 spec:
   maxUnavailable: 1
-  # Pods that cannot renew are not Ready, and must not block a node drain.
-  unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels:
       app.kubernetes.io/name: lease-identity

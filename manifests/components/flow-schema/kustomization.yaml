@@ -3,4 +3,4 @@ kind: Component
 resources:
 - flow-schema.yaml
 configurations:
-- subject-follows-namespace.yaml
+- references.yaml

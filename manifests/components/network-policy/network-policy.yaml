@@ -22,3 +22,12 @@ spec:
   - ports:
     - port: 443
     - port: 6443
+  # On some clusters, the API's address is a name. A policy sees the port of the DNS pods, which is
+  # 5353 on OpenShift and 8053 on Gardener.
+  - ports:
+    - {port: 53, protocol: UDP}
+    - {port: 53, protocol: TCP}
+    - {port: 5353, protocol: UDP}
+    - {port: 5353, protocol: TCP}
+    - {port: 8053, protocol: UDP}
+    - {port: 8053, protocol: TCP}

@@ -23,8 +23,6 @@ spec:
       enableServiceLinks: false
       securityContext:
         runAsNonRoot: true
-        runAsUser: 10001
-        runAsGroup: 10001
         seccompProfile:
           type: RuntimeDefault
       initContainers:
@@ -33,7 +31,12 @@ spec:
         restartPolicy: Always
         image: lease-identity
         imagePullPolicy: IfNotPresent
-        args: [hold, --group=checkout, "--probe=http://127.0.0.1:8000/healthz", "--listen=:8080"]
+        args: [hold, --group=checkout, "--probe=http://127.0.0.1:8000/healthz", "--listen=:11965"]
+        # The containers of a pod share their ports, so the sidecar takes an unusual one.
+        # The PodMonitor finds it by this name.
+        ports:
+        - name: lease-metrics
+          containerPort: 11965
         env:
         - name: POD_NAME
           valueFrom:
@@ -68,7 +71,7 @@ spec:
         # No readiness probe: an API outage would remove the server from its Service.
         # No startup probe: the server would have to wait for it.
         livenessProbe:
-          httpGet: {path: /livez, port: 8080}
+          httpGet: {path: /livez, port: lease-metrics}
           initialDelaySeconds: 30
           periodSeconds: 10
           timeoutSeconds: 5
