@@ -1,27 +1,17 @@
 """Overlays that were written for release 0.1 still build, and still get an expected count."""
 
 import json
-import os
-import subprocess
 
 import pytest
-import yaml
 
-from lease_identity.local.binaries import find_binaries
-from tests.monitoring.sources import ROOT
+from tests.support.manifests import kustomize
 
 EXPECTED = "lease-identity/expected"
 TARGET = {"kind": "Deployment", "name": "lease-identity"}
 
 
 def operator_of(tmp_path, components=(), **overlay):
-    manifests = os.path.relpath(ROOT / "manifests", tmp_path)
-    overlay["components"] = [f"{manifests}/components/{name}" for name in components]
-    (tmp_path / "kustomization.yaml").write_text(
-        yaml.safe_dump({"resources": [manifests]} | overlay)
-    )
-    built = subprocess.check_output([find_binaries().kubectl, "kustomize", tmp_path])
-    return {each["kind"]: each for each in yaml.safe_load_all(built)}
+    return {each["kind"]: each for each in kustomize(tmp_path, components, **overlay)}
 
 
 @pytest.mark.parametrize(

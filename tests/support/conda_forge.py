@@ -24,17 +24,19 @@ SETS = {
     "kubectl": [f"kubernetes-client {KUBERNETES}"],
     "actionlint": ["actionlint >=1.7"],
     "grpcurl": ["grpcurl >=1.8"],
+    "helm-3": ["kubernetes-helm 3.14.*"],  # The oldest that the chart supports.
+    "helm-4": ["kubernetes-helm 4.*"],
 }
 
 
-def find_program(name: str) -> Path:
-    """The only program in a set. A separate process keeps rattler's threads out of this one."""
+def find_program(name: str, program: str | None = None) -> Path:
+    """A program of the set `name`. A separate process keeps rattler's threads out of this one."""
     from tests.support.programs import not_tested  # As a script, this file cannot import it.
 
     result = subprocess.run([sys.executable, "-P", __file__, name], capture_output=True, text=True)
     if result.returncode:  # conda-forge does not have every program for every platform.
         not_tested(f"cannot get {name} from conda-forge: {result.stderr.strip()}")
-    return Path(result.stdout.strip()) / name
+    return Path(result.stdout.strip()) / (program or name)
 
 
 async def _install(specs: list[str], prefix: Path) -> None:

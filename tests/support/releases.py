@@ -8,15 +8,14 @@ from pathlib import Path
 from tests.support.command import prefix_for
 from tests.support.programs import not_tested, require_program
 
-# The commit that first wrote each format of the Lease. Add one with each new format.
+# A released commit for each format of the Lease that came before the present one.
 FORMATS = {1: "1e0580d"}
 
 _ROOT = Path(__file__).parents[2]
 _UV = Path(sys.executable).with_name("uv")
 
 
-def install_release(commit: str, folder: Path, *uv_flags: str) -> list[object]:
-    """Returns the `prefix` under which a `Launcher` runs that release."""
+def export_release(commit: str, folder: Path) -> None:
     git = require_program("git", package="git")
     archive = subprocess.run([git, "archive", commit], cwd=_ROOT, capture_output=True)
     if archive.returncode:
@@ -25,6 +24,11 @@ def install_release(commit: str, folder: Path, *uv_flags: str) -> list[object]:
             f"{archive.stderr.decode()}"
         )
     subprocess.run(["tar", "-xf", "-"], cwd=folder, input=archive.stdout, check=True)
+
+
+def install_release(commit: str, folder: Path, *uv_flags: str) -> list[object]:
+    """Returns the `prefix` under which a `Launcher` runs that release."""
+    export_release(commit, folder)
     flags = ["--quiet", "--frozen", "--no-dev", "--no-editable", *uv_flags]
     subprocess.run(
         [_UV, "sync", *flags, "--extra", "grpc", "--python", sys.executable],
@@ -33,3 +37,7 @@ def install_release(commit: str, folder: Path, *uv_flags: str) -> list[object]:
         check=True,
     )
     return prefix_for(folder / ".venv/bin/lease-identity")
+
+
+if __name__ == "__main__":  # For e2e/with-cluster, which builds the image of release 0.1.
+    export_release(FORMATS[1], Path(sys.argv[1]))

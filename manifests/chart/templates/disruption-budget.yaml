@@ -1,0 +1,18 @@
+{{- if .Values.podDisruptionBudget.enabled }}
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: {{ include "lease-identity.fullname" . | quote }}
+  namespace: {{ quote .Release.Namespace }}
+  labels: {{- include "lease-identity.labels" (list .) | nindent 4 }}
+spec:
+  maxUnavailable: {{ toJson .Values.podDisruptionBudget.maxUnavailable }}
+  {{- if semverCompare ">=1.27.0-0" .Capabilities.KubeVersion.Version }}
+  # Pods that cannot renew are not Ready, and must not block a node drain.
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  {{- end }}
+  selector:
+    matchLabels:
+      {{- include "lease-identity.selectorLabels" . | nindent 6 }}
+      app.kubernetes.io/component: operator
+{{- end }}
