@@ -1,4 +1,4 @@
-"""The suite needs KUBECONFIG, kubectl, the image lease-identity:dev on the node, and E2E_NODE."""
+"""The suite needs KUBECONFIG, kubectl, E2E_NODE, and the images that `with-cluster` builds."""
 
 import os
 from collections.abc import Generator

@@ -1,4 +1,4 @@
-"""What an idle instance costs: the figures in docs/deploy.md.
+"""What an idle instance costs: the figures in docs/performance.md.
 
     e2e/with-cluster .venv/bin/python -m e2e.measure
 

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 import pytest
 
 from e2e import node
+from e2e.counting import count_stays_at_least
 from e2e.installing import installed
 from e2e.kubectl import names
-from e2e.waiting import polls, wait_for
+from e2e.waiting import wait_for
 from e2e.workload import Workload
 
 operator = Workload("e2e-lifecycle")
@@ -35,16 +36,9 @@ def scale_and_await_count(replicas: int) -> None:
 
 def test_a_rolling_restart_replaces_every_lease_and_never_counts_below_three() -> None:
     before = names(operator.leases())
-    operator.kubectl("rollout", "restart", "deployment", operator.name)
-    for _ in polls(120):
-        # A pod that is starting or stopping exports no count. That is not a low count.
-        counts = [count for count in operator.count("live") if count is not None]
-        assert counts
-        assert min(counts) >= 3
-        if operator.is_rolled_out():
-            break
-    else:
-        pytest.fail("the rollout did not finish")
+    with count_stays_at_least(3, operator):
+        operator.kubectl("rollout", "restart", "deployment", operator.name)
+        wait_for(operator.is_rolled_out, True)
 
     after = names(operator.leases())
     assert len(after) == 3

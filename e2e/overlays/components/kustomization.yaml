@@ -6,6 +6,7 @@ resources:
 - ../../../manifests
 components:
 - ../../../manifests/components/apiservers
+- ../../../manifests/components/evict-unready
 - ../../../manifests/components/flow-schema
 - ../../../manifests/components/network-policy
 - ../fast

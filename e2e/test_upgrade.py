@@ -1,0 +1,67 @@
+"""The steps of docs/recipes/upgrade.md: from a running release 0.1 to this one, and on to Helm."""
+
+from collections.abc import Iterator
+
+import pytest
+
+from e2e.counting import count_stays_at_least
+from e2e.kubectl import kubectl, names
+from e2e.waiting import wait_for
+from e2e.workload import Workload
+from tests.support.manifests import CHART, MANIFESTS, helm, write_overlay
+from tests.support.releases import FORMATS, export_release
+
+NAMESPACE = "e2e-upgrade"
+operator = Workload(NAMESPACE)
+
+
+def apply(folder, base, tag, components=()) -> None:
+    images = [{"name": "lease-identity", "newTag": tag}]
+    overlay = write_overlay(folder, components, base=base, namespace=NAMESPACE, images=images)
+    kubectl("apply", "--kustomize", str(overlay), "--warnings-as-errors")
+    wait_for(operator.is_rolled_out, True)
+
+
+def version() -> str:
+    return operator.kubectl(
+        "exec", min(names(operator.pods())), "--", "lease-identity", "--version"
+    )
+
+
+@pytest.fixture(scope="module", autouse=True)
+def release_0_1(tmp_path_factory) -> Iterator[None]:
+    export_release(FORMATS[1], source := tmp_path_factory.mktemp("source"))
+    try:
+        apply(tmp_path_factory.mktemp("overlay"), source / "manifests", "0.1")
+        wait_for(lambda: operator.count("live"), [3] * 3)
+        yield
+    finally:
+        kubectl("delete", "namespace", NAMESPACE, "--wait=false")
+
+
+def assert_three_new_members(old: set[str]) -> None:
+    wait_for(lambda: operator.count("live"), [3] * 3)
+    wait_for(lambda: operator.metric("expected_members"), [3] * 3)
+    assert len(operator.leases()) == 3
+    assert not old & names(operator.leases())
+    assert set(operator.restarts().values()) == {0}
+
+
+def test_the_live_count_never_drops_during_the_upgrade(tmp_path) -> None:
+    assert version().startswith("lease-identity 0.1.")
+    old = names(operator.leases())
+    with count_stays_at_least(3, operator):
+        apply(tmp_path, MANIFESTS, "dev", ["evict-unready"])
+    assert not version().startswith("lease-identity 0.1.")
+    assert_three_new_members(old)
+
+
+def test_nor_during_the_move_from_kustomize_to_helm() -> None:
+    old = names(operator.leases())
+    with count_stays_at_least(3, operator):
+        helm(4, "install", "leases", CHART, "-n", NAMESPACE, "--set=image.tag=dev", "--wait")
+        operator.kubectl("delete", "deployment", "lease-identity", "--cascade=foreground")
+        kinds = "pdb,service,rolebinding,role,serviceaccount"
+        not_helm = "app.kubernetes.io/name=lease-identity,app.kubernetes.io/managed-by!=Helm"
+        assert operator.kubectl("delete", kinds, "-l", not_helm).count(" deleted") == 5
+    assert_three_new_members(old)
