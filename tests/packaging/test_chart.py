@@ -97,6 +97,14 @@ def test_text_stays_text_and_zero_is_a_number(major):
     assert (deployment["metadata"]["namespace"], deployment["spec"]["replicas"]) == ("true", 0)
 
 
+def test_a_number_may_be_in_quotes():
+    numbers = "replicaCount=2,expected=2,podDisruptionBudget.maxUnavailable=2"
+    numbers += ",apiservers.replicaCount=2,apiservers.expected=2"
+    assert template(EVERYTHING, f"--set-string={numbers}") == template(
+        EVERYTHING, f"--set={numbers}"
+    )
+
+
 def test_the_settings_reach_every_pod():
     shared = {
         "imagePullSecrets": [{"name": "pull"}],

@@ -6,7 +6,7 @@ metadata:
   namespace: {{ quote .Release.Namespace }}
   labels: {{- include "lease-identity.labels" (list .) | nindent 4 }}
 spec:
-  maxUnavailable: {{ toJson .Values.podDisruptionBudget.maxUnavailable }}
+  maxUnavailable: {{ include "lease-identity.text" .Values.podDisruptionBudget.maxUnavailable }}
   {{- if semverCompare ">=1.27.0-0" .Capabilities.KubeVersion.Version }}
   # Pods that cannot renew are not Ready, and must not block a node drain.
   unhealthyPodEvictionPolicy: AlwaysAllow
