@@ -44,7 +44,7 @@ class ChangeTracker:
             lease, state, old = observed.lease, observed.state(view.as_of), before.pop(name, None)
             is_member = state in (State.LIVE, State.STALE) or (old is not None and old.was_member)
             self._seen[name] = _Seen(state, lease, is_member)
-            if old is not None and (old.state, reason_of(old.lease)) == (state, reason_of(lease)):
+            if old is not None and (old.state, old.lease.down_reason) == (state, lease.down_reason):
                 continue
             kind: Kind = ("back" if old else "joined") if state is State.LIVE else _KINDS[state]
             if kind != "joined" or self.started:
@@ -56,10 +56,6 @@ class ChangeTracker:
                 changes.append(Change(kind, view, old.lease, None, old.state, old.lease))
         self.started = True
         return changes
-
-
-def reason_of(lease: Lease) -> str | None:
-    return lease.down.reason if lease.down else None
 
 
 _KINDS: dict[State, Kind] = {

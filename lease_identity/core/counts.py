@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from lease_identity.core.down_note import STOPPED
 from lease_identity.core.lease import read_time
 from lease_identity.core.state import ObservedLease, State
 
@@ -27,14 +26,14 @@ def count(leases: Iterable[ObservedLease], at: float, *, only_ours_overdue: bool
         lease, state = observed.lease, observed.state(at)
         states[state] += 1
         last_join = max(last_join, lease.acquire_time or "")
-        if not (lease.down and lease.down.ended) and (version := lease.member_version):
+        if not lease.ended and (version := lease.member_version):
             versions.add(version)
         if state is State.LIVE:
             on_time += observed.on_time(at)
             continue
         if lease.annotated or not only_ours_overdue:
             earliest_expiry = min(earliest_expiry, observed.expires_at)
-        if not (lease.released or (lease.down and lease.down.reason == STOPPED)):
+        if not lease.stopped_cleanly:
             last_loss = max(last_loss, lease.renew_time or "")
     times = read_time(last_join), read_time(last_loss)
     return Counts(states, on_time, at - earliest_expiry, versions, *times)

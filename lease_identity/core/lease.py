@@ -10,7 +10,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from lease_identity.core import naming
-from lease_identity.core.down_note import DownNote, read_note
+from lease_identity.core.down_note import STOPPED, DownNote, read_note
 from lease_identity.core.durations import parse_duration
 from lease_identity.core.profile import NO_PROFILE, Profile, read_profile
 from lease_identity.core.stats import LONGEST_STATS
@@ -69,6 +69,19 @@ class Lease:
     def released(self) -> bool:
         """Other software gives up a Lease by clearing its holder. We delete ours instead."""
         return not self.holder
+
+    @property
+    def down_reason(self) -> str | None:
+        return self.down.reason if self.down else None
+
+    @property
+    def ended(self) -> bool:
+        """Whether a down note says that the process is gone."""
+        return self.down is not None and self.down.ended
+
+    @property
+    def stopped_cleanly(self) -> bool:
+        return self.released or self.down_reason == STOPPED
 
     def has_renewal_of(self, other: "Lease") -> bool:
         ours = self.uid, self.holder, self.renew_time

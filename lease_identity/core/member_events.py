@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 from lease_identity.core import naming
 from lease_identity.core.changes import Change
-from lease_identity.core.down_note import STOPPED
 from lease_identity.core.lease import Lease
 from lease_identity.core.state import State
 from lease_identity.core.text import printable
@@ -63,12 +62,12 @@ def event_for(change: Change) -> MemberEvent | None:
 
 
 def down_event(lease: Lease) -> MemberEvent:
-    cause = str(lease.down or f"its Lease has not been renewed since {lease.renew_time}")
-    planned = lease.released or (lease.down is not None and lease.down.reason == STOPPED)
-    note = _cut(
-        f"{_member(lease)} is down: {'it has released its Lease' if lease.released else cause}"
-    )
-    kind = "Normal" if planned else "Warning"
+    if lease.released:
+        cause = "it has released its Lease"
+    else:
+        cause = str(lease.down or f"its Lease has not been renewed since {lease.renew_time}")
+    note = _cut(f"{_member(lease)} is down: {cause}")
+    kind = "Normal" if lease.stopped_cleanly else "Warning"
     return MemberEvent(kind, "MemberDown", "Observe", note, lease, lease.renew_time)
 
 

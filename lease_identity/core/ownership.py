@@ -23,8 +23,7 @@ from lease_identity.core.store import LeaseStore
 
 
 def may_own(lease: Lease) -> bool:
-    ended = lease.down is not None and lease.down.ended
-    return lease.profile.claims_keys and not ended
+    return lease.profile.claims_keys and not lease.ended
 
 
 @dataclass

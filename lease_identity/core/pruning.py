@@ -11,7 +11,7 @@ def why_prunable(observed: ObservedLease, at: float, names: Collection[str]) -> 
     lease, state = observed.lease, observed.state(at)
     if state is State.LIVE or (names and lease.name not in names):
         return None
-    if lease.down and lease.down.ended:
+    if lease.ended:
         return "ended"
     return state if names or state is State.EXPIRED else None
 
@@ -21,5 +21,4 @@ def silence_needed(observed: ObservedLease) -> float:
 
     A Lease also expires if the API refuses its renewals. A holder that runs then retries this soon.
     """
-    down = observed.lease.down
-    return 0 if down and down.ended else timing.SETTLE * observed.interval
+    return 0 if observed.lease.ended else timing.SETTLE * observed.interval

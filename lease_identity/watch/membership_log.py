@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 from lease_identity.core import timing
-from lease_identity.core.changes import Change, ChangeTracker, reason_of
+from lease_identity.core.changes import Change, ChangeTracker
 from lease_identity.core.durations import format_age
 from lease_identity.core.lease import Lease
 from lease_identity.core.scope import Scope
@@ -56,7 +56,7 @@ def log_fields(event: str, lease: Lease) -> dict[str, str]:
         "namespace": lease.namespace,
         "group": lease.group,
         "pod": str(lease.profile.pod or ""),
-        "reason": reason_of(lease),
+        "reason": lease.down_reason,
     }
     return {"event": event, "lease": lease.name} | {key: v for key, v in known.items() if v}
 
