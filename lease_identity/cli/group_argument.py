@@ -6,7 +6,8 @@ import click
 
 from lease_identity.cli import options
 from lease_identity.core.errors import SettingError
-from lease_identity.core.settings import check_group, quoted
+from lease_identity.core.settings import check_group
+from lease_identity.core.text import quoted
 
 
 def read_group_argument(name: str | None, flags: options.Flags) -> dict[str, Any]:

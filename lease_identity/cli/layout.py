@@ -7,7 +7,7 @@ from typing import Any
 from lease_identity.cli.columns import COLUMNS, GROUP, NAMESPACE, STATE
 from lease_identity.cli.group_columns import GROUP_COLUMNS, OK, STATUS, verdict
 from lease_identity.cli.tables import Table
-from lease_identity.core.member import Member, count_states, summarize
+from lease_identity.core.member import Member, summarize_members
 from lease_identity.core.state import State
 from lease_identity.core.text import plural, some_of
 from lease_identity.watch.readings import GroupReading, Reading
@@ -52,7 +52,7 @@ class Layout:
     def footer(self, reading: Reading) -> list[str]:
         if not self.headers:
             return []
-        counts = summarize(count_states(member.state for member in reading.members))
+        counts = summarize_members(reading.members)
         if not self.all_groups:
             expected = reading.groups[0].expected
             return [counts if expected is None else f"{counts} (expected {expected})"]

@@ -12,9 +12,9 @@ from lease_identity.core.durations import format_duration
 from lease_identity.core.errors import SettingError
 from lease_identity.core.naming import is_object_name
 from lease_identity.core.scope import Scope, read_scope
-from lease_identity.core.settings import SYSTEM_NAMESPACES, quoted
+from lease_identity.core.settings import SYSTEM_NAMESPACES
 from lease_identity.core.state import State
-from lease_identity.core.text import plural, some_of
+from lease_identity.core.text import plural, quoted, some_of
 
 if TYPE_CHECKING:
     from lease_identity.collect.prune import Candidate, Pruner

@@ -11,8 +11,8 @@ from lease_identity.cli.terminal import is_terminal, warn
 from lease_identity.core.errors import SettingError
 from lease_identity.core.expected import Expectation, make_expectation
 from lease_identity.core.scope import Scope, read_scope
-from lease_identity.core.settings import quoted
 from lease_identity.core.state import State
+from lease_identity.core.text import quoted
 
 if TYPE_CHECKING:
     from lease_identity.cli.layout import Layout

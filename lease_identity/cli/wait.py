@@ -12,12 +12,12 @@ from lease_identity.core.conditions import Conditions, make_conditions
 from lease_identity.core.errors import SettingError
 from lease_identity.core.expected import make_expectation
 from lease_identity.core.gate import WaitTimeout
-from lease_identity.core.member import count_states, summarize
+from lease_identity.core.member import summarize_members
 from lease_identity.core.pairs import read_data, read_lists
 from lease_identity.core.profile import MOST_DATA_BYTES
 from lease_identity.core.scope import read_scope
-from lease_identity.core.settings import quoted, to_timeout
-from lease_identity.core.text import printable
+from lease_identity.core.settings import to_timeout
+from lease_identity.core.text import printable, quoted
 
 if TYPE_CHECKING:
     from lease_identity.watch.gate import Gate
@@ -124,6 +124,6 @@ async def _wait(gate: "Gate", timeout: float, server: str) -> int:
         warn(f"error: cannot check the conditions at {server}: {error}")
         exit_within(1, _UNKNOWN)
         return _UNKNOWN
-    warn(f"the conditions hold: {summarize(count_states(m.state for m in result.members))}")
+    warn(f"the conditions hold: {summarize_members(result.members)}")
     write(*(printable(value, _LONGEST_VALUE) for value in result.agreed.values()))
     return 0

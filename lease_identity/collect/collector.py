@@ -25,9 +25,8 @@ from lease_identity.kube.leases import LeaseClient, page_deadline
 from lease_identity.manager.descriptors import most_deletions
 from lease_identity.manager.retries import RetryTracker
 from lease_identity.manager.runnable import Runnable, Signal, log, sleep_until
-from lease_identity.watch.membership_log import log_fields, name_and_place
+from lease_identity.watch.log_lines import MOST_LINES, lease_fields, name_and_place
 from lease_identity.watch.reflector import Reflector, rest_after_scan
-from lease_identity.watch.view_log import MOST_LINES
 
 _RESULTS = ("deleted", "gone", "changed", "failed", "dry_run")
 
@@ -202,7 +201,7 @@ class Collector(Runnable):
     def _log(self, action: str, event: str, observed: ObservedLease) -> None:
         name, extra = (
             name_and_place(observed.lease, self._views.scope),
-            log_fields(event, observed.lease),
+            lease_fields(event, observed.lease),
         )
         log.info("%s Lease %s: %s", action, name, _why_due(observed), extra=extra)
 

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from lease_identity.core import naming
 from lease_identity.core.errors import SettingError
-from lease_identity.core.settings import NAME_RULE, quoted
+from lease_identity.core.settings import NAME_RULE
+from lease_identity.core.text import quoted
 
 
 class Conditions(NamedTuple):

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from lease_identity.core.errors import SettingError
 from lease_identity.core.scope import GroupKey, Scope
-from lease_identity.core.settings import quoted
+from lease_identity.core.text import quoted
 
 AUTO: Literal["auto"] = "auto"
 

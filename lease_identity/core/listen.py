@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from lease_identity.core.errors import SettingError
-from lease_identity.core.settings import quoted
+from lease_identity.core.text import quoted
 
 _ADDRESS = re.compile(r"(?:\[(?P<ipv6>[^]]+)\]|(?P<host>[^:\[\]/\s]*)):(?P<port>[0-9]{1,5})")
 

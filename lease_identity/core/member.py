@@ -117,3 +117,7 @@ def summarize(counts: Mapping[State, int]) -> str:
     return ", ".join(
         f"{count} {state}" for state, count in counts.items() if count or state is State.LIVE
     )
+
+
+def summarize_members(members: Iterable[Member]) -> str:
+    return summarize(count_states(member.state for member in members))

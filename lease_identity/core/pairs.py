@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from lease_identity.core.errors import SettingError
-from lease_identity.core.settings import quoted
+from lease_identity.core.text import quoted
 
 
 def read_labels(texts: Iterable[str]) -> dict[str, Any]:

@@ -11,7 +11,8 @@ from lease_identity.core.profile import (
     parse_peer_address,
     parse_pod,
 )
-from lease_identity.core.settings import NAME_RULE, quoted
+from lease_identity.core.settings import NAME_RULE
+from lease_identity.core.text import quoted
 
 _CONTAINER_FORM = "container name; use the name from the pod's spec"
 

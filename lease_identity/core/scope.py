@@ -16,10 +16,9 @@ from lease_identity.core.settings import (
     check_interval,
     check_namespace,
     check_switch,
-    quoted,
     to_seconds,
 )
-from lease_identity.core.text import some_of
+from lease_identity.core.text import quoted, some_of
 
 _APISERVER_NAMESPACE = "kube-system"
 _APISERVER = "kube-apiserver"

@@ -9,7 +9,7 @@ from lease_identity.core import naming, timing
 from lease_identity.core.durations import format_duration, parse_duration
 from lease_identity.core.errors import SettingError
 from lease_identity.core.profile import NO_PROFILE, Profile
-from lease_identity.core.text import printable
+from lease_identity.core.text import quoted
 
 DEFAULT_NAMESPACE = "kube-apiserver-lease"
 DEFAULT_GROUP = "kube-apiserver"
@@ -137,10 +137,6 @@ def to_timeout(setting: str, value: Duration, *, may_be_zero: bool = False) -> f
             f"{quoted(value)} is not a valid timeout; use {least} and at most {_LONGEST_DURATION}s",
         )
     return seconds
-
-
-def quoted(value: object) -> str:
-    return printable(repr(value), 80)
 
 
 def check_namespace(namespace: str) -> None:

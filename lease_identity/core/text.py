@@ -42,3 +42,7 @@ def with_place(name: str, hostname: str, pod: object) -> str:
 
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def quoted(value: object) -> str:
+    return printable(repr(value), 80)

@@ -11,7 +11,7 @@ from typing import Protocol
 
 from lease_identity.core import timing
 from lease_identity.core.expected import make_expectation
-from lease_identity.core.member import Member, count_states, summarize
+from lease_identity.core.member import Member, summarize_members
 from lease_identity.core.scope import make_scope
 from lease_identity.core.settings import DEFAULT_NAMESPACE
 from lease_identity.core.state import State
@@ -162,7 +162,7 @@ class _Stage:
                     ending = f"{replica.name} exited with status {status}. Its log:"
                     raise StepNotSeen("\n  ".join([ending, *log]))
             if monotonic() > deadline:
-                instead = not_current or summarize(count_states(m.state for m in self.members))
+                instead = not_current or summarize_members(self.members)
                 raise StepNotSeen(f"did not see within {_STEP_SECONDS}s that {outcome} ({instead})")
         self._display.outcome(f"After {monotonic() - self._began_at:.1f}s {outcome}.", self._latest)
 

@@ -8,7 +8,7 @@ import click
 
 from lease_identity.core.errors import SettingError
 from lease_identity.core.pairs import read_data, read_labels
-from lease_identity.core.settings import quoted
+from lease_identity.core.text import quoted
 from lease_identity.library.variables import variable_for, variable_warnings
 from lease_identity.manager.runnable import log
 

@@ -13,10 +13,10 @@ from lease_identity.core.settings import (
     DEFAULT_RENEW_INTERVAL,
     Duration,
     HolderSettings,
-    quoted,
     to_seconds,
     to_timeout,
 )
+from lease_identity.core.text import quoted
 from lease_identity.kube.clock import monotonic
 from lease_identity.kube.cluster import StrPath
 from lease_identity.library.changes import Changes, member_steps, ownership_steps

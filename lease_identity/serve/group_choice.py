@@ -2,8 +2,7 @@
 
 from lease_identity.core import limits
 from lease_identity.core.scope import GroupKey
-from lease_identity.core.settings import quoted
-from lease_identity.core.text import some_of
+from lease_identity.core.text import quoted, some_of
 from lease_identity.core.view import View
 from lease_identity.watch.reflector import Reflector
 

@@ -8,7 +8,7 @@ from grpc import StatusCode
 
 from lease_identity.core.member import describe
 from lease_identity.core.rate_limit import RateLimit
-from lease_identity.core.settings import quoted
+from lease_identity.core.text import quoted
 from lease_identity.kube.clock import monotonic
 from lease_identity.manager.runnable import slices
 from lease_identity.serve import group_choice

@@ -13,8 +13,8 @@ from lease_identity.core.listen import Address
 from lease_identity.core.member import Member, describe
 from lease_identity.core.pod_store import PodStore
 from lease_identity.core.pods import PodStatus
-from lease_identity.core.settings import quoted
 from lease_identity.core.state import ObservedLease, State
+from lease_identity.core.text import quoted
 from lease_identity.core.view import View
 from lease_identity.kube.clock import monotonic
 from lease_identity.manager.descriptors import MEMBERS_SHARE

@@ -1,4 +1,4 @@
-"""Why `status` has nothing to show, and where there is something."""
+"""Why a scope has no Leases, and where there are some."""
 
 import asyncio
 import contextlib
@@ -12,8 +12,11 @@ from lease_identity.kube.api import Api, expecting
 from lease_identity.kube.cluster import Cluster
 from lease_identity.kube.errors import ApiError
 from lease_identity.kube.leases import LeaseClient
-from lease_identity.watch.membership_log import NO_APISERVER_LEASES
 
+NO_APISERVER_LEASES = (
+    "this cluster has no apiserver identity Leases in kube-system; they need the feature gate "
+    "APIServerIdentity, which is on by default from Kubernetes 1.26"
+)
 _HINT_DEADLINE = 1.0
 
 

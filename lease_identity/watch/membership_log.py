@@ -9,22 +9,18 @@ from collections.abc import Callable, Sequence
 from lease_identity.core import timing
 from lease_identity.core.changes import Change, ChangeTracker
 from lease_identity.core.durations import format_age
-from lease_identity.core.lease import Lease
-from lease_identity.core.scope import Scope
 from lease_identity.core.state import ObservedLease
-from lease_identity.core.text import printable, some_of, with_place
+from lease_identity.core.text import some_of
 from lease_identity.core.view import View
 from lease_identity.kube.clock import monotonic
 from lease_identity.manager.runnable import Runnable, log
+from lease_identity.watch.hints import NO_APISERVER_LEASES
+from lease_identity.watch.log_lines import MOST_LINES, describe_note, lease_fields, name_and_place
 from lease_identity.watch.reflector import Reflector
-from lease_identity.watch.view_log import MOST_LINES, ViewLog
+from lease_identity.watch.view_log import ViewLog
 
 _GATHER_SECONDS = 1.0
 
-NO_APISERVER_LEASES = (
-    "this cluster has no apiserver identity Leases in kube-system; they need the feature gate "
-    "APIServerIdentity, which is on by default from Kubernetes 1.26"
-)
 
 # For each event: its level, the line for one Lease, and the line for many.
 _EVENTS = {
@@ -43,26 +39,6 @@ _EVENTS = {
 
 # When a Lease will be deleted, or None if this instance will not delete it.
 Forecast = Callable[[View, ObservedLease, float], float | None]
-
-
-def name_and_place(lease: Lease, scope: Scope) -> str:
-    name = f"{lease.namespace}/{lease.name}" if scope.all_namespaces else lease.name
-    return with_place(name, lease.hostname, lease.profile.pod)
-
-
-def log_fields(event: str, lease: Lease) -> dict[str, str]:
-    """The keys of a JSON line about one Lease."""
-    known = {
-        "namespace": lease.namespace,
-        "group": lease.group,
-        "pod": str(lease.profile.pod or ""),
-        "reason": lease.down_reason,
-    }
-    return {"event": event, "lease": lease.name} | {key: v for key, v in known.items() if v}
-
-
-def describe_note(lease: Lease) -> str:
-    return printable(str(lease.down), 400)
 
 
 class MembershipLog(Runnable):
@@ -141,7 +117,7 @@ class MembershipLog(Runnable):
                 line += f": {_problem(observed, change.view)}{self._outlook('it', [change])}"
             elif event == "removed" and lease.down:
                 line += f": {describe_note(lease)}"
-            log.log(level, "%s", line, extra=log_fields(event, lease))
+            log.log(level, "%s", line, extra=lease_fields(event, lease))
 
     def _outlook(self, pronoun: str, changes: list[Change]) -> str:
         if all(change.lease.deleting for change in changes):

@@ -18,14 +18,9 @@ from lease_identity.kube.errors import ApiError
 from lease_identity.kube.leases import LeaseClient, page_deadline
 from lease_identity.manager.retries import RetryTracker
 from lease_identity.manager.runnable import Runnable, log, sleep_until
-from lease_identity.watch.membership_log import (
-    describe_note,
-    log_fields,
-    name_and_place,
-)
+from lease_identity.watch.log_lines import MOST_LINES, describe_note, lease_fields, name_and_place
 from lease_identity.watch.pod_reports import PodReports
 from lease_identity.watch.reflector import Reflector, rest_after_scan
-from lease_identity.watch.view_log import MOST_LINES
 
 _CONCURRENCY = 4
 
@@ -83,7 +78,7 @@ class NoteWriter(Runnable):
             log.info("wrote %s", plural(len(written), "down note"), extra={"event": "noted"})
             return
         for lease in written:
-            line, extra = "wrote a down note on Lease %s: %s", log_fields("noted", lease)
+            line, extra = "wrote a down note on Lease %s: %s", lease_fields("noted", lease)
             log.info(
                 line, name_and_place(lease, self._views.scope), describe_note(lease), extra=extra
             )

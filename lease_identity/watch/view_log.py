@@ -9,18 +9,12 @@ from lease_identity.core.member import summarize
 from lease_identity.core.text import some_of
 from lease_identity.core.view import NotCurrentReason, View
 from lease_identity.manager.runnable import log
+from lease_identity.watch.log_lines import MOST_LINES, group_fields
 from lease_identity.watch.reflector import Reflector
-
-MOST_LINES = 10  # If more events of one kind come at once, they get one line together.
 
 _EVENTS = {NotCurrentReason.PARTIAL: "over_limit", NotCurrentReason.CLOCKS: "clocks_disagree"}
 # These need someone to act, so they are logged even if the view was not current before.
 _ALWAYS_LOGGED = (*_EVENTS, NotCurrentReason.OUTDATED, NotCurrentReason.REFUSED_THERE)
-
-
-def group_fields(view: View) -> dict[str, str]:
-    """The keys of a JSON line about one group."""
-    return {"namespace": view.key.namespace, "group": view.key.name}
 
 
 class ViewLog:
