@@ -158,7 +158,7 @@ async def _watch(cluster: "Cluster", request: _Request) -> int:
     import logging
 
     from lease_identity.cli.printer import Printer
-    from lease_identity.kube.leases import place
+    from lease_identity.kube.refusals import place
     from lease_identity.watch.readings import follow
 
     scope = request.scope

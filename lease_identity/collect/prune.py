@@ -19,6 +19,7 @@ from lease_identity.kube.clock import monotonic
 from lease_identity.kube.cluster import Cluster
 from lease_identity.kube.errors import ApiError
 from lease_identity.kube.leases import LeaseClient
+from lease_identity.kube.refusals import is_changed_or_gone
 from lease_identity.manager.runnable import sleep_until
 from lease_identity.watch.readings import list_once
 from lease_identity.watch.reflector import Reflector
@@ -107,7 +108,7 @@ class Pruner:
         try:
             await self._leases.update(body, FIELD_MANAGER)
         except ApiError as error:
-            if error.status in (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT):
+            if is_changed_or_gone(error):
                 return False
             problem = f"a test write failed, so a running holder may be unable to renew: {error}"
             raise ApiError(problem, error.status) from None

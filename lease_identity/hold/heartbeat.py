@@ -33,6 +33,7 @@ from lease_identity.kube.clock import monotonic
 from lease_identity.kube.cluster import Cluster
 from lease_identity.kube.errors import ApiError
 from lease_identity.kube.leases import LeaseClient
+from lease_identity.kube.refusals import is_changed_or_gone
 from lease_identity.manager.inbox import Inbox
 from lease_identity.manager.retries import RetryTracker
 from lease_identity.manager.runnable import Runnable, Signal, log, sleep_until
@@ -210,7 +211,7 @@ class Heartbeat(Runnable):
             try:
                 return await self._write(self._stored, began_at)
             except ApiError as error:
-                if error.status not in (HTTPStatus.CONFLICT, HTTPStatus.NOT_FOUND):
+                if not is_changed_or_gone(error):
                     raise
             self._stored = None  # Edited, deleted, or written by a request whose reply we lost.
         elif self._creation is None and self.claim.settings.stable_id is None:

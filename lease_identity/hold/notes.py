@@ -1,12 +1,12 @@
 """Writing a down note. Both a holder and an operator that watches pods do it this way."""
 
 from collections.abc import Callable
-from http import HTTPStatus
 
 from lease_identity.core.down_note import FIELD_MANAGER, DownNote, with_note
 from lease_identity.core.lease import Json, Lease, read_lease
 from lease_identity.kube.errors import ApiError
 from lease_identity.kube.leases import LeaseClient
+from lease_identity.kube.refusals import is_changed_or_gone
 
 _MOST_TRIES = 3
 
@@ -31,7 +31,6 @@ async def write_note(
             return await leases.update(with_note(stored, note), FIELD_MANAGER)
         except ApiError as error:
             stored, tries = None, tries + 1
-            changed = error.status in (HTTPStatus.CONFLICT, HTTPStatus.NOT_FOUND)
-            if not changed or tries == _MOST_TRIES:
+            if not is_changed_or_gone(error) or tries == _MOST_TRIES:
                 raise
     return None

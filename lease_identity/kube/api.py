@@ -74,6 +74,14 @@ class Api(Connection):
                 return _OrdinaryAnswer(message, code, retry_after)
         return ApiError(message, code, retry_after)
 
+    def read_event(self, line: bytes) -> tuple[str, Json]:
+        """The type and the object in one line of a watch. An ERROR event raises `ApiError`."""
+        event = decode(line)
+        change, body = event["type"], event["object"]
+        if change == "ERROR":
+            raise self.refusal(int(body["code"]), body)
+        return change, body
+
     @contextlib.asynccontextmanager
     async def reconnecting_on_failure(self, method: str) -> AsyncIterator[None]:
         try:

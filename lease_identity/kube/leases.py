@@ -13,20 +13,16 @@ from lease_identity.kube.clock import monotonic
 from lease_identity.kube.cluster import Cluster
 from lease_identity.kube.errors import ApiError
 from lease_identity.kube.page_size import PageSize
+from lease_identity.kube.refusals import lease_advice
 from lease_identity.kube.watch_stream import Batch, read_batches
 
 _WATCH_SECONDS = 300
 _PAGE_SIZE = 500
 _SHORTEST_DEADLINE = 1.0  # A page of Leases takes time, however short the interval is.
-_QUOTA_RESOURCE = "count/leases.coordination.k8s.io"
 
 
 def page_deadline(interval: float) -> float:
     return max(interval, _SHORTEST_DEADLINE)
-
-
-def place(namespace: str | None) -> str:
-    return "in all namespaces" if namespace is None else f"in the namespace {namespace}"
 
 
 class Page(NamedTuple):
@@ -138,7 +134,7 @@ class LeaseClient:
         try:
             yield
         except ApiError as error:
-            advice = _advice(str(error), verb, self.namespace)
+            advice = lease_advice(str(error), verb, self.namespace)
             if error.status != HTTPStatus.FORBIDDEN or advice is None:
                 raise
             raise ApiError(f"{advice} ({error})", error.status) from None
@@ -169,32 +165,3 @@ class LeaseClient:
 def _leases_path(namespace: str | None) -> str:
     within = "" if namespace is None else f"/namespaces/{namespace}"
     return f"/apis/coordination.k8s.io/v1{within}/leases"
-
-
-def _advice(refusal: str, verb: str, namespace: str | None) -> str | None:
-    """How to fix a 403 from RBAC or a quota. Others, such as a webhook's, are already clear."""
-    if namespace is None and " cannot " in refusal:
-        return (
-            f"the verb '{verb}' on leases is not granted in all namespaces; -A needs a ClusterRole"
-        )
-    if "is forbidden: exceeded quota: " in refusal:
-        return (
-            f"a ResourceQuota allows no more Leases in the namespace {namespace}; "
-            f"raise its {_QUOTA_RESOURCE}, or delete the Leases of members that are gone"
-        )
-    if "is forbidden: status unknown for quota: " in refusal:
-        return (
-            f"a ResourceQuota has not counted the Leases in the namespace {namespace} yet; "
-            "if this lasts, check that kube-controller-manager is running"
-        )
-    if "is forbidden: insufficient quota to consume: " in refusal:
-        return (
-            "this cluster allows Leases only under a ResourceQuota; "
-            f"create one for {_QUOTA_RESOURCE} in the namespace {namespace}"
-        )
-    if " cannot " in refusal:
-        return (
-            f"the verb '{verb}' on leases is not granted in the namespace {namespace}; "
-            "make sure that the namespace exists and that a Role there grants it"
-        )
-    return None

@@ -8,7 +8,7 @@ import aiohttp
 
 from lease_identity.core.group_views import Deleted, Event
 from lease_identity.core.lease import read_lease
-from lease_identity.kube.api import Api, decode, expecting
+from lease_identity.kube.api import Api, expecting
 from lease_identity.kube.errors import ApiError
 
 
@@ -39,11 +39,8 @@ async def read_batches(api: Api, body: aiohttp.StreamReader) -> AsyncGenerator[B
 
 
 def _read_event(api: Api, line: bytes) -> tuple[int, Event | None]:
-    event = decode(line)
     with expecting("a Lease"):
-        kind, body = event["type"], event["object"]
-        if kind == "ERROR":
-            raise api.refusal(int(body["code"]), body)
+        kind, body = api.read_event(line)
         version = int(body["metadata"]["resourceVersion"])
         if kind == "DELETED":
             metadata = body["metadata"]

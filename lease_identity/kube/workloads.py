@@ -18,8 +18,8 @@ from lease_identity.core.workloads import KINDS, Workload
 from lease_identity.kube.api import decode, expecting, read_body
 from lease_identity.kube.cluster import Cluster
 from lease_identity.kube.errors import ApiError
-from lease_identity.kube.leases import place
 from lease_identity.kube.page_size import PageSize
+from lease_identity.kube.refusals import not_granted
 from lease_identity.kube.typed import TypedApi
 
 _PAGE_SIZE = 100
@@ -88,10 +88,7 @@ class WorkloadClient:
                     yield (self._read_event(kind, line) async for line in response.content)
 
     def _read_event(self, kind: str, line: bytes) -> WorkloadEvent:
-        event = decode(line)
-        change, body = event["type"], event["object"]
-        if change == "ERROR":
-            raise self.api.refusal(int(body["code"]), body)
+        change, body = self.api.read_event(line)
         workload = None if change == "BOOKMARK" else _read_workload(kind, body)
         return WorkloadEvent(
             str(body["metadata"]["resourceVersion"]), workload, change == "DELETED"
@@ -105,7 +102,7 @@ class WorkloadClient:
             if error.status != HTTPStatus.FORBIDDEN:
                 raise
             raise ApiError(
-                f"the verb '{verb}' on {kind.lower()}s is not granted {place(self._namespace)}; "
+                f"{not_granted(verb, kind.lower() + 's', self._namespace)}; "
                 "grant list and watch on deployments, statefulsets and daemonsets (403 Forbidden)",
                 error.status,
             ) from None

@@ -14,7 +14,7 @@ from lease_identity.core.durations import format_duration
 from lease_identity.core.pods import read_pod
 from lease_identity.kube.clock import monotonic
 from lease_identity.kube.errors import ApiError
-from lease_identity.kube.leases import place
+from lease_identity.kube.refusals import not_granted
 from lease_identity.manager.runnable import sleep_until
 from lease_identity.watch.pod_reports import PodReports
 
@@ -90,7 +90,7 @@ class PodWatch:
             return ApiError(f"the API answered with status {response.status}", response.status)
         role = "a Role there" if self._namespace else "a ClusterRole"
         return ApiError(
-            f"the verb '{verb}' on pods is not granted {place(self._namespace)}; "
+            f"{not_granted(verb, 'pods', self._namespace)}; "
             f"grant list and watch in {role} (403 Forbidden)",
             response.status,
         )
