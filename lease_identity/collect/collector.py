@@ -2,13 +2,13 @@
 
 import asyncio
 import math
-import random
 from collections import Counter
-from collections.abc import Callable, Iterator
-from http import HTTPStatus
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
+from lease_identity.collect.deletion import delete_if_unchanged
 from lease_identity.core import timing
 from lease_identity.core.collection import AnsweredDeletions, CollectionRule
 from lease_identity.core.durations import format_age, format_duration
@@ -25,6 +25,7 @@ from lease_identity.kube.leases import LeaseClient, page_deadline
 from lease_identity.manager.descriptors import most_deletions
 from lease_identity.manager.retries import RetryTracker
 from lease_identity.manager.runnable import Runnable, Signal, log, sleep_until
+from lease_identity.manager.sweeper import Sweeper
 from lease_identity.watch.log_lines import MOST_LINES, lease_fields, name_and_place
 from lease_identity.watch.reflector import Reflector, rest_after_scan
 
@@ -62,10 +63,11 @@ class Collector(Runnable):
         self._results: WeakKeyDictionary[View, Counter[str]] = WeakKeyDictionary()
         self._deleted = 0
         self._retries = RetryTracker("delete expired Leases", self.interval)
+        self._sweeper = Sweeper(
+            self._retries, self._concurrency, timing.LONGEST_RETRY_AFTER * self.interval
+        )
         self._answered = AnsweredDeletions(self._views.progress)
-        self._failed: set[str] = set()  # By uid.
         self._reported: set[str] = set()  # By uid, so a dry run reports a Lease only once.
-        self._resume_at = -math.inf
 
     def is_active(self, view: View) -> bool:
         return self.mode is not GcMode.OFF and self._rule.active(view, monotonic())
@@ -99,7 +101,7 @@ class Collector(Runnable):
                 await self._report_dry_run(due)
             else:
                 await self._sweep(due)
-                await sleep_until(self._resume_at)
+                await sleep_until(self._sweeper.resume_at)
             await rest_after_scan(self._views, now)
 
     async def close(self) -> None:
@@ -108,9 +110,9 @@ class Collector(Runnable):
     def _scan(self, now: float) -> tuple[list[_Due], float]:
         """The Leases that are due now, and the time when the next one will be due."""
         self._answered.forget_outdated()
-        if self._failed or self._reported:
+        if self._sweeper.failed or self._reported:
             uids = {each.lease.uid for view in self._views for each in view.store.leases.values()}
-            self._failed &= uids
+            self._sweeper.failed &= uids
             self._reported &= uids
         due, next_due_at = [], math.inf
         for view in filter(self.is_active, self._views):
@@ -127,16 +129,12 @@ class Collector(Runnable):
         return due, next_due_at
 
     async def _sweep(self, due: list[_Due]) -> None:
-        # In a random order, collectors rarely try the same Lease. Those that failed before go last,
-        # so that a Lease that the API refuses to delete does not delay the others.
-        random.shuffle(due)
-        due.sort(key=lambda each: each.observed.lease.uid in self._failed)
         began_at, deleted_before = monotonic(), self._deleted
-        queue, summarized = iter(due), len(due) > MOST_LINES
+        summarized = len(due) > MOST_LINES
         try:
-            async with asyncio.TaskGroup() as workers:
-                for _ in range(min(self._concurrency, len(due))):
-                    workers.create_task(self._work(queue, summarized))
+            await self._sweeper.sweep(
+                (each.observed.lease.uid, partial(self._collect, each, summarized)) for each in due
+            )
         finally:
             if summarized and (deleted := self._deleted - deleted_before):
                 log.info(
@@ -146,50 +144,37 @@ class Collector(Runnable):
                     extra={"event": "deleted"},
                 )
 
-    async def _work(self, queue: Iterator[_Due], summarized: bool) -> None:
-        for view, judged in queue:
-            if (now := self.mark_alive()) < self._resume_at:
-                return
-            # It may have been renewed or deleted since the scan.
-            observed = view.store.leases.get(judged.lease.name)
-            if observed is None or not self.is_active(view):
-                continue
-            if not self._rule.for_group(view).is_due(observed, now):
-                continue
-            self._count(view, result := await self._delete(observed))
-            if result == "deleted":
-                self._deleted += 1
-                if self._on_deleted is not None:
-                    self._on_deleted(view, observed.lease, _why_due(observed))
-                if not summarized:
-                    self._log("deleted", "deleted", observed)
-
-    def _count(self, view: View, result: str) -> None:
-        self._results.setdefault(view, Counter())[result] += 1
-
-    async def _delete(self, observed: ObservedLease) -> str:
-        lease = observed.lease
+    async def _collect(self, due: _Due, summarized: bool) -> None:
+        now, view = self.mark_alive(), due.view
+        # It may have been renewed or deleted since the scan.
+        observed = view.store.leases.get(due.observed.lease.name)
+        if observed is None or not self.is_active(view):
+            return
+        if not self._rule.for_group(view).is_due(observed, now):
+            return
         try:
-            result, gone = "deleted", await self._leases.delete(lease)
-        except ApiError as error:
-            if error.status not in (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT):
-                self._failed.add(lease.uid)
-                self._back_off(error)
-                return "failed"
-            gone = error.status == HTTPStatus.NOT_FOUND
-            result = "gone" if gone else "changed"
-        if gone:
+            self._count(view, result := await self._delete(observed.lease))
+        except ApiError:
+            self._count(view, "failed")
+            raise
+        if result == "deleted":
+            self._deleted += 1
+            if self._on_deleted is not None:
+                self._on_deleted(view, observed.lease, _why_due(observed))
+            if not summarized:
+                self._log("deleted", "deleted", observed)
+
+    async def _delete(self, lease: Lease) -> str:
+        result = await delete_if_unchanged(self._leases, lease)
+        if result in ("deleted", "gone"):
             self._reflector.apply_own(Deleted(lease.namespace, lease.name, lease.version))
         else:
             self._answered.add(lease, monotonic())
         self._retries.succeeded()
-        return result
+        return "deleted" if result == "deleting" else result
 
-    def _back_off(self, error: ApiError) -> None:
-        # Unlike a renewal, a deletion can afford to wait for longer than an interval.
-        asked = min(error.retry_after or 0, timing.LONGEST_RETRY_AFTER * self.interval)
-        delay = max(self._retries.failed(error), asked)
-        self._resume_at = max(self._resume_at, monotonic() + delay)
+    def _count(self, view: View, result: str) -> None:
+        self._results.setdefault(view, Counter())[result] += 1
 
     async def _report_dry_run(self, due: list[_Due]) -> None:
         for view, observed in due:
@@ -199,10 +184,8 @@ class Collector(Runnable):
             await asyncio.sleep(0)
 
     def _log(self, action: str, event: str, observed: ObservedLease) -> None:
-        name, extra = (
-            name_and_place(observed.lease, self._views.scope),
-            lease_fields(event, observed.lease),
-        )
+        name = name_and_place(observed.lease, self._views.scope)
+        extra = lease_fields(event, observed.lease)
         log.info("%s Lease %s: %s", action, name, _why_due(observed), extra=extra)
 
 

@@ -3,9 +3,9 @@
 import asyncio
 import math
 from collections.abc import AsyncGenerator, Collection, Sequence
-from http import HTTPStatus
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
+from lease_identity.collect.deletion import Result, delete_if_unchanged
 from lease_identity.core import timing
 from lease_identity.core.down_note import FIELD_MANAGER, with_annotation
 from lease_identity.core.group_views import GroupViews
@@ -23,8 +23,6 @@ from lease_identity.kube.refusals import is_changed_or_gone
 from lease_identity.manager.runnable import sleep_until
 from lease_identity.watch.readings import list_once
 from lease_identity.watch.reflector import Reflector
-
-Result = Literal["deleted", "deleting", "gone", "changed"]
 
 
 class Candidate(NamedTuple):
@@ -117,9 +115,4 @@ class Pruner:
     async def _delete(self, candidate: Candidate) -> Result:
         if (observed := self._unrenewed(candidate)) is None:
             return "changed" if candidate.lease.name in self.view.store.leases else "gone"
-        try:
-            return "deleted" if await self._leases.delete(observed.lease) else "deleting"
-        except ApiError as error:
-            if error.status not in (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT):
-                raise
-            return "gone" if error.status == HTTPStatus.NOT_FOUND else "changed"
+        return await delete_if_unchanged(self._leases, observed.lease)

@@ -1,9 +1,5 @@
 """Writes a down note on each Lease whose container has terminated. Every `run --pods` does this."""
 
-import asyncio
-import math
-import random
-from collections.abc import Iterator
 from functools import partial
 
 from lease_identity.core import timing
@@ -12,12 +8,11 @@ from lease_identity.core.pods import ObservedPod
 from lease_identity.core.terminations import note_to_write
 from lease_identity.core.text import plural
 from lease_identity.hold.notes import write_note
-from lease_identity.kube.clock import monotonic
 from lease_identity.kube.cluster import Cluster
-from lease_identity.kube.errors import ApiError
 from lease_identity.kube.leases import LeaseClient, page_deadline
 from lease_identity.manager.retries import RetryTracker
 from lease_identity.manager.runnable import Runnable, log, sleep_until
+from lease_identity.manager.sweeper import Sweeper
 from lease_identity.watch.log_lines import MOST_LINES, describe_note, lease_fields, name_and_place
 from lease_identity.watch.pod_reports import PodReports
 from lease_identity.watch.reflector import Reflector, rest_after_scan
@@ -35,20 +30,19 @@ class NoteWriter(Runnable):
         deadline = page_deadline(self.interval)
         self._leases = LeaseClient(cluster, None, deadline, _CONCURRENCY)
         self._retries = RetryTracker("write down notes", self.interval)
-        self._failed: set[str] = set()  # By uid.
-        self._resume_at = -math.inf
+        self._sweeper = Sweeper(self._retries, _CONCURRENCY)
 
     async def run(self) -> None:
         scanned = None
         while True:
             now = self.mark_alive()
             revisions = [self._pods.store.revision, *(view.store.revision for view in self._views)]
-            if revisions == scanned and not self._failed:
+            if revisions == scanned and not self._sweeper.failed:
                 await self._pods.changed.wait(now + timing.POLL * self.interval)
                 continue
             scanned = revisions
             await self._write_all(self._due())
-            await sleep_until(self._resume_at)
+            await sleep_until(self._sweeper.resume_at)
             await rest_after_scan(self._views, now)
 
     async def close(self) -> None:
@@ -66,14 +60,11 @@ class NoteWriter(Runnable):
         return due
 
     async def _write_all(self, due: list[tuple[Lease, ObservedPod]]) -> None:
-        # As in collection: operators rarely race, and a Lease that is refused delays no other.
-        random.shuffle(due)
-        due.sort(key=lambda each: each[0].uid in self._failed)
-        self._failed &= {lease.uid for lease, _ in due}
-        queue, written = iter(due), list[Lease]()
-        async with asyncio.TaskGroup() as workers:
-            for _ in range(min(_CONCURRENCY, len(due))):
-                workers.create_task(self._work(queue, written))
+        self._sweeper.failed &= {lease.uid for lease, _ in due}
+        written: list[Lease] = []
+        await self._sweeper.sweep(
+            (lease.uid, partial(self._write, lease, pod, written)) for lease, pod in due
+        )
         if len(written) > MOST_LINES:
             log.info("wrote %s", plural(len(written), "down note"), extra={"event": "noted"})
             return
@@ -83,18 +74,11 @@ class NoteWriter(Runnable):
                 line, name_and_place(lease, self._views.scope), describe_note(lease), extra=extra
             )
 
-    async def _work(self, queue: Iterator[tuple[Lease, ObservedPod]], written: list[Lease]) -> None:
-        for lease, pod in queue:
-            if self.mark_alive() < self._resume_at:
-                return
-            leases = self._leases.in_namespace(lease.namespace)
-            try:
-                stored = await write_note(leases, lease.name, partial(note_to_write, pod=pod))
-            except ApiError as error:
-                self._failed.add(lease.uid)
-                self._resume_at = monotonic() + self._retries.failed(error)
-                continue
-            self._failed.discard(lease.uid)
-            if stored is not None:
-                self._retries.succeeded()
-                written.append(read_lease(stored))
+    async def _write(self, lease: Lease, pod: ObservedPod, written: list[Lease]) -> None:
+        self.mark_alive()
+        leases = self._leases.in_namespace(lease.namespace)
+        stored = await write_note(leases, lease.name, partial(note_to_write, pod=pod))
+        self._sweeper.failed.discard(lease.uid)
+        if stored is not None:
+            self._retries.succeeded()
+            written.append(read_lease(stored))
