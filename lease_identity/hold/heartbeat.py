@@ -3,14 +3,12 @@
 This is not a lock and gives no fencing. A Lease shows only that its holder's writes reach the API.
 """
 
-import asyncio
 import math
 import random
 import uuid
 from collections.abc import Callable
 from datetime import UTC, datetime
 from functools import partial
-from http import HTTPStatus
 from typing import NamedTuple
 
 from lease_identity.core import timing
@@ -19,12 +17,13 @@ from lease_identity.core.down_note import PROBE_FAILED, DownNote
 from lease_identity.core.durations import format_duration
 from lease_identity.core.lease import Json, Lease, read_lease
 from lease_identity.core.probe_settings import ProbeSettings
-from lease_identity.core.profile import Profile
 from lease_identity.core.renewals import HolderState, Renewals, next_beat
 from lease_identity.core.settings import HolderSettings
 from lease_identity.core.state import ObservedLease, State, observe
 from lease_identity.core.text import printable
+from lease_identity.hold.announcement import Announcement
 from lease_identity.hold.attempts import Attempts
+from lease_identity.hold.creation import Creation
 from lease_identity.hold.notes import write_note
 from lease_identity.hold.prober import Prober
 from lease_identity.hold.release import release
@@ -34,7 +33,6 @@ from lease_identity.kube.cluster import Cluster
 from lease_identity.kube.errors import ApiError
 from lease_identity.kube.leases import LeaseClient
 from lease_identity.kube.refusals import is_changed_or_gone
-from lease_identity.manager.inbox import Inbox
 from lease_identity.manager.retries import RetryTracker
 from lease_identity.manager.runnable import Runnable, Signal, log, sleep_until
 
@@ -65,12 +63,8 @@ class Heartbeat(Runnable):
         self.attempts = Attempts()
         self.recreations = 0
         self.beat = Signal()
-        self.draining = False
+        self.announcement = Announcement(claim.settings.profile, self.interval)
         self.listeners: list[Callable[[Write], None]] = []  # A view may start after the heartbeat.
-        self._key_takers: set[Runnable] = set()
-        self._profile = self._sent_profile = claim.settings.profile
-        self._updated: Inbox[None] = Inbox(most=1)
-        self._update_sent_at = -math.inf
         self._meter = make_meter() if claim.settings.stats else None
         self._note_retries = RetryTracker(f"write the note {PROBE_FAILED}", self.interval)
         self._note_due_from = math.inf  # Infinite if there is no renewal that still needs a note.
@@ -80,8 +74,7 @@ class Heartbeat(Runnable):
         self._leases = LeaseClient(cluster, claim.settings.namespace, deadline)
         self._stored: Json | None = None  # The last version from the server that was ours.
         self._has_held = False
-        self._creation: asyncio.Task[Json] | None = None
-        self._unanswered = False  # A create request got no answer, and may still succeed.
+        self._creation = Creation(self._leases)
         self._other_holder: ObservedLease | None = None
         self._known_at = -math.inf  # When the last request that showed us the Lease was sent.
 
@@ -90,24 +83,8 @@ class Heartbeat(Runnable):
         """This loop, and its probe if it has one."""
         return [self.prober, self] if self.prober else [self]
 
-    def publish(self, profile: Profile) -> None:
-        """Any thread may call this. The profile is sent at once, unless renewals are held up."""
-        self._profile = profile
-        self._updated.put(None)
-
-    def drain(self) -> None:
-        """Any thread may call this. The flag is set first: we must stop before we say so."""
-        self.draining = True
-        self._updated.put(None)
-
-    def take_keys(self, taker: Runnable, takes: bool) -> None:
-        """The Lease says that we take keys while at least one `taker` does."""
-        if takes != (taker in self._key_takers):
-            self._key_takers ^= {taker}
-            self._updated.put(None)
-
     def describe(self) -> list[str]:
-        pod, meter = self._profile.pod, self._meter
+        pod, meter = self.claim.settings.profile.pod, self._meter
         return [
             f"namespace {self.claim.settings.namespace}",
             f"Lease {self.claim.name}",
@@ -132,7 +109,7 @@ class Heartbeat(Runnable):
         return [f"our Lease is not on time: {cause}"]
 
     async def run(self) -> None:
-        if self._meter and (server := self._profile.server_container):
+        if self._meter and (server := self.claim.settings.profile.server_container):
             line = "the stats are those of this sidecar; it cannot see the container %s"
             log.warning(line, server, extra={"event": "sidecar_stats"})
         origin = monotonic()
@@ -147,38 +124,23 @@ class Heartbeat(Runnable):
             except ApiError as error:
                 wait = partial(sleep_until, self._count_failure(error, began_at))
             else:
-                # A displaced process only reads, and a read does not show that renewals work.
-                self.retries.succeeded(quietly=self.renewals.state is HolderState.DISPLACED)
+                # A displaced process only reads. That sends no update, and proves no recovery.
+                displaced = self.renewals.state is HolderState.DISPLACED
+                self.retries.succeeded(quietly=displaced)
                 next_at = next_beat(origin, began_at, self.interval, random.random())
-                wait = partial(self._wait_for_beat_or_update, next_at)
+                wait = partial(
+                    sleep_until if displaced else self.announcement.wait_for_update, next_at
+                )
             self.beat.notify()
             await wait()
 
     async def close(self) -> None:
-        self.draining = True
+        self.announcement.draining = True
         try:
-            if self._has_held or self._creation:
-                await release(
-                    self.claim, self._leases, self._stored, self._creation, lambda: self._unanswered
-                )
+            if self._has_held or self._creation.task:
+                await release(self.claim, self._leases, self._stored, self._creation)
         finally:
             await self._leases.api.close()
-
-    def _profile_to_send(self) -> Profile:
-        return self._profile._replace(draining=self.draining, takes_keys=bool(self._key_takers))
-
-    async def _wait_for_beat_or_update(self, next_at: float) -> None:
-        while True:
-            due_at, profile, sent = next_at, self._profile_to_send(), self._sent_profile
-            if profile != sent and self.renewals.state is HolderState.HOLDING:
-                if sent.claims_keys and not profile.claims_keys:
-                    return  # Our keys have no owner until the others know.
-                due_at = min(next_at, self._update_sent_at + timing.UPDATE_PAUSE * self.interval)
-            if monotonic() >= due_at:
-                break
-            await self._updated.take(due_at)
-        if due_at < next_at:
-            self._update_sent_at = monotonic()
 
     async def _pause(self, prober: Prober) -> None:
         """Wait for the probe's next answer, or write the note `ProbeFailed` if it is time to."""
@@ -214,7 +176,7 @@ class Heartbeat(Runnable):
                 if not is_changed_or_gone(error):
                     raise
             self._stored = None  # Edited, deleted, or written by a request whose reply we lost.
-        elif self._creation is None and self.claim.settings.stable_id is None:
+        elif self._creation.task is None and self.claim.settings.stable_id is None:
             return await self._write(None, began_at)  # The name is new, so no GET is needed.
 
         asked_at = monotonic()
@@ -225,12 +187,12 @@ class Heartbeat(Runnable):
         return await self._write(found, began_at)
 
     async def _write(self, stored: Json | None, began_at: float) -> None:
-        profile, stats = self._profile_to_send(), self._meter.read() if self._meter else None
+        profile, stats = self.announcement.profile, self._meter.read() if self._meter else None
         body = self.claim.renewal(stored, datetime.now(UTC), profile, stats)
         sent_at = monotonic()
-        self._stored = await (self._leases.update(body) if stored else self._create(body))
+        self._stored = await (self._leases.update(body) if stored else self._creation.create(body))
         if stored:
-            self._unanswered = False
+            self._creation.may_still_land = False
 
         extra = {"lease": self.claim.name}
         if self._other_holder is not None:
@@ -241,7 +203,7 @@ class Heartbeat(Runnable):
                 "our Lease was gone; created it again", extra={"event": "recreated", **extra}
             )
         self._has_held, self._other_holder, self._known_at = True, None, sent_at
-        self._sent_profile, self._note_due_from = profile, -math.inf
+        self.announcement.sent, self._note_due_from = profile, -math.inf
         now = monotonic()
         self.renewals.succeeded(sent_at, now)
         self.attempts.add("success", now - began_at)
@@ -249,30 +211,6 @@ class Heartbeat(Runnable):
             listener(
                 Write(read_lease(self._stored), read_lease(stored) if stored else None, sent_at)
             )
-
-    async def _create(self, body: Json) -> Json:
-        # Shielded, so that the release can wait for it. Otherwise it could undo the release.
-        self._creation = asyncio.create_task(self._create_with_namespace(body))
-        # If nothing awaits it any more, asyncio would log its error.
-        self._creation.add_done_callback(lambda task: task.cancelled() or task.exception())
-        return await asyncio.shield(self._creation)
-
-    async def _create_with_namespace(self, body: Json) -> Json:
-        try:
-            return await self._post(body)
-        except ApiError as error:
-            if error.status != HTTPStatus.NOT_FOUND:
-                raise
-        await self._leases.create_namespace()
-        log.info("created the namespace %s", self._leases.namespace, extra={"event": "namespace"})
-        return await self._post(body)
-
-    async def _post(self, body: Json) -> Json:
-        try:
-            return await self._leases.create(body)
-        except ApiError as error:
-            self._unanswered |= error.status in (None, HTTPStatus.GATEWAY_TIMEOUT)
-            raise
 
     def _yields_to(self, found: Json) -> bool:
         """Whether another process with our stable id holds the Lease, and may keep it."""

@@ -4,13 +4,13 @@ If that fails, the Lease becomes stale, and a collector deletes it.
 """
 
 import asyncio
-from collections.abc import Callable
 from datetime import UTC, datetime
 from http import HTTPStatus
 
 from lease_identity.core.claim import Claim
 from lease_identity.core.down_note import FIELD_MANAGER, STOPPED, DownNote, with_note
 from lease_identity.core.lease import Json, read_lease
+from lease_identity.hold.creation import Creation
 from lease_identity.kube.errors import ApiError
 from lease_identity.kube.leases import LeaseClient
 from lease_identity.manager.runnable import log
@@ -25,27 +25,23 @@ _STOPPED = DownNote(STOPPED, "the holder exited cleanly", ended=True)
 
 
 async def release(
-    claim: Claim,
-    leases: LeaseClient,
-    stored: Json | None,
-    creation: asyncio.Task[Json] | None,
-    create_unanswered: Callable[[], bool],
+    claim: Claim, leases: LeaseClient, stored: Json | None, creation: Creation
 ) -> None:
-    """`stored` is the Lease as last seen. `creation` is our last POST, which may be in progress.
+    """`stored` is the Lease as last seen.
 
     A POST that got no answer may still succeed, so look for its Lease until the deadline.
     """
     outcome, cause, conflicts = None, "no answer in time", 0
     try:
         async with asyncio.timeout(RELEASE_SECONDS):
-            if creation is not None:
-                await asyncio.wait([creation])
+            if creation.task is not None:
+                await asyncio.wait([creation.task])
             await leases.api.reset()  # There is no time to wait on a half-open socket.
             while True:
                 try:
                     latest = await _leave_if_ours(claim, leases, stored)
                     outcome = _RELEASED if outcome == _RELEASED else latest
-                    if outcome == _KEPT or not create_unanswered():
+                    if outcome == _KEPT or not creation.may_still_land:
                         break
                     await asyncio.sleep(_RETRY_SECONDS)
                 except ApiError as error:
@@ -57,8 +53,8 @@ async def release(
                         await asyncio.sleep(asked or _RETRY_SECONDS)
                 stored = None
     except TimeoutError:
-        if creation is not None:
-            creation.cancel()
+        if creation.task is not None:
+            creation.task.cancel()
     _log_outcome(claim, outcome, cause)
 
 

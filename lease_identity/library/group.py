@@ -94,7 +94,7 @@ class Group:
         # What can end at any moment is checked last.
         return (
             share.includes(key)
-            and not (run.thread.stopped or heartbeat is None or heartbeat.draining)
+            and not (run.thread.stopped or heartbeat is None or heartbeat.announcement.draining)
             and monotonic() <= share.until
         )
 
@@ -104,7 +104,7 @@ class Group:
         run = self._run_with_keys()
         if (snapshot := run.latest()) is None:
             return _STOPPED
-        if run.publisher.heartbeat and run.publisher.heartbeat.draining:
+        if run.publisher.heartbeat and run.publisher.heartbeat.announcement.draining:
             return DRAINING
         has_lapsed = monotonic() > snapshot.share.until
         return snapshot.no_share or ("a renewal or a LIST is late" if has_lapsed else None)

@@ -73,7 +73,7 @@ class Holding:
         with self._locks.setdefault(os.getpid(), threading.RLock()):
             self._profile = change(self._profile)
             if not (run := self.run).thread.stopped:
-                run.heartbeat.publish(self._profile)
+                run.heartbeat.announcement.publish(self._profile)
 
     def _new_run(self, cluster: Cluster) -> Run:
         return Run(cluster, *self._assemble(cluster))

@@ -69,7 +69,7 @@ class Holder:
         This lasts until the block ends. Any thread may call it, and so may a signal handler.
         """
         if not (run := self._lease_holding.run).thread.stopped:
-            run.heartbeat.drain()
+            run.heartbeat.announcement.drain()
 
     if not TYPE_CHECKING:  # Otherwise a type checker would accept any assignment.
 

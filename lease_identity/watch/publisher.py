@@ -79,7 +79,7 @@ class Publisher(Runnable):
     async def close(self) -> None:
         self.wake_readers()
         if self.heartbeat is not None:
-            self.heartbeat.take_keys(self, False)
+            self.heartbeat.announcement.take_keys(self, False)
 
     def wake_readers(self) -> None:
         """After the loop has ended, or if it never started."""
@@ -110,7 +110,7 @@ class Publisher(Runnable):
             # After a freeze the last LIST is old too, but the next one may well succeed.
             cannot_list = self.reflector.list_retries.error is not None or view.store.overflowed
             if (can_take_keys := self._rule.can_take_keys(now)) or cannot_list:
-                self.heartbeat.take_keys(self, can_take_keys)
+                self.heartbeat.announcement.take_keys(self, can_take_keys)
             if share.seed != before.share.seed:
                 _log_share(no_share, self.heartbeat)
 
@@ -118,7 +118,7 @@ class Publisher(Runnable):
         """Our share, or why there is none."""
         if not (self._rule and self.heartbeat):
             return NO_SHARE, None
-        if self.heartbeat.draining:
+        if self.heartbeat.announcement.draining:
             return NO_SHARE, DRAINING
         share = self._rule.share(now, view_is_current=not_current is None)
         return share, (not_current or self._rule.why_no_share(now)) if share is NO_SHARE else None
