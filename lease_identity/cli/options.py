@@ -239,7 +239,7 @@ def connect(flags: Flags) -> tuple["Cluster", float]:
     """For a command with `kubectl_options`: its cluster, and the deadline of a request."""
     from lease_identity.kube.cluster import load_cluster
     from lease_identity.kube.overrides import Overrides
-    from lease_identity.watch.readings import DEADLINE
+    from lease_identity.watch.listing import DEADLINE
 
     deadline = DEADLINE
     if (text := flags["request_timeout"]) is not None:

@@ -118,7 +118,7 @@ def _read_states(texts: tuple[str, ...]) -> set[State]:
 async def _show(cluster: "Cluster", request: _Request, *, watch: bool) -> int:
     from lease_identity.kube.errors import ApiError
     from lease_identity.manager.signals import exit_within
-    from lease_identity.watch.readings import NotCurrent
+    from lease_identity.watch.listing import NotCurrent
 
     show = _watch if watch else _print_once
     try:

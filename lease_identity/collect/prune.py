@@ -21,7 +21,7 @@ from lease_identity.kube.errors import ApiError
 from lease_identity.kube.leases import LeaseClient
 from lease_identity.kube.refusals import is_changed_or_gone
 from lease_identity.manager.runnable import sleep_until
-from lease_identity.watch.readings import list_once
+from lease_identity.watch.listing import list_until_sure
 from lease_identity.watch.reflector import Reflector
 
 
@@ -47,7 +47,9 @@ class Pruner:
 
     async def choose(self, names: Collection[str]) -> list[Candidate]:
         views = self._reflector.views
-        await self._cluster.login.patiently(lambda: list_once(self._cluster, views, self._deadline))
+        await self._cluster.login.patiently(
+            lambda: list_until_sure(self._cluster, views, self._deadline)
+        )
         return [
             Candidate(observed.lease, why, silence_needed(observed))
             for _, observed in sorted(self.view.store.leases.items())

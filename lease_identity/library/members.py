@@ -9,7 +9,7 @@ from lease_identity.core.settings import DEFAULT_RENEW_INTERVAL, Duration, to_ti
 from lease_identity.kube.clock import monotonic
 from lease_identity.kube.cluster import Cluster, StrPath, load_cluster
 from lease_identity.manager.manager import Manager
-from lease_identity.watch.readings import list_once
+from lease_identity.watch.listing import list_until_sure
 from lease_identity.watch.reflector import Reflector
 
 
@@ -30,7 +30,7 @@ async def list_members(
     """
     scope = read_scope(locals())
     views = GroupViews(scope)
-    await list_once(load_cluster(kubeconfig, context), views, to_timeout("timeout", timeout))
+    await list_until_sure(load_cluster(kubeconfig, context), views, to_timeout("timeout", timeout))
     return views.named[0].members()
 
 

@@ -21,7 +21,7 @@ from lease_identity.kube.errors import ApiError
 from lease_identity.manager.runnable import sleep_until
 from lease_identity.watch.expected_counts import expected_counts
 from lease_identity.watch.hints import namespace_is_gone, why_empty
-from lease_identity.watch.readings import DEADLINE, NotCurrent
+from lease_identity.watch.listing import DEADLINE, NotCurrent
 from lease_identity.watch.reflector import Reflector
 from lease_identity.watch.workloads import why_no_count
 

@@ -1,7 +1,6 @@
 """What `status` shows: the groups of a scope, read once or followed."""
 
 import asyncio
-import contextlib
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from dataclasses import dataclass, field, replace
 from http import HTTPStatus
@@ -14,18 +13,18 @@ from lease_identity.core.member import Member
 from lease_identity.core.scope import GroupKey, Scope
 from lease_identity.core.state import State
 from lease_identity.core.text import some_of
-from lease_identity.core.view import NotCurrentReason, View
+from lease_identity.core.view import View
 from lease_identity.kube.clock import monotonic
 from lease_identity.kube.cluster import Cluster
 from lease_identity.kube.errors import ApiError
 from lease_identity.manager.manager import Manager
-from lease_identity.manager.runnable import log, sleep_until
+from lease_identity.manager.runnable import sleep_until
 from lease_identity.watch.expected_counts import ExpectedCounts, expected_counts
 from lease_identity.watch.hints import why_empty
+from lease_identity.watch.listing import DEADLINE, list_once, list_until_sure
 from lease_identity.watch.reflector import Reflector
 from lease_identity.watch.workloads import why_no_count
 
-DEADLINE = 5.0  # With the start-up, a silent API is reported within 10 s.
 _START_POLL_SECONDS = 0.05
 
 
@@ -61,65 +60,11 @@ class Reading:
         return [member for group in self.groups for member in group.members]
 
 
-class NotCurrent(ApiError):
-    """The API answered, but its answer gives no count that we can trust."""
-
-
-async def list_once(cluster: Cluster, views: GroupViews, deadline: float) -> None:
-    """Fill the views, or raise `ApiError`. One LIST is enough, unless the clocks disagree.
-
-    With all groups, some of them may still not be current.
-    """
-    await _list(cluster, views, deadline)
-    if (doubt := _doubt(views)) is None:
-        return
-    patience = timing.DOUBT * views.scope.renew_interval
-    waited = format_duration(patience)
-    line = "the clocks disagree: %s; watching for up to %s to see who renews"
-    log.warning(line, doubt, waited, extra={"event": "clocks_disagree"})
-    await _watch_while_in_doubt(Reflector(cluster, views, deadline), patience)
-    if any(view.not_current_reason(monotonic()) for view in views):
-        await _list(cluster, views, deadline)  # Only a LIST proves that a holder was silent.
-    for view in views.named:
-        if view.doubt is not None:
-            raise NotCurrent(
-                f"the clocks disagree ({view.doubt}), and a member that may be live did not renew "
-                f"within {waited}; check the clocks of this machine, the apiservers and any proxy"
-            )
-        if (reason := view.not_current_reason(monotonic())) is not None:
-            raise NotCurrent(reason)
-
-
-def _doubt(views: GroupViews) -> str | None:
-    return next((view.doubt for view in views if view.doubt is not None), None)
-
-
-async def _list(cluster: Cluster, views: GroupViews, deadline: float) -> None:
-    reflector = Reflector(cluster, views, deadline)
-    try:
-        await reflector.list_once()
-    finally:
-        await reflector.close()
-    if any(view.store.overflowed for view in views.named):
-        raise NotCurrent(f"{NotCurrentReason.PARTIAL}, which is {limits.MOST_LEASES_IN_GROUP:,}")
-    if views.groups_left_out:
-        raise NotCurrent(limits.too_many_groups())
-
-
-async def _watch_while_in_doubt(reflector: Reflector, seconds: float) -> None:
-    changes = reflector.changes(None)
-    async with Manager([reflector]) as manager:
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
-                while _doubt(reflector.views) is not None:
-                    await manager.guard(anext(changes))
-
-
 async def read_once(
     cluster: Cluster, scope: Scope, setting: Expectation, deadline: float = DEADLINE
 ) -> Reading:
     """Raises `ApiError` if the members cannot be known."""
-    return await _read_with(list_once, cluster, scope, setting, deadline)
+    return await _read_with(list_until_sure, cluster, scope, setting, deadline)
 
 
 async def _read_with(
@@ -158,7 +103,7 @@ async def follow(
 
     Only the first can raise `ApiError`: a later outage is a reading that is not current.
     """
-    first = await _read_with(_list, cluster, scope, setting, deadline)
+    first = await _read_with(list_once, cluster, scope, setting, deadline)
     if scope.all_groups or not first.groups[0].not_current:  # Otherwise the loop says so.
         yield first
     hint, views = first.why_empty, GroupViews(scope)
