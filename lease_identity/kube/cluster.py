@@ -1,12 +1,8 @@
 """Choose the cluster and the user as kubectl would, and do all checks that need no network."""
 
-import base64
 import os
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
-from typing import Any
-from urllib.parse import quote
 
 from yarl import URL
 
@@ -19,13 +15,10 @@ from lease_identity.kube.login.credentials import (
     Login,
     Sources,
     basic_authorization,
-    bearer_authorization,
-    read_source,
 )
-from lease_identity.kube.login.exec_plugin import ExecPlugin
 from lease_identity.kube.login.kubeconfig import Kubeconfig, Section, load_kubeconfig
-from lease_identity.kube.login.oidc import OidcProvider
 from lease_identity.kube.login.proxy import PROXY_FORM, parse_proxy, proxy_from_environment
+from lease_identity.kube.login.user import impersonation_headers, read_sources
 from lease_identity.kube.overrides import NO_OVERRIDES, Overrides
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
@@ -145,12 +138,12 @@ def _from_context(config: Kubeconfig, context: Section, overrides: Overrides) ->
     proxy = parse_proxy(cluster.text("proxy-url"))
     if cluster.text("proxy-url") and not proxy:
         raise cluster.error(f"proxy-url {PROXY_FORM}")
-    headers = _impersonation(user)
+    headers = impersonation_headers(user)
     if cluster.flag("disable-compression"):
         headers.append(("Accept-Encoding", "identity"))
     try:
         # Like kubectl, never send a user's credentials without TLS.
-        sources = _sources(cluster, user_name, user) if server.scheme == "https" else Sources()
+        sources = read_sources(cluster, user_name, user) if server.scheme == "https" else Sources()
         if server.user and not (sources.authorization or sources.token_file):
             in_url = basic_authorization(server.user, server.password or "")
             sources = replace(sources, authorization=in_url)
@@ -176,74 +169,3 @@ def _ambient_proxy(server: URL) -> URL | None:
         return proxy_from_environment(server)
     except ValueError as failure:
         raise SettingError("kubeconfig", str(failure)) from None
-
-
-def _sources(cluster: Section, user_name: str, user: Section) -> Sources:
-    sources = Sources(
-        authority=cluster.file_or_data("certificate-authority"),
-        insecure=cluster.flag("insecure-skip-tls-verify"),
-        server_name=cluster.text("tls-server-name"),
-        certificate=user.file_or_data("client-certificate"),
-        key=user.file_or_data("client-key"),
-        token_file=user.path("tokenFile"),
-        authorization=_fixed_authorization(user),
-    )
-    if sources.insecure and sources.authority:
-        raise cluster.error(
-            "it has both insecure-skip-tls-verify and a certificate authority; remove one"
-        )
-    if sources.certificate and not sources.key:
-        raise user.error("it has a client certificate but no key; add client-key")
-    plugin, provider = user.section("exec"), user.section("auth-provider")
-    if plugin.values and provider.values:
-        raise user.error("it has both exec and auth-provider; remove one")
-    # As in kubectl, credentials in the kubeconfig override those from a plugin or provider.
-    if sources.authorization or sources.token_file:
-        return sources
-    if plugin.values and not sources.certificate:
-        return replace(sources, issuer=ExecPlugin(plugin, partial(_cluster_info, cluster)))
-    if provider.values:
-        if (kind := provider.text("name")) != "oidc":
-            raise user.error(f'the auth-provider "{kind}" is not supported; use its exec plugin')
-        return replace(sources, issuer=OidcProvider(user_name, provider.section("config")))
-    return sources
-
-
-def _fixed_authorization(user: Section) -> str:
-    token, username = user.text("token"), user.text("username")
-    if username and (token or user.text("tokenFile")):
-        raise user.error("it has both a token and a username; remove one")
-    if token:
-        return bearer_authorization(token)
-    return basic_authorization(username, user.text("password")) if username else ""
-
-
-def _impersonation(user: Section) -> list[tuple[str, str]]:
-    extra = user.section("as-user-extra")
-    pairs = [("User", user.text("as")), ("Uid", user.text("as-uid"))]
-    pairs += [("Group", group) for group in user.texts("as-groups")]
-    for key in extra.values:
-        pairs += [(f"Extra-{quote(str(key), safe='')}", value) for value in extra.texts(key)]
-    headers = [(f"Impersonate-{name}", value) for name, value in pairs if value]
-    if headers and not user.text("as"):
-        raise user.error("as-uid, as-groups and as-user-extra need a user; add `as`")
-    if not all(value.isprintable() for _, value in headers):
-        raise user.error(
-            "a name to impersonate contains a line break or control character; remove it"
-        )
-    return headers
-
-
-def _cluster_info(cluster: Section) -> dict[str, Any]:
-    """The information that is passed to a plugin with provideClusterInfo."""
-    authority = read_source(cluster.file_or_data("certificate-authority"), "the authority")
-    info: dict[str, Any] = {
-        **{key: cluster.text(key) for key in ("server", "tls-server-name", "proxy-url")},
-        **{key: cluster.flag(key) for key in ("insecure-skip-tls-verify", "disable-compression")},
-        "certificate-authority-data": base64.b64encode(authority or b"").decode(),
-    }
-    config = None
-    for extension in cluster.sections("extensions"):
-        if extension.text("name") == "client.authentication.k8s.io/exec":
-            config = extension.as_json("extension")
-    return {key: value for key, value in info.items() if value} | {"config": config}
