@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
-from lease_identity.cli.options import Flags, option, together
+from lease_identity.cli.keywords import Flags
+from lease_identity.cli.options import option, together
 
 if TYPE_CHECKING:
     from lease_identity.kube.cluster import Cluster

@@ -6,6 +6,7 @@ import click
 
 from lease_identity.cli import options
 from lease_identity.cli.daemon import daemon_options, run_daemon
+from lease_identity.cli.keywords import holder_keywords
 
 
 @click.command(
@@ -31,7 +32,7 @@ def hold(**flags: Any) -> None:
     from lease_identity.manager.manager import Manager
     from lease_identity.serve.servers import Servers
 
-    settings, probe = read_holder(options.holder_keywords(flags))
+    settings, probe = read_holder(holder_keywords(flags))
 
     def assemble(cluster: Cluster, servers: Servers) -> Manager:
         heartbeat = Heartbeat(cluster, new_claim(settings), probe)

@@ -6,6 +6,7 @@ import click
 
 from lease_identity.cli import options
 from lease_identity.cli.daemon import daemon_options, run_daemon
+from lease_identity.cli.keywords import ignored_namespace, reader_keywords
 from lease_identity.core.expected import make_expectation
 from lease_identity.core.scope import read_scope
 
@@ -37,11 +38,11 @@ def observe(**flags: Any) -> None:
     from lease_identity.watch.membership_log import MembershipLog
     from lease_identity.watch.reflector import Reflector
 
-    scope = read_scope(options.reader_keywords(flags))
+    scope = read_scope(reader_keywords(flags))
     expectation = make_expectation(flags["expected"], scope)
 
     def assemble(cluster: Cluster, servers: Servers) -> Manager:
-        if warning := options.ignored_namespace(flags):
+        if warning := ignored_namespace(flags):
             log.warning("%s", warning, extra={"event": "ignored_flag"})
         reflector = Reflector(cluster, GroupViews(scope))
         expected = expected_counts(cluster, reflector.views, expectation)

@@ -1,21 +1,13 @@
-"""The flags that commands share, and their conversion to validated settings."""
+"""The flags that commands share."""
 
-import dataclasses
-from collections.abc import Callable, Collection, Mapping
-from typing import TYPE_CHECKING, Any, TypeVar
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import click
 
-from lease_identity.core.pairs import read_data, read_labels
-from lease_identity.core.settings import DEFAULT_GROUP, DEFAULT_NAMESPACE, to_seconds
+from lease_identity.core.settings import DEFAULT_GROUP, DEFAULT_NAMESPACE
 from lease_identity.library.variables import variable_of
 
-if TYPE_CHECKING:
-    from lease_identity.kube.cluster import Cluster
-
-_FOREVER = 2.0**31
-
-Flags = Mapping[str, Any]
 F = TypeVar("F", bound=Callable[..., Any])
 
 
@@ -37,11 +29,13 @@ def together(*options: Callable[[Any], Any]) -> Callable[[F], F]:
     return apply
 
 
-class _Label(click.types.StringParamType):
+class _SplitAtCommas(click.types.StringParamType):
+    """How the variable of a flag that can be repeated is read. click would split it at spaces."""
+
     envvar_list_splitter = ","
 
 
-class _Data(click.types.StringParamType):
+class _NeverSplit(click.types.StringParamType):
     def split_envvar_value(self, rv: str) -> list[str]:
         return [rv]  # A value may hold any separator.
 
@@ -88,7 +82,7 @@ holder_options = together(
     option(
         "--label",
         "labels",
-        type=_Label(),
+        type=_SplitAtCommas(),
         multiple=True,
         metavar="KEY=VALUE",
         help="An extra label for the Lease. You can repeat this flag. "
@@ -122,7 +116,7 @@ holder_options = together(
     ),
     option(
         "--data",
-        type=_Data(),
+        type=_NeverSplit(),
         multiple=True,
         metavar="KEY=VALUE",
         help="Any text to publish, up to 4 KiB in all. You can repeat this flag. "
@@ -181,7 +175,7 @@ def expected_option(
 ) -> Callable[[F], F]:
     return option(
         "--expected",
-        type=_Data(),
+        type=_NeverSplit(),
         multiple=multiple,
         metavar="N|MIN-MAX|auto",
         help="How many members should be live. auto follows the Deployments, StatefulSets and "
@@ -192,7 +186,7 @@ def expected_option(
 
 def pairs_option(flag: str, meaning: str) -> Callable[[F], F]:
     text = f"{meaning} You can repeat this flag."
-    return option(flag, type=_Data(), multiple=True, metavar="KEY=VALUE", help=text)
+    return option(flag, type=_NeverSplit(), multiple=True, metavar="KEY=VALUE", help=text)
 
 
 kubectl_options = together(
@@ -206,7 +200,7 @@ kubectl_options = together(
     option(
         "--as-group",
         "as_groups",
-        type=_Label(),
+        type=_SplitAtCommas(),
         multiple=True,
         metavar="GROUP",
         help="Impersonate this group of users. You can repeat this flag.",
@@ -219,56 +213,6 @@ kubectl_options = together(
 )
 
 
-_NARROWER = {
-    "all_groups": {"group", "selector", "apiservers"},
-    "all_namespaces": {"namespace", "all_groups", "selector", "apiservers"},
-}
-
-
 def examples(*commands: str) -> str:
     """The end of a command's help. `\\b` stops click from joining the lines."""
     return "\n\b\nExamples:\n" + "".join(f"  lease-identity {each}\n" for each in commands)
-
-
-def was_typed(keyword: str) -> bool:
-    source = click.get_current_context().get_parameter_source(keyword)
-    return source is click.core.ParameterSource.COMMANDLINE
-
-
-def connect(flags: Flags) -> tuple["Cluster", float]:
-    """For a command with `kubectl_options`: its cluster, and the deadline of a request."""
-    from lease_identity.kube.cluster import load_cluster
-    from lease_identity.kube.overrides import Overrides
-    from lease_identity.watch.listing import DEADLINE
-
-    deadline = DEADLINE
-    if (text := flags["request_timeout"]) is not None:
-        deadline = min(to_seconds("request_timeout", text) or _FOREVER, _FOREVER)
-    overrides = Overrides(**{each.name: flags[each.name] for each in dataclasses.fields(Overrides)})
-    return load_cluster(flags["kubeconfig"], flags["context"], overrides), deadline
-
-
-def reader_keywords(flags: Flags, arguments: Collection[str] = ()) -> Flags:
-    """A typed flag wins over a variable that contradicts it. The `arguments` were typed too."""
-    typed = {*filter(was_typed, flags), *arguments}
-    keywords = dict(flags)
-    if typed & {"all_groups", "all_namespaces"} and "group" not in typed:
-        keywords["group"] = None
-    for wide, narrower in _NARROWER.items():
-        if wide not in typed and typed & narrower:
-            keywords[wide] = False
-    return keywords
-
-
-def ignored_namespace(flags: Flags) -> str | None:
-    """kubectl accepts -n with -A, so an alias that adds -n must keep working."""
-    ignored = was_typed("all_namespaces") and was_typed("namespace")
-    return "-A reads all namespaces, so --namespace has no effect" if ignored else None
-
-
-def holder_keywords(flags: Flags) -> Flags:
-    """The flags of a holder, converted to the library's keywords."""
-    defaults = {"namespace": DEFAULT_NAMESPACE, "group": DEFAULT_GROUP}
-    unset = {key: default for key, default in defaults.items() if flags[key] is None}
-    pairs = {"labels": read_labels(flags["labels"]), "data": read_data(flags["data"])}
-    return {**flags, **unset, **pairs}

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from lease_identity.cli import options
+from lease_identity.cli.connecting import connect, give_up
 from lease_identity.cli.terminal import warn, write
 from lease_identity.core.durations import format_duration
 from lease_identity.core.errors import SettingError
@@ -21,7 +22,6 @@ if TYPE_CHECKING:
     from lease_identity.kube.cluster import Cluster
 
 _KEPT = 1
-_FAILED = 3
 _KINDS = ("", "lease", "leases", "lease.coordination.k8s.io", "leases.coordination.k8s.io")
 _OUTCOMES = {
     "deleted": "deleted",
@@ -64,7 +64,7 @@ def prune(names: tuple[str, ...], **flags: Any) -> int:
 
     from lease_identity.manager.signals import run_interruptibly
 
-    cluster, deadline = options.connect(flags)
+    cluster, deadline = connect(flags)
     return run_interruptibly(lambda: _prune(cluster, scope, deadline, wanted, flags["dry_run"]))
 
 
@@ -82,7 +82,6 @@ async def _prune(
 ) -> int:
     from lease_identity.collect.prune import Pruner
     from lease_identity.kube.errors import ApiError
-    from lease_identity.manager.signals import exit_within
     from lease_identity.watch.hints import why_empty
 
     pruner = Pruner(cluster, scope, deadline)
@@ -97,9 +96,7 @@ async def _prune(
             return _KEPT
         return _KEPT if refused else 0
     except ApiError as error:
-        warn(f"error: cannot prune at {cluster.server}: {error}")
-        exit_within(1, _FAILED)
-        return _FAILED
+        return give_up("prune", cluster.server, error)
     finally:
         await pruner.close()
 

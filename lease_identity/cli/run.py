@@ -7,6 +7,7 @@ import click
 
 from lease_identity.cli import options
 from lease_identity.cli.daemon import daemon_options, prepare_grpc, start_logs
+from lease_identity.cli.keywords import holder_keywords
 from lease_identity.core.settings import DEFAULT_GC_CONCURRENCY, MOST_GC_CONCURRENCY, GcMode
 
 
@@ -64,6 +65,6 @@ def run(**flags: Any) -> int:
     from lease_identity.operator.membership import Membership
 
     prepare_grpc(flags)
-    membership = Membership(options.holder_keywords(flags))
+    membership = Membership(holder_keywords(flags))
     start_logs(flags, membership.cluster)
     return run_process(membership.thread, partial(run_operator, membership))

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import click
 
 from lease_identity.cli import options
-from lease_identity.cli.group_argument import read_group_argument
+from lease_identity.cli.connecting import NOT_KNOWN, connect, give_up
+from lease_identity.cli.keywords import ignored_namespace, read_group_argument, reader_keywords
 from lease_identity.cli.terminal import is_terminal, warn
 from lease_identity.core.errors import SettingError
 from lease_identity.core.expected import Expectation, make_expectation
@@ -20,7 +21,6 @@ if TYPE_CHECKING:
     from lease_identity.watch.readings import Reading
 
 _COUNT_DIFFERS = 1
-_UNKNOWN = 3
 
 _EPILOG = """\b
 States:
@@ -84,8 +84,8 @@ def status(name: str | None, **flags: Any) -> int:
     With --all-groups or -A, print one row for each group.
     """
     arguments = read_group_argument(name, flags)
-    scope = read_scope(options.reader_keywords(flags | arguments, arguments))
-    if warning := options.ignored_namespace(flags):
+    scope = read_scope(reader_keywords(flags | arguments, arguments))
+    if warning := ignored_namespace(flags):
         warn(f"warning: {warning}")
     expectation = make_expectation(flags["expected"], scope)
     states = _read_states(flags["state"])
@@ -100,7 +100,7 @@ def status(name: str | None, **flags: Any) -> int:
             wide=flags["output"] == "wide",
             headers=not flags["no_headers"],
         )
-        cluster, deadline = options.connect(flags)
+        cluster, deadline = connect(flags)
         asked = flags["expected"] is not None
         request = _Request(scope, expectation, layout, flags["output"], deadline, asked)
         return run_interruptibly(lambda: _show(cluster, request, watch=flags["watch"]))
@@ -117,7 +117,6 @@ def _read_states(texts: tuple[str, ...]) -> set[State]:
 
 async def _show(cluster: "Cluster", request: _Request, *, watch: bool) -> int:
     from lease_identity.kube.errors import ApiError
-    from lease_identity.manager.signals import exit_within
     from lease_identity.watch.listing import NotCurrent
 
     show = _watch if watch else _print_once
@@ -125,9 +124,7 @@ async def _show(cluster: "Cluster", request: _Request, *, watch: bool) -> int:
         return await cluster.login.patiently(lambda: show(cluster, request))
     except ApiError as error:
         work = "count the members" if isinstance(error, NotCurrent) else "list the Leases"
-        warn(f"error: cannot {work} at {cluster.server}: {error}")
-        exit_within(1, _UNKNOWN)
-        return _UNKNOWN
+        return give_up(work, cluster.server, error)
 
 
 async def _print_once(cluster: "Cluster", request: _Request) -> int:
@@ -144,14 +141,14 @@ def _exit_status(reading: "Reading", request: _Request) -> int:
     if any(group.is_outside_expected for group in groups):
         return _COUNT_DIFFERS
     if reading.workloads_unknown or any(g.not_current or g.expected_unknown for g in groups):
-        return _UNKNOWN
+        return NOT_KNOWN
     if not request.needs_expected:
         return 0
     if not groups and (fixed := request.expectation.fixed) is not None:
         return 0 if fixed.fits(0) else _COUNT_DIFFERS
     checked = [group.expected is not None for group in groups]
     # Among all groups, it is normal that some have no workload.
-    return 0 if any(checked) and (all(checked) or not request.scope.only_name) else _UNKNOWN
+    return 0 if any(checked) and (all(checked) or not request.scope.only_name) else NOT_KNOWN
 
 
 async def _watch(cluster: "Cluster", request: _Request) -> int:

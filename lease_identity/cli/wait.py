@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from lease_identity.cli import options
-from lease_identity.cli.group_argument import read_group_argument
+from lease_identity.cli.connecting import connect, give_up
+from lease_identity.cli.keywords import Flags, read_group_argument
 from lease_identity.cli.terminal import warn, write
 from lease_identity.core.conditions import Conditions, make_conditions
 from lease_identity.core.errors import SettingError
@@ -24,7 +25,6 @@ if TYPE_CHECKING:
 
 _SELECTOR = re.compile(r"^[^=]*==|,[^=]*=")  # As a value, it would only make us time out.
 _TIMED_OUT = 1
-_UNKNOWN = 3
 _LONGEST_VALUE = 4 * MOST_DATA_BYTES  # Even if every character is escaped.
 
 _EPILOG = """\b
@@ -79,12 +79,12 @@ def wait(name: str | None, **flags: Any) -> int:
     from lease_identity.manager.signals import run_interruptibly
     from lease_identity.watch.gate import Gate
 
-    cluster, deadline = options.connect(flags)
+    cluster, deadline = connect(flags)
     gate = Gate(cluster, scope, conditions, expectation, deadline)
     return run_interruptibly(lambda: _wait(gate, timeout, cluster.server))
 
 
-def _read_expected(flags: options.Flags) -> str | None:
+def _read_expected(flags: Flags) -> str | None:
     """If the last value won, as with other flags, the gate would ignore a condition."""
     values: set[str] = {*flags["expected"]}
     if len(values) > 1:
@@ -92,7 +92,7 @@ def _read_expected(flags: options.Flags) -> str | None:
     return next(iter(values), None)
 
 
-def _read_conditions(flags: options.Flags) -> Conditions:
+def _read_conditions(flags: Flags) -> Conditions:
     counts = bool(flags["expected"])
     if not (counts or flags["all"] or flags["supports"] or flags["agree"]):
         raise click.UsageError(
@@ -113,7 +113,6 @@ def _read_conditions(flags: options.Flags) -> Conditions:
 
 async def _wait(gate: "Gate", timeout: float, server: str) -> int:
     from lease_identity.kube.errors import ApiError
-    from lease_identity.manager.signals import exit_within
 
     try:
         result = await gate.wait(timeout, lambda line: warn(f"waiting: {line}"))
@@ -121,9 +120,7 @@ async def _wait(gate: "Gate", timeout: float, server: str) -> int:
         warn(f"error: {error}")
         return _TIMED_OUT
     except ApiError as error:
-        warn(f"error: cannot check the conditions at {server}: {error}")
-        exit_within(1, _UNKNOWN)
-        return _UNKNOWN
+        return give_up("check the conditions", server, error)
     warn(f"the conditions hold: {summarize_members(result.members)}")
     write(*(printable(value, _LONGEST_VALUE) for value in result.agreed.values()))
     return 0
