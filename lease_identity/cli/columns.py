@@ -14,7 +14,7 @@ class Column(NamedTuple):
     wide: bool = False  # Only with `-o wide`.
     optional: bool = False  # Only if some row has a value.
     rank: int = 9  # In a narrow terminal, the lower ranks get room first. 0 is always shown.
-    names: bool = False  # It says who the row is about, so it stays when that one is gone.
+    identifies: bool = False  # It says who the row is about, so a row that is gone still has it.
 
 
 def _age(seconds: float | None) -> str | None:
@@ -57,14 +57,14 @@ def _memory(member: Member) -> str | None:
     return f"{usage.working_set_bytes / 2**20:.0f}Mi"
 
 
-NAMESPACE = Column("NAMESPACE", lambda member: member.namespace, rank=0, names=True)
-GROUP = Column("GROUP", lambda member: member.group, rank=6, names=True)
+NAMESPACE = Column("NAMESPACE", lambda member: member.namespace, rank=0, identifies=True)
+GROUP = Column("GROUP", lambda member: member.group, rank=6, identifies=True)
 STATE = Column("STATE", lambda member: str(member.state), rank=0)
 
 # Scripts count the columns, so a new one goes at the end.
 COLUMNS = (
-    Column("NAME", lambda member: member.name, rank=0, names=True),
-    Column("HOSTNAME", lambda member: member.hostname, 64, rank=3, names=True),
+    Column("NAME", lambda member: member.name, rank=0, identifies=True),
+    Column("HOSTNAME", lambda member: member.hostname, 64, rank=3, identifies=True),
     STATE,
     Column("RENEWED", lambda member: _age(member.age_seconds), rank=4),
     Column("EXPIRES", _expires, rank=7),
@@ -72,7 +72,7 @@ COLUMNS = (
     Column("CLOCK", _clock, wide=True),
     Column("HOLDER", lambda member: member.holder, 100, wide=True),
     Column("LABELS", _labels, 200, wide=True),
-    Column("POD", _pod, 320, optional=True, rank=2, names=True),
+    Column("POD", _pod, 320, optional=True, rank=2, identifies=True),
     Column("VERSION", lambda member: member.version, 40, optional=True, rank=5),
     Column("REASON", lambda member: member.reason, 40, optional=True, rank=1),
     Column("ADDRESS", lambda member: member.address, 260, wide=True),

@@ -38,7 +38,7 @@ def demo(once: bool) -> int:
 def _demo(once: bool) -> int:
     import logging
 
-    from lease_identity.cli.display import DemoDisplay
+    from lease_identity.cli.demo_display import DemoDisplay
     from lease_identity.cli.layout import Layout
     from lease_identity.cli.screen import Screen
     from lease_identity.demo.replicas import Replicas

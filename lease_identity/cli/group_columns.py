@@ -56,8 +56,8 @@ def _listed(values: list[str]) -> str:
 STATUS = Column("STATUS", verdict, rank=0)
 
 GROUP_COLUMNS: tuple[Column, ...] = (
-    Column("NAMESPACE", lambda group: group.key.namespace, rank=0, names=True),
-    Column("GROUP", lambda group: group.key.name, rank=0, names=True),
+    Column("NAMESPACE", lambda group: group.key.namespace, rank=0, identifies=True),
+    Column("GROUP", lambda group: group.key.name, rank=0, identifies=True),
     Column("LIVE", _count(State.LIVE), rank=1),
     Column("STALE", _count(State.STALE), rank=3),
     Column("EXPECTED", _expected, rank=2),

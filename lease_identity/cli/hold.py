@@ -39,7 +39,7 @@ def hold(**flags: Any) -> None:
         if not servers.serve_members:
             return servers.manager_for(cluster, heartbeat.runnables)
         from lease_identity.core.scope import read_scope
-        from lease_identity.watch.holder_view import HolderReflector
+        from lease_identity.watch.holder_reflector import HolderReflector
 
         reflector = HolderReflector(cluster, heartbeat, read_scope(flags))
         return servers.manager_for(cluster, [*heartbeat.runnables, reflector])

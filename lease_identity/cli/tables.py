@@ -63,7 +63,7 @@ class Table:
         return {each: _cell(each.text(subject) or "", each.longest) for each in self._columns}
 
     def gone_row(self, subject: object) -> Row:
-        row = {each: cell if each.names else "-" for each, cell in self.row(subject).items()}
+        row = {each: cell if each.identifies else "-" for each, cell in self.row(subject).items()}
         return row | {self._verdict: "gone"}
 
     def lines(

@@ -1,1 +1,1 @@
-"""Values and pure rules. There is no I/O, and the time is always passed in."""
+"""Values, rules and the stores that apply them. There is no I/O, and the time is passed in."""

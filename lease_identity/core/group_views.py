@@ -43,7 +43,7 @@ class GroupViews:
         own_holder: str | None = None,
         ownership: OwnershipRule | None = None,
     ) -> None:
-        """The last three describe this instance's Lease, if it holds one. Its group comes first."""
+        """An instance that holds a Lease gives `own` and `own_holder`. Its group is first."""
         self.scope = scope
         self.ownership = ownership
         self.progress = Progress(scope.renew_interval)
@@ -94,7 +94,7 @@ class GroupViews:
 
         Such a reply says nothing about other Leases, so it does not move `as_of`.
         """
-        # One stamp must not vouch for itself, so read the clock before this event corrects it.
+        # A stamp must not confirm itself, so read the clock before this event corrects it.
         before = self.progress.clock.correct(at)
         view = self._view_for(event) if isinstance(event, Lease) else None
         changed = [view] if view else []

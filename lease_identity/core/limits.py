@@ -1,4 +1,4 @@
-"""How much one instance keeps in memory, and who has to do without if that is used up."""
+"""How much one instance keeps in memory, and which group loses its count at the limit."""
 
 from collections.abc import Iterable
 

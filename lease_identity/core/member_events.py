@@ -14,7 +14,7 @@ from lease_identity.core.state import State
 from lease_identity.core.text import printable
 
 # The API keeps an Event for an hour by default. An instance that starts later must not repeat it.
-_OLDEST_NEWS_SECONDS = 1800
+_OLDEST_EVENT_SECONDS = 1800
 _LONGEST_NOTE_BYTES = 1024
 
 
@@ -54,7 +54,7 @@ def event_for(change: Change) -> MemberEvent | None:
     if change.kind not in ("stale", "expired") or observed is None:
         return None
     if before is None:
-        recent = change.view.as_of - observed.renewal.at < _OLDEST_NEWS_SECONDS
+        recent = change.view.as_of - observed.renewal.at < _OLDEST_EVENT_SECONDS
         return down_event(lease) if recent and change.kind == "stale" else None
     # With a new renewal, it came back and went down again since we last looked.
     went_down = change.state_before is State.LIVE or not before.has_renewal_of(lease)

@@ -1,7 +1,7 @@
-"""The pods that a watch has reported, and until when we can vouch for them.
+"""The pods that a watch has reported, and until when those reports can be trusted.
 
 The watch reports no deletion that happened between two LISTs. So a pod counts as watched only if it
-was reported after the last LIST. Until then, only the watch before that LIST vouches for it.
+was reported after the last LIST. Until then, it is trusted only as long as the earlier watch.
 """
 
 import math

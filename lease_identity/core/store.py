@@ -46,7 +46,7 @@ class LeaseStore:
         self.overflowed = False  # Some Leases were left out.
         self.annotated = 0  # How many Leases have our annotation.
         self.shortest_interval = progress.interval  # Ours, or a member's since the last LIST.
-        # Changes whenever the members may have changed. A renewal alone does not change it, so
+        # Changes whenever the members may have changed. A renewal does not change it, so
         # following a large group does not need a scan for each event.
         self.revision = 0
         self._interval = progress.interval

@@ -91,7 +91,7 @@ EVENT_NOTE_WAIT = 0.5
 
 # The server ends each watch after this long. kopf would not notice one that is half-open.
 POD_WATCH = 2
-# The next watch must open within this time, or we no longer vouch for the pods.
+# The next watch must open within this time, or the details of the pods are left out.
 POD_WATCH_GRACE = 1
 # If kopf gets no answer about pods for this long, it is restarted.
 POD_WATCH_STUCK = 4

@@ -38,11 +38,11 @@ class Prober(Runnable):
                     problem = await self._check()
             except TimeoutError:
                 problem = f"no answer within {format_duration(self._settings.timeout)}"
-            self._note(problem)
+            self._record(problem)
             period = self.interval if self.healthy else min(self.interval, _RECHECK)
             await sleep_until(began_at + period)
 
-    def _note(self, problem: str | None) -> None:
+    def _record(self, problem: str | None) -> None:
         was_healthy, self.healthy = self.healthy, problem is None
         self.problem = problem and printable(problem, 300)
         self.results["success" if self.healthy else "failure"] += 1

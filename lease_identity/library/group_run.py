@@ -10,7 +10,7 @@ from lease_identity.library.holding import Run
 from lease_identity.manager.manager import Manager
 from lease_identity.manager.thread import ManagerThread
 from lease_identity.watch.expected_counts import expected_counts
-from lease_identity.watch.holder_view import HolderReflector
+from lease_identity.watch.holder_reflector import HolderReflector
 from lease_identity.watch.publisher import GroupSnapshot, Publisher
 from lease_identity.watch.reflector import Reflector
 

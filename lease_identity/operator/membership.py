@@ -26,7 +26,7 @@ from lease_identity.serve.servers import Servers
 from lease_identity.watch.dry_runs import DryRuns
 from lease_identity.watch.event_poster import EventPoster
 from lease_identity.watch.expected_counts import expected_counts
-from lease_identity.watch.holder_view import HolderReflector
+from lease_identity.watch.holder_reflector import HolderReflector
 from lease_identity.watch.membership_log import MembershipLog
 from lease_identity.watch.note_writer import NoteWriter
 from lease_identity.watch.pod_reports import PodReports

@@ -1,1 +1,1 @@
-"""What an instance serves: HTTP, metrics, gRPC health and the members socket."""
+"""What an instance serves: HTTP, metrics, gRPC health and the members API."""

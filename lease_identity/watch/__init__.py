@@ -1,1 +1,1 @@
-"""Following the Leases of a group."""
+"""Following Leases, workloads and pods, and reporting what happens to the members."""

@@ -21,6 +21,7 @@ from lease_identity.watch.reflector import Reflector
 # A webhook may hang until the deadline. The namespaces that fail get only some of the connections.
 _CONCURRENCY, _CONCURRENCY_OF_FAILING = 6, 2
 _MOST_TRIES = 3
+_MANY_FAILURES = 10  # Enough for the longest wait, which a second failure already gets.
 
 
 class DryRuns(Runnable):
@@ -58,7 +59,7 @@ class DryRuns(Runnable):
                 if witness is not None and witness.dry_run_at() <= monotonic():
                     await self._renew_dry(namespace)
             except ApiError as error:
-                failures = 10 if failing else 1
+                failures = _MANY_FAILURES if failing else 1
                 delay = retry_delay(failures, self.interval, error.retry_after, random.random())
                 if witness is not None:
                     witness.refused(str(error), monotonic() + delay)

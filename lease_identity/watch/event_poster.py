@@ -20,7 +20,7 @@ from lease_identity.manager.runnable import Runnable, Signal, log, sleep_until
 if TYPE_CHECKING:
     from lease_identity.kube.events import EventClient
 
-# A second, and at once. A group has its own limit, so that its storm does not silence the others.
+# Events per second, and in one burst. A group has its own limit, so that others keep a share.
 _GROUP_RATE = 0.2, 25
 _TOTAL_RATE = 2, 100
 _MOST_WAITING = 500

@@ -61,7 +61,7 @@ class Gate:
         ends_at, reported = monotonic() + timeout, None
         while True:
             if (began_at := monotonic()) >= ends_at:
-                self._why_empty = None  # It is costly to find, but the last word must be true.
+                self._why_empty = None  # Finding it is costly, but the final message must be true.
             try:
                 verdict = await self._check_within(
                     ends_at + DEADLINE - began_at if timeout else None

@@ -86,7 +86,7 @@ class MembershipLog(Runnable):
             self._on_changes(changes)
 
     def _changes_in_gone_groups(self, views: list[View]) -> list[Change]:
-        """A group goes with its last Lease, and that deletion is still news."""
+        """A group goes with its last Lease, and that deletion must still be logged."""
         gone = [self._trackers.pop(view) for view in self._trackers.keys() - set(views)]
         return [change for each in gone for change in each.update() if change.observed is None]
 
