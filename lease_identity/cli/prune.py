@@ -33,7 +33,7 @@ _EPILOG = """\b
 Exit status:
   0   Every chosen Lease is deleted, or there was none.
   1   A Lease was kept: it is live, it changed meanwhile, or a NAME is not in the group.
-  2   A setting is wrong.
+  2   A setting is wrong, or the namespace does not exist.
   3   A request to the API failed.
 """
 
@@ -82,14 +82,13 @@ async def _prune(
 ) -> int:
     from lease_identity.collect.prune import Pruner
     from lease_identity.kube.errors import ApiError
-    from lease_identity.watch.hints import why_empty
 
     pruner = Pruner(cluster, scope, deadline)
     try:
         chosen = await pruner.choose(names)
-        refused = _explain_choice(pruner, chosen, names)
         if not pruner.view.store.leases:
-            warn(f"warning: {await why_empty(cluster, scope)}")
+            await _explain_empty_group(cluster, scope)
+        refused = _explain_choice(pruner, chosen, names)
         if dry_run:
             write(*(f"{each.lease.name} ({each.why}) would be deleted" for each in chosen))
         elif not await _delete(pruner, chosen):
@@ -99,6 +98,18 @@ async def _prune(
         return give_up("prune", cluster.server, error)
     finally:
         await pruner.close()
+
+
+async def _explain_empty_group(cluster: "Cluster", scope: Scope) -> None:
+    """A group may well be empty. But a script must not pass with a mistyped namespace."""
+    from lease_identity.kube.errors import ApiError
+    from lease_identity.watch.hints import NamespaceState, namespace_state, why_empty
+
+    why = await why_empty(cluster, scope)
+    with contextlib.suppress(ApiError):  # The LIST has succeeded, and there is nothing to delete.
+        if await namespace_state(cluster, scope.namespace) is NamespaceState.MISSING:
+            raise SettingError("namespace", why)
+    warn(f"warning: {why}")
 
 
 def _explain_choice(pruner: "Pruner", chosen: list["Candidate"], names: Collection[str]) -> bool:

@@ -20,7 +20,7 @@ from lease_identity.kube.cluster import Cluster
 from lease_identity.kube.errors import ApiError
 from lease_identity.manager.runnable import sleep_until
 from lease_identity.watch.expected_counts import expected_counts
-from lease_identity.watch.hints import namespace_is_gone, why_empty
+from lease_identity.watch.hints import NamespaceState, namespace_state, why_empty
 from lease_identity.watch.listing import DEADLINE, NotCurrent
 from lease_identity.watch.reflector import Reflector
 from lease_identity.watch.workloads import why_no_count
@@ -107,7 +107,8 @@ class Gate:
         self._had_members |= bool(members)
         exists = self._had_members or (workloads is not None and expected is not None)
         if exists and not members:
-            exists = not await namespace_is_gone(self._cluster, scope.namespace)
+            state = await namespace_state(self._cluster, scope.namespace)
+            exists = state not in (NamespaceState.MISSING, NamespaceState.TERMINATING)
         verdict = judge(self._conditions, members, expected, exists=exists)
         if warning := scope.selector_warning(each.group for each in members):
             verdict.problems.append(warning)

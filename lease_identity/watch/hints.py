@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import enum
 from http import HTTPStatus
 
 from lease_identity.core import naming
@@ -20,12 +21,39 @@ NO_APISERVER_LEASES = (
 _HINT_DEADLINE = 1.0
 
 
+class NamespaceState(enum.Enum):
+    ACTIVE = enum.auto()
+    TERMINATING = enum.auto()
+    MISSING = enum.auto()
+    HIDDEN = enum.auto()  # This user may not look.
+
+
+async def namespace_state(cluster: Cluster, namespace: str) -> NamespaceState:
+    """A LIST cannot tell, because in a missing namespace it succeeds. Raises `ApiError`."""
+    api = Api(cluster, _HINT_DEADLINE)
+    try:
+        reply = await api.call("GET", f"/api/v1/namespaces/{namespace}")
+    except ApiError as error:
+        if error.status == HTTPStatus.NOT_FOUND:
+            return NamespaceState.MISSING
+        if error.status == HTTPStatus.FORBIDDEN:
+            return NamespaceState.HIDDEN
+        raise
+    finally:
+        await api.close()
+    with expecting("a Namespace"):
+        terminating = "deletionTimestamp" in reply["metadata"]
+    return NamespaceState.TERMINATING if terminating else NamespaceState.ACTIVE
+
+
 async def why_empty(cluster: Cluster, scope: Scope) -> str:
     if scope.apiservers:
         return NO_APISERVER_LEASES
     everywhere = LeaseClient(cluster, None, _HINT_DEADLINE)
     try:
-        reason, has_choices = await _why_empty_here(everywhere.in_namespace(scope.namespace), scope)
+        reason, has_choices = await _why_empty_here(
+            cluster, everywhere.in_namespace(scope.namespace), scope
+        )
         if not has_choices and (groups := await _groups(everywhere, only_ours=True)):
             names = some_of([str(group) for group in groups])
             reason += f"; the cluster has these groups: {names} (see them with status -A)"
@@ -36,22 +64,7 @@ async def why_empty(cluster: Cluster, scope: Scope) -> str:
     return reason
 
 
-async def namespace_is_gone(cluster: Cluster, namespace: str) -> bool:
-    """Whether it is missing, or being deleted. False if this user may not look."""
-    api = Api(cluster, _HINT_DEADLINE)
-    try:
-        reply = await api.call("GET", f"/api/v1/namespaces/{namespace}")
-    except ApiError as error:
-        if error.status not in (HTTPStatus.NOT_FOUND, HTTPStatus.FORBIDDEN):
-            raise
-        return error.status == HTTPStatus.NOT_FOUND
-    finally:
-        await api.close()
-    with expecting("a Namespace"):
-        return "deletionTimestamp" in reply["metadata"]
-
-
-async def _why_empty_here(leases: LeaseClient, scope: Scope) -> tuple[str, bool]:
+async def _why_empty_here(cluster: Cluster, leases: LeaseClient, scope: Scope) -> tuple[str, bool]:
     """The reason, and whether it names groups to choose from."""
     namespace = scope.namespace
     if scope.all_namespaces and scope.only_name:
@@ -65,7 +78,7 @@ async def _why_empty_here(leases: LeaseClient, scope: Scope) -> tuple[str, bool]
         return no_groups, True
     try:
         if not (await anext(leases.pages(""))).leases:
-            return await _empty_namespace(leases), False
+            return await _empty_namespace(cluster, namespace), False
     except ApiError:
         return f"no Lease in the namespace {namespace} matches {scope.selector}", False
     if scope.all_groups:
@@ -93,13 +106,11 @@ async def _groups(leases: LeaseClient, *, only_ours: bool) -> list[GroupKey]:
     return sorted(found)
 
 
-async def _empty_namespace(leases: LeaseClient) -> str:
-    """A LIST in a missing namespace succeeds, and is empty."""
-    namespace = leases.namespace
-    try:
-        await leases.api.call("GET", f"/api/v1/namespaces/{namespace}")
-    except ApiError as error:
-        if error.status == HTTPStatus.NOT_FOUND:
-            return f"there is no namespace {namespace}; choose one with --namespace"
-        return f"the namespace {namespace} has no Leases, or does not exist"
-    return f"the namespace {namespace} has no Leases"
+async def _empty_namespace(cluster: Cluster, namespace: str) -> str:
+    with contextlib.suppress(ApiError):
+        match await namespace_state(cluster, namespace):
+            case NamespaceState.MISSING:
+                return f"there is no namespace {namespace}; choose one with --namespace"
+            case NamespaceState.ACTIVE | NamespaceState.TERMINATING:
+                return f"the namespace {namespace} has no Leases"
+    return f"the namespace {namespace} has no Leases, or does not exist"

@@ -57,6 +57,15 @@ def test_a_holder_that_renews_meanwhile_is_kept(api, start):
     assert "a was renewed or changed, so it is kept" in pruner.log
 
 
+def test_an_empty_group_is_fine_but_a_missing_namespace_is_a_wrong_setting(api, cli):
+    empty, mistyped = cli("prune"), cli("prune", namespace="mistyped")
+
+    assert (empty.returncode, mistyped.returncode) == (0, 2)
+    assert f"warning: the namespace {api.namespace} has no Leases" in empty.stderr
+    [line] = mistyped.stderr.splitlines()
+    assert line.startswith("error: --namespace: there is no namespace mistyped;")
+
+
 @pytest.mark.parametrize(
     ("words", "error"),
     [
