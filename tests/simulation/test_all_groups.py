@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from lease_identity.core import timing
 from lease_identity.core.group_views import GroupViews
 from lease_identity.core.view import View
-from tests.simulation.test_promises import END, check_safety, many_worlds, until_caught
+from tests.simulation.test_promises import check_safety, many_worlds, until_caught
 from tests.simulation.world import CollectorPlan, HolderPlan, Plan, World
 
 NAMESPACES = ["shop", "mail", "maps"]
@@ -45,7 +45,7 @@ def clusters(draw, intervals=(10, 10, 25, 60), faults=("outages", "refusals", "w
 
 
 def check(plan):
-    world = World(plan).run(END)
+    world = World(plan).run(plan.collected_at)
     check_safety(world)
     assert world.miscounted == [], "a count was wrong"
     alive = {name for name, holder in world.holders.items() if holder.plan.dies_at == math.inf}

@@ -15,11 +15,8 @@ from tests.simulation.world import CollectorPlan, HolderPlan, Plan, World
 from tests.support.values import seeded
 
 FAULTS_END = 900
-LONGEST_INTERVAL = 20
-LONGEST_DURATION = 20 * LONGEST_INTERVAL
-END = FAULTS_END + LONGEST_DURATION + 10 * LONGEST_INTERVAL
 
-INTERVALS = st.sampled_from([5, 10, LONGEST_INTERVAL])
+INTERVALS = st.sampled_from([5, 10, 20])
 # Without shrinking, which takes minutes.
 many_worlds = settings(seeded, max_examples=100, phases=[Phase.generate])
 
@@ -100,7 +97,7 @@ def with_other_software(draw, plans):
 
 
 def check_safety(world):
-    holders = [holder.plan for holder in world.holders.values()]
+    holders = world.plan.all_holders
     one_clock = not any(holder.stamp_skew for holder in holders)
     for deletion in world.deletions:
         assert not deletion.could_have_renewed, "a renewing holder was collected"
@@ -110,7 +107,7 @@ def check_safety(world):
 
 
 def check_collection(plan):
-    world = World(plan, checks_counts=False).run(END)
+    world = World(plan, checks_counts=False).run(plan.collected_at)
     check_safety(world)
     alive = {name for name, holder in world.holders.items() if holder.plan.dies_at == math.inf}
     assert set(world.leases) == alive
@@ -126,7 +123,7 @@ def check_no_count_is_wrong(plan):
     # others really cannot.
     faults = plan.outages + plan.refusals + plan.restores
     assume(not any(0 < start - end <= 11 for start, _ in faults for _, end in faults))
-    world = World(plan).run(FAULTS_END + 100)
+    world = World(plan).run(plan.calm_at + 200)
     assert world.miscounted == [], "a count was wrong"
     return world
 
@@ -167,7 +164,7 @@ def test_only_the_dead_are_collected_and_all_of_them(plan):
 @many_worlds
 @given(with_wrong_servers(plans()))
 def test_collection_with_wrong_servers(plan):
-    check_safety(World(plan, checks_counts=False).run(END))
+    check_safety(World(plan, checks_counts=False).run(plan.collected_at))
 
 
 @many_worlds
@@ -223,6 +220,8 @@ def slow_holders_in_an_outage(draw):
 @st.composite
 def one_late_stamp_during_refusals(draw):
     plan = draw(counting_plans())
+    collector = CollectorPlan(HolderPlan(interval=10, duration=50))  # Other faults hide this one.
+    plan = Plan(plan.holders, (collector,), seed=plan.seed)
     late = HolderPlan(interval=10, duration=50, stamp_skew=-7200, starts_at=draw(st.floats(0, 100)))
     return replace(plan, holders=(*plan.holders, late), refusals=draw(spans(2)) or ((200, 300),))
 
@@ -245,7 +244,7 @@ def test_dropping_a_condition_is_caught(broken_rule, worlds, harm):
     @until_caught
     @given(worlds)
     def check(plan):
-        check_safety(World(plan, broken_rule, checks_counts=False).run(END))
+        check_safety(World(plan, broken_rule, checks_counts=False).run(plan.collected_at))
 
     with pytest.raises(AssertionError, match=harm):
         check()

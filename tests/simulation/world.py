@@ -53,6 +53,27 @@ class Plan:
     webhooks: tuple[tuple[str, Span], ...] = ()  # A refusal in only this namespace.
     seed: int = 0
 
+    @property
+    def all_holders(self) -> list[HolderPlan]:
+        return [*self.holders, *(each.holder for each in self.collectors)]
+
+    @property
+    def calm_at(self) -> float:
+        """From then on, nobody starts or dies, and there is no fault."""
+        spans = [*self.outages, *self.refusals, *self.restores]
+        spans += [span for _, span in self.webhooks]
+        spans += [span for each in self.collectors for span in each.pauses]
+        lives = [moment for each in self.all_holders for moment in (each.starts_at, each.dies_at)]
+        return max(moment for moment in (*lives, *(end for _, end in spans)) if moment < math.inf)
+
+    @property
+    def collected_at(self) -> float:
+        """By then every dead holder's Lease must be gone. A longer run would only repeat itself."""
+        duration = max(each.duration for each in self.all_holders)
+        interval = max(each.interval for each in self.all_holders)
+        delay = max(each.event_delay for each in self.collectors)
+        return self.calm_at + delay + duration + 10 * interval
+
 
 @dataclass(frozen=True)
 class Deletion:
