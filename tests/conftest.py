@@ -4,13 +4,14 @@ A test that breaks the control plane needs its own: override `control_plane` in 
 fixture that yields from `audited_plane(...)`, and the other fixtures will use it.
 """
 
-import os
+import gc
 import shlex
 
 import pytest
 
 from tests.support.api import AdminApi, new_namespace_name
 from tests.support.certificates import Authority
+from tests.support.command import NO_PUBLIC_CAS
 from tests.support.launcher import Launcher
 from tests.support.plane import audited_plane
 
@@ -54,8 +55,7 @@ def namespace(api) -> str:
 @pytest.fixture
 def launcher(request, control_plane, namespace, tmp_path_factory):
     folder = tmp_path_factory.mktemp("instances")
-    # Importing aiohttp parses the system's bundle of public CAs twice, and no test needs them.
-    launcher = Launcher(control_plane.kubeconfig, namespace, folder, {"SSL_CERT_FILE": os.devnull})
+    launcher = Launcher(control_plane.kubeconfig, namespace, folder, NO_PUBLIC_CAS)
     request.node.stash[_LAUNCHER] = launcher
     yield launcher
     launcher.kill_all()
@@ -71,6 +71,11 @@ def start(launcher):
 def cli(launcher):
     """`cli("status", output="json")` runs a command in the test's namespace, and waits."""
     return launcher.run
+
+
+def pytest_collection_finish():
+    """The imported modules are most of the heap. Python would scan them again and again."""
+    gc.freeze()
 
 
 @pytest.hookimpl(wrapper=True)

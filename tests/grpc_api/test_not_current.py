@@ -3,20 +3,12 @@
 import os
 import signal
 
-import pytest
 from grpc import StatusCode
 
 from lease_identity.serve.v1 import members_pb2 as pb
 from tests.grpc_api.calls import SLOW_HOLDER, Event, gist, read_until, refusal
 from tests.support.api import READ_VERBS, RUN_VERBS
-from tests.support.plane import audited_plane
 from tests.support.waiting import wait_until
-
-
-@pytest.fixture(scope="module")
-def control_plane():
-    with audited_plane() as plane:
-        yield plane
 
 
 def test_no_answer_at_first_and_the_last_view_during_an_outage(api, start, client, socket_path):

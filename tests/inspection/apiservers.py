@@ -4,6 +4,7 @@ import contextlib
 import json
 
 from tests.support.api import READ_VERBS, AdminApi
+from tests.support.command import NO_PUBLIC_CAS
 from tests.support.launcher import Launcher
 from tests.support.waiting import wait_for_value
 
@@ -15,7 +16,7 @@ def reading(plane, folder):
     """A launcher whose user is allowed to write in kube-system. Checks that it does not."""
     api = AdminApi(plane, "kube-system")
     account = api.create_account([*READ_VERBS, "get", "create", "update", "patch", "delete"])
-    launcher = Launcher(account.kubeconfig, api.namespace, folder)
+    launcher = Launcher(account.kubeconfig, api.namespace, folder, NO_PUBLIC_CAS)
     try:
         yield launcher, api
     finally:

@@ -1,5 +1,6 @@
 """`demo`, which starts its own control plane."""
 
+import os
 import re
 import signal
 import socket
@@ -9,6 +10,7 @@ import urllib.request
 import psutil
 import pytest
 
+from lease_identity.local.binaries import find_binaries
 from tests.inspection.helpers import on_terminal
 from tests.support.command import command_line, environment, run_cli
 from tests.support.instance import Instance
@@ -19,8 +21,10 @@ STORY_TIMEOUT = 180
 
 
 @pytest.fixture
-def scratch(tmp_path):
+def scratch(tmp_path, monkeypatch):
     """The demo's TMPDIR, which every process that it starts has on its command line."""
+    find_binaries()
+    monkeypatch.setenv("SSL_CERT_FILE", os.devnull)  # Nothing is left to download.
     folder = tmp_path / "scratch"
     folder.mkdir()
     return folder

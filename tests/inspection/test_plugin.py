@@ -11,7 +11,7 @@ import yaml
 from lease_identity.cli.main import cli
 from lease_identity.cli.words import as_click_expects
 from tests.inspection.helpers import add_member
-from tests.support.command import environment, run_cli
+from tests.support.command import NO_PUBLIC_CAS, environment, run_cli
 
 
 @pytest.fixture
@@ -21,7 +21,7 @@ def kubectl(control_plane, tmp_path):
     def run(*arguments):
         return subprocess.run(
             [control_plane.kubectl, *arguments],
-            env=environment(tmp_path, variables),
+            env=environment(tmp_path, NO_PUBLIC_CAS | variables),
             capture_output=True,
             text=True,
             timeout=60,

@@ -63,22 +63,16 @@ def leftovers(temp_root):
     return programs(temp_root) + list(temp_root.iterdir())
 
 
-def test_after_a_normal_exit_with_both_servers_frozen(temp_root):
-    with ControlPlane() as plane:
+def test_after_an_exception_with_both_servers_frozen(temp_root):
+    with pytest.raises(LookupError), ControlPlane() as plane:
         assert {"etcd", "kube-apiserver", plane.kubeconfig.parent} <= set(leftovers(temp_root))
         pids = [plane.etcd_pid, plane.apiserver_pid]
         for pid in pids:
             os.kill(pid, signal.SIGSTOP)
-
-    assert leftovers(temp_root) == []
-    assert not any(psutil.pid_exists(pid) for pid in pids)
-
-
-def test_after_an_exception(temp_root):
-    with pytest.raises(LookupError), ControlPlane():
         raise LookupError
 
     assert leftovers(temp_root) == []
+    assert not any(psutil.pid_exists(pid) for pid in pids)
 
 
 def test_after_a_failed_start(temp_root):

@@ -47,6 +47,7 @@ def cache(tmp_path):
 def mirror(cache, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(cache.parent))
     monkeypatch.setenv("no_proxy", "*")
+    monkeypatch.setenv("SSL_CERT_FILE", os.devnull)  # Each download would parse the public CAs.
     monkeypatch.delenv("KUBEBUILDER_ASSETS", raising=False)
     monkeypatch.setitem(sys.modules, "rattler", None)  # Only conda-forge needs it.
     with serving() as mirror:

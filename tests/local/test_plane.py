@@ -91,9 +91,16 @@ def test_ports_lost_to_another_control_plane_are_replaced(control_plane, namespa
     reserve = Workspace.reserve_port
     monkeypatch.setattr(Workspace, "reserve_port", lambda self: lost.pop(0) or reserve(self))
 
-    with ControlPlane() as plane:
-        assert lost == []
-        assert plane.apiserver.request("GET", f"/api/v1/namespaces/{namespace}")[0] == 404
+    # To save a start, this also shows that it works inside an event loop, and how it ends.
+    async def use():
+        with ControlPlane() as plane:
+            assert lost == []
+            assert plane.apiserver.request("GET", f"/api/v1/namespaces/{namespace}")[0] == 404
+        return plane
+
+    plane = asyncio.run(use())
+    with pytest.raises(ControlPlaneError, match="not running"):
+        _ = plane.url
 
 
 @pytest.mark.parametrize("option", ["etcd_flags", "apiserver_flags"])
@@ -103,15 +110,3 @@ def test_a_wrong_flag_is_reported_with_the_servers_log(option):
         ControlPlane(**{option: ["--no-such-flag"]}),
     ):
         pass
-
-
-def test_it_starts_inside_an_event_loop_and_says_so_when_used_after_its_end():
-    async def use():
-        with ControlPlane() as plane:
-            assert plane.apiserver.request("GET", "/readyz") == (200, b"ok")
-        return plane
-
-    plane = asyncio.run(use())
-
-    with pytest.raises(ControlPlaneError, match="not running"):
-        _ = plane.url

@@ -10,6 +10,9 @@ from pathlib import Path
 
 Environment = Mapping[str, object]
 
+# Importing aiohttp parses the system's bundle of public CAs twice, and only a download needs them.
+NO_PUBLIC_CAS = {"SSL_CERT_FILE": os.devnull}
+
 _SCRUBBED = ("LEASE_IDENTITY_", "KUBECONFIG", "KUBERNETES_", "NO_COLOR", "FORCE_COLOR", "COLUMNS")
 
 
