@@ -8,7 +8,6 @@ from statistics import mean, median
 from threading import Barrier
 from typing import Any, NamedTuple
 
-import aiohttp
 import psutil
 
 from benchmarks import rig
@@ -16,7 +15,6 @@ from benchmarks.rig import Row
 from lease_identity.local import ControlPlane
 from tests.support.api import AdminApi
 from tests.support.instance import Instance
-from tests.support.leases import seconds_ago
 from tests.support.waiting import wait_until
 from tests.support.workloads import workload_document
 
@@ -137,15 +135,6 @@ def renewal_cost(spread: bool, together: Barrier) -> float:
 
 
 async def _renew(plane: ControlPlane, leases: list[Any], instance: Instance) -> None:
-    async def renew(session: aiohttp.ClientSession, lease: Any, first_at: float) -> None:
-        for beat in range(WINDOW // INTERVAL):
-            await asyncio.sleep(first_at + beat * INTERVAL - time.monotonic())
-            lease["spec"]["renewTime"] = seconds_ago(0)
-            del (metadata := lease["metadata"])["managedFields"]
-            path = f"/apis/coordination.k8s.io/v1/namespaces/{metadata['namespace']}/leases"
-            async with session.put(f"{path}/{metadata['name']}", json=lease) as reply:
-                lease = await reply.json()
-
     async def scrape() -> None:
         for _ in range(WINDOW // SCRAPE_PERIOD):
             await asyncio.to_thread(instance.get, "/metrics")
@@ -153,9 +142,7 @@ async def _renew(plane: ControlPlane, leases: list[Any], instance: Instance) -> 
 
     leases = sorted(leases, key=lambda lease: lease["metadata"]["uid"])  # A random order.
     async with rig.bare_session(plane) as session:
-        began, spacing = time.monotonic(), INTERVAL / len(leases)
-        renewals = (renew(session, lease, began + n * spacing) for n, lease in enumerate(leases))
-        await asyncio.gather(scrape(), *renewals)
+        await asyncio.gather(scrape(), rig.keep_renewing(session, leases, INTERVAL, WINDOW))
 
 
 def _live(instance: Instance) -> float:

@@ -4,14 +4,11 @@ import asyncio
 import time
 from typing import Any
 
-import aiohttp
-
 from benchmarks import rig
 from benchmarks.rig import Row
 from lease_identity.local import ControlPlane
 from tests.support.api import AdminApi
 from tests.support.instance import Instance
-from tests.support.leases import seconds_ago
 
 MEMBERS = 1000
 INTERVAL = 10
@@ -44,15 +41,6 @@ async def _watch(api: AdminApi, leases: list[Any], instances: list[Instance]) ->
     def cpu_seconds() -> list[float]:
         return [rig.cpu_seconds(pid) for pid in pids]
 
-    async def renew(session: aiohttp.ClientSession, lease: Any, first_at: float) -> None:
-        for beat in range(WINDOW // INTERVAL):
-            await asyncio.sleep(first_at + beat * INTERVAL - time.monotonic())
-            lease["spec"]["renewTime"] = seconds_ago(0)
-            del lease["metadata"]["managedFields"]
-            path = f"{api.leases_path}/{lease['metadata']['name']}"
-            async with session.put(path, json=lease) as reply:
-                lease = await reply.json()
-
     async def scrape(instance: Instance) -> None:
         for _ in range(WINDOW // 15):
             live = await asyncio.to_thread(instance.metric, "leases", state="live")
@@ -61,8 +49,8 @@ async def _watch(api: AdminApi, leases: list[Any], instances: list[Instance]) ->
 
     async with rig.bare_session(api.plane) as session:
         began, before = time.monotonic(), cpu_seconds()
-        spacing = INTERVAL / MEMBERS
-        renewals = (renew(session, lease, began + n * spacing) for n, lease in enumerate(leases))
-        await asyncio.gather(*map(scrape, instances), *renewals)
+        await asyncio.gather(
+            *map(scrape, instances), rig.keep_renewing(session, leases, INTERVAL, WINDOW)
+        )
         elapsed, after = time.monotonic() - began, cpu_seconds()
     return [(end - start) / elapsed for start, end in zip(before, after, strict=True)]

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import ssl
 import tempfile
+import time
 from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,7 +18,7 @@ from tests.support.api import AdminApi, kubeconfig_token, new_namespace_name
 from tests.support.audit import AuditEvent, read_audit_log
 from tests.support.instance import Instance
 from tests.support.launcher import Launcher
-from tests.support.leases import lease_document
+from tests.support.leases import lease_document, seconds_ago
 from tests.support.plane import HARNESS_USER
 
 IN_FLIGHT = 32
@@ -73,6 +74,24 @@ async def bare_session(plane: ControlPlane) -> AsyncIterator[aiohttp.ClientSessi
         raise_for_status=True,
     ) as session:
         yield session
+
+
+async def keep_renewing(
+    session: aiohttp.ClientSession, leases: Sequence[Any], interval: int, seconds: int
+) -> None:
+    """Renew each Lease once per interval. They take turns, in this order, evenly spaced."""
+
+    async def renew(lease: Any, first_at: float) -> None:
+        for beat in range(seconds // interval):
+            await asyncio.sleep(first_at + beat * interval - time.monotonic())
+            lease["spec"]["renewTime"] = seconds_ago(0)
+            del (metadata := lease["metadata"])["managedFields"]
+            path = f"/apis/coordination.k8s.io/v1/namespaces/{metadata['namespace']}/leases"
+            async with session.put(f"{path}/{metadata['name']}", json=lease) as reply:
+                lease = await reply.json()
+
+    began, spacing = time.monotonic(), interval / len(leases)
+    await asyncio.gather(*(renew(lease, began + n * spacing) for n, lease in enumerate(leases)))
 
 
 def send_all(plane: ControlPlane, requests: Iterable[Request]) -> list[Any]:

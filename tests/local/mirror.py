@@ -5,12 +5,13 @@ import hashlib
 import io
 import ssl
 import tarfile
-import threading
 from collections.abc import Iterator
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import yaml
+
+from tests.support.servers import in_background
 
 INDEX = "/envtest-releases.yaml"
 FOLDER = "controller-tools/envtest"
@@ -90,11 +91,5 @@ def head(size: int) -> bytes:
 
 @contextlib.contextmanager
 def serving(tls: ssl.SSLContext | None = None) -> Iterator[Mirror]:
-    with Mirror("https" if tls else "http") as mirror:
-        if tls:
-            mirror.socket = tls.wrap_socket(mirror.socket, server_side=True)
-        threading.Thread(target=mirror.serve_forever, args=[0.01]).start()
-        try:
-            yield mirror
-        finally:
-            mirror.shutdown()
+    with in_background(Mirror("https" if tls else "http"), tls) as mirror:
+        yield mirror

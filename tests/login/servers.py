@@ -6,25 +6,20 @@ import select
 import socket
 import socketserver
 import ssl
-import threading
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler
 from urllib.parse import parse_qsl
+
+from tests.support.servers import in_background
 
 
 @contextmanager
 def serving(handler, tls: ssl.SSLContext | None = None, **state):
     """`state` becomes attributes of the server. `seen` lists what its clients asked for."""
-    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), handler) as server:
-        server.daemon_threads = True
-        vars(server).update(state, seen=[], port=server.server_address[1], losing=False)
-        if tls:
-            server.socket = tls.wrap_socket(server.socket, server_side=True)
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        try:
-            yield server
-        finally:
-            server.shutdown()
+    server = socketserver.ThreadingTCPServer(("127.0.0.1", 0), handler)
+    vars(server).update(state, seen=[], port=server.server_address[1], losing=False)
+    with in_background(server, tls):
+        yield server
 
 
 def server_context(authority, folder) -> ssl.SSLContext:

@@ -3,7 +3,6 @@
 import contextlib
 import socketserver
 import ssl
-import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -13,6 +12,7 @@ import grpc
 from grpc_health.v1 import health, health_pb2_grpc
 
 from tests.support.certificates import Authority
+from tests.support.servers import in_background
 
 
 class Tls(NamedTuple):
@@ -52,13 +52,8 @@ def raw_server(talk: Callable, tls: Tls | None = None) -> Iterator[int]:
         ):
             talk(connection)
 
-    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), handle) as server:
-        server.daemon_threads = True
-        threading.Thread(target=server.serve_forever, args=[0.02]).start()
-        try:
-            yield server.server_address[1]
-        finally:
-            server.shutdown()
+    with in_background(socketserver.ThreadingTCPServer(("127.0.0.1", 0), handle)) as server:
+        yield server.server_address[1]
 
 
 def answering(status: int, *headers: str, heard: list[bytes] | None = None) -> Callable:

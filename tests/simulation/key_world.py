@@ -1,8 +1,6 @@
 """Members that own keys by the pure rules. Unlike in `World`, every request takes time."""
 
 import functools
-import heapq
-import itertools
 import math
 import random
 from dataclasses import dataclass, replace
@@ -15,6 +13,7 @@ from lease_identity.core.renewals import Renewals, next_beat, retry_delay
 from lease_identity.core.scope import make_scope
 from lease_identity.core.server_time import Instant
 from lease_identity.core.share import NO_SHARE, Share
+from tests.simulation.timeline import Timeline
 from tests.simulation.world import Span, within
 from tests.support.values import EPOCH, NAMESPACE, lease
 
@@ -51,26 +50,16 @@ def keys_of(seed, rivals):
     return frozenset(filter(Share(seed, rivals).includes, KEYS))
 
 
-class KeyWorld:
+class KeyWorld(Timeline):
     def __init__(self, plan, rule_type=OwnershipRule):
+        super().__init__()
         self.plan, self.rule_type = plan, rule_type
-        self.now, self.version, self.leases = 0, 1, {}
+        self.version, self.leases = 1, {}
         self.random = random.Random(plan.seed)
         self.losses = []  # Each time that a member lost keys: when, who, and which.
-        self._queue, self._order = [], itertools.count()
         self.members = [Member(self, f"p{n}", each) for n, each in enumerate(plan.members)]
         for moment, name in plan.deletions:
             self.schedule(moment, functools.partial(self.delete, name))
-
-    def run(self, until):
-        while self._queue and self._queue[0][0] <= until:
-            self.now, _, action = heapq.heappop(self._queue)
-            action()
-        self.now = until
-        return self
-
-    def schedule(self, moment, action):
-        heapq.heappush(self._queue, (moment, next(self._order), action))
 
     def owned(self):
         return frozenset().union(*(member.keys() for member in self.members))

@@ -1,8 +1,6 @@
 """Holders and collectors that follow the pure rules, on a clock that jumps from event to event."""
 
 import functools
-import heapq
-import itertools
 import math
 import random
 from dataclasses import dataclass, field, replace
@@ -14,6 +12,7 @@ from lease_identity.core.renewals import Renewals, next_beat, retry_delay
 from lease_identity.core.scope import make_scope
 from lease_identity.core.server_time import ServerTime
 from lease_identity.core.state import State
+from tests.simulation.timeline import Timeline
 from tests.support.values import EPOCH, NAMESPACE, lease
 
 Span = tuple[float, float]
@@ -91,19 +90,18 @@ def within(spans, now):
 
 
 @dataclass
-class World:
+class World(Timeline):
     plan: Plan
     rule_type: type[CollectionRule] = CollectionRule
     checks_counts: bool = True  # It takes time, and `miscounted` is its only effect.
-    now: float = 0
     version: int = 10**9
     leases: dict[str, Lease] = field(default_factory=dict)
     deletions: list[Deletion] = field(default_factory=list)
     miscounted: list[tuple[float, str]] = field(default_factory=list)
 
     def __post_init__(self):
+        super().__init__()
         self.random = random.Random(self.plan.seed)
-        self._queue, self._order = [], itertools.count()
         self._cache = None
         for start, end in self.plan.restores:
             self.schedule(start, self._restore)
@@ -111,15 +109,6 @@ class World:
         self.collectors = [Collector(self, f"c{n}", p) for n, p in enumerate(self.plan.collectors)]
         holders = [Holder(self, f"h{n}", p) for n, p in enumerate(self.plan.holders)]
         self.holders = {holder.name: holder for holder in holders + self.collectors}
-
-    def run(self, until):
-        while self._queue and self._queue[0][0] <= until:
-            self.now, _, action = heapq.heappop(self._queue)
-            action()
-        return self
-
-    def schedule(self, moment, action):
-        heapq.heappush(self._queue, (moment, next(self._order), action))
 
     @property
     def up(self):
