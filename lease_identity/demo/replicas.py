@@ -11,6 +11,7 @@ from pathlib import Path
 from lease_identity.local.ports import LOOPBACK
 from lease_identity.local.workspace import Workspace
 
+NAMESPACE, GROUP = "shop", "checkout"  # With the defaults, the replicas would look like apiservers.
 RENEW_SECONDS = 1
 LEASE_SECONDS = 10
 EXPECTED = 3
@@ -72,6 +73,8 @@ class Replicas:
         command = [
             *(sys.executable, "-P", "-m", "lease_identity", *arguments),
             f"--kubeconfig={self._kubeconfig}",
+            f"--namespace={NAMESPACE}",
+            f"--group={GROUP}",
             f"--renew-interval={RENEW_SECONDS}s",
         ]
         environment = {

@@ -13,9 +13,16 @@ from lease_identity.core import timing
 from lease_identity.core.expected import make_expectation
 from lease_identity.core.member import Member, summarize_members
 from lease_identity.core.scope import make_scope
-from lease_identity.core.settings import DEFAULT_NAMESPACE
 from lease_identity.core.state import State
-from lease_identity.demo.replicas import EXPECTED, LEASE_SECONDS, RENEW_SECONDS, Replica, Replicas
+from lease_identity.demo.replicas import (
+    EXPECTED,
+    GROUP,
+    LEASE_SECONDS,
+    NAMESPACE,
+    RENEW_SECONDS,
+    Replica,
+    Replicas,
+)
 from lease_identity.kube.clock import monotonic
 from lease_identity.kube.cluster import load_cluster
 from lease_identity.local import ControlPlane
@@ -43,7 +50,7 @@ class Display(Protocol):
 
 async def play(plane: ControlPlane, replicas: Replicas, display: Display, *, stay: bool) -> None:
     cluster = load_cluster(plane.kubeconfig, None)
-    scope = make_scope(renew_interval=RENEW_SECONDS)
+    scope = make_scope(namespace=NAMESPACE, group=GROUP, renew_interval=RENEW_SECONDS)
     readings = follow(cluster, scope, make_expectation(EXPECTED, scope), _TICK_SECONDS)
     async with contextlib.aclosing(readings):
         stage = _Stage(readings, display)
@@ -56,7 +63,7 @@ async def play(plane: ControlPlane, replicas: Replicas, display: Display, *, sta
 
 async def _tell(stage: "_Stage", replicas: Replicas) -> None:
     await stage.step(
-        "1. Start three replicas of `lease-identity run`.",
+        f"1. Start three replicas of `lease-identity run`, as the group {NAMESPACE}/{GROUP}.",
         f"Each renews its Lease every {RENEW_SECONDS}s. The Lease lasts {LEASE_SECONDS}s. "
         "(The defaults are 10s and 1h.)",
     )
@@ -128,8 +135,8 @@ def _things_to_try(plane: ControlPlane, replica: Replica) -> list[str]:
     program = [str(script)] if script.exists() else [sys.executable, "-m", "lease_identity"]
     return [
         f"export KUBECONFIG={shlex.quote(str(plane.kubeconfig))}",
-        f"{kubectl} get leases -n {DEFAULT_NAMESPACE}",
-        f"{shlex.join(program)} status -o wide",
+        f"{kubectl} get leases -n {NAMESPACE}",
+        f"{shlex.join(program)} status {NAMESPACE}/{GROUP} -o wide",
         f"curl -s {replica.metrics_url} | grep ^lease_identity_leases",
         f"kill -9 {replica.process.pid}  # crashes {replica.name}",
     ]

@@ -85,6 +85,8 @@ def test_once_runs_every_step_and_ignores_the_users_settings(tmp_path, scratch):
         "2 live",
     ]
     assert result.stdout.index("`wait` blocks") < result.stdout.index("`wait` has passed")
+    assert "checkout-" in result.stdout
+    assert "kube-apiserver-" not in result.stdout, "its replicas are not apiservers"
     assert "\x1b" not in result.stdout
     assert_nothing_left(scratch)
 
