@@ -22,6 +22,6 @@ def test_the_example_gives_each_shard_one_owner(api, launcher):
 def test_the_manuals_sample_test_passes(tmp_path):
     section = (ROOT / "docs/library.md").read_text().partition("## Testing")[2]
     (tmp_path / "test_sample.py").write_text(re.search(r"```python\n(.*?)```", section, re.S)[1])
-    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cloudcoil"]
+    command = [sys.executable, "-m", "pytest", "-q"]
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=120)
     assert "1 passed" in result.stdout, result.stdout
