@@ -2,7 +2,7 @@
 
     e2e/with-cluster .venv/bin/python -m e2e.crashes
 
-prints the figure in docs/crashes.md.
+prints the figure in docs/performance.md.
 """
 
 import json
