@@ -694,6 +694,16 @@ NAMESPACES = [
         firing=[*all_groups_alerts(""), *all_groups_alerts("shop"), *all_groups_alerts(INSTALL)],
     ),
     Scenario(
+        "one team's instances are gone, which does not hide that the job is absent later",
+        minutes=20,
+        pods={"shop/a": {0: observe(3, group=WEB), 2: GONE}, "b": {0: hold(), 10: GONE}},
+        firing=[
+            Firing("Down", 7, f"0 instances that count {WEB} are scraped, down from 1.", WEB),
+            Firing("Down", 15, f"0 instances that count {WEB} are scraped, down from 1.", WEB),
+            Firing("Down", 15, "0 instances of job lease-identity are scraped.", group=None),
+        ],
+    ),
+    Scenario(
         "a sidecar that is up does not hide that the job is absent",
         minutes=10,
         pods={"shop/sidecar": {0: hold(group=WEB)}},

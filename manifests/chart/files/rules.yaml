@@ -233,22 +233,24 @@ groups:
         # Per group. Otherwise the instances of one group would hide the loss of another group's.
         # A group was removed on purpose if it was scaled to 0 first, or if it was discovered. In
         # that case, it is the loss of the instances that discover groups that fires.
+        # One team's alert must not hide another's, so the cases are joined on the namespace.
         expr: |
           label_replace(
+            max_over_time(group:lease_identity_viewers:count[6h])
+            unless group:lease_identity_viewers:count
+            unless (last_over_time(group:lease_identity_expected:max[6h]) == 0)
+            unless last_over_time(group:lease_identity_discovered:bool[6h]),
+            "namespace", "$1", "lease_namespace", "(.+)"
+          )
+          or on (namespace) label_replace(
             label_replace(
-              (
-                max_over_time(group:lease_identity_viewers:count[6h])
-                unless group:lease_identity_viewers:count
-                unless (last_over_time(group:lease_identity_expected:max[6h]) == 0)
-                unless last_over_time(group:lease_identity_discovered:bool[6h])
-              )
-              or on () label_replace(
+              label_replace(
                 max_over_time(namespace:lease_identity_all_groups_viewers:count[6h])
                 unless namespace:lease_identity_all_groups_viewers:count
                 unless on () namespace:lease_identity_all_groups_viewers:count{lease_namespace=""},
                 "lease_group", "*", "", ""
               )
-              or on () absent(up{job="lease-identity"} == 1),
+              or on (lease_namespace) absent(up{job="lease-identity"} == 1),
               "namespace", "kube-apiserver-lease", "", ""
             ),
             "namespace", "$1", "lease_namespace", "(.+)"

@@ -17,7 +17,7 @@ replacements:
   targets:
   - select: {kind: PrometheusRule, name: lease-identity}
     fieldPaths: ["spec.groups.0.rules.[alert=^LeaseIdentityDown$].expr"]
-    options: {delimiter: '"', index: 15}
+    options: {delimiter: '"', index: 23}
   - select: {kind: PrometheusRule, name: lease-identity}
     fieldPaths: ["spec.groups.0.rules.[alert=^LeaseIdentityIncomplete$].expr"]
     options: {delimiter: '"', index: 3}
