@@ -63,7 +63,7 @@ class Workloads(Runnable):
         return self.error is None and not self.store.is_current(monotonic())
 
     def describe(self) -> list[str]:
-        return ["expected count from the workloads"]
+        return ["following the workloads"]
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
