@@ -11,9 +11,10 @@ image:
 imagePullSecrets: []
 
 replicaCount: 3
-# The group that these pods join. Releases in one namespace with the same group form one group.
+# The group that these pods join. Choose it before the first install.
 group: kube-apiserver
 # How many members should be live: auto, a number, or a range such as 2-10.
+# With --watch-group, a number or a range is for the watched groups. clusterWide needs auto.
 expected: auto
 # More flags and variables for `run`, such as --watch-group=checkout or --log-format=json.
 extraArgs: []
@@ -34,6 +35,7 @@ apiservers:
   # How many apiservers the cluster should have: a number or a range. Empty means unknown.
   expected: ""
   extraArgs: []
+  extraEnv: []
   resources:
     requests: {cpu: 10m, memory: 80Mi}
     limits: {memory: 128Mi}
@@ -91,7 +93,7 @@ flowSchema:
 
 podDisruptionBudget:
   enabled: true
-  maxUnavailable: 1
+  # Set minAvailable or maxUnavailable. With neither, maxUnavailable is 1.
 
 rbac:
   create: true
@@ -103,13 +105,15 @@ serviceAccount:
 
 # Empty means RELEASE-lease-identity, or RELEASE if that contains lease-identity.
 fullnameOverride: ""
+# Replaces lease-identity in that name, but not in the labels.
+nameOverride: ""
 # For every object and pod.
 customLabels: {}
 podLabels: {}
 podAnnotations: {}
 
 # There is no CPU limit, because throttling would delay renewals.
-# Unless you set limits.memory, it is 256Mi, or 512Mi with clusterWide.
+# Unless you set limits.memory, it is 256Mi, or 512Mi with clusterWide. Set it if you request more.
 resources:
   requests: {cpu: 10m, memory: 96Mi}
 

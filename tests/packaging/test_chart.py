@@ -62,6 +62,13 @@ def test_a_misspelt_name_is_refused_at_every_level(major):
     [
         ("--set=expected=three", "expected"),
         ("--set=apiservers.expected=auto", "expected"),
+        ("--set=expected=3", "would apply to every team's group"),
+        ("--set=apiservers.expected=5-2", "the minimum is over the maximum"),
+        ("--set=apiservers.extraArgs={--expected=3}", "use apiservers.expected"),
+        ("--set=prometheus.podmonitor.interval=10m", "interval"),
+        ("--set=podDisruptionBudget.minAvailable=1,podDisruptionBudget.maxUnavailable=1", "both"),
+        ("--set=topologySpreadConstraints[0].labelSelecter=a", "labelSelecter"),
+        ("--set=enabled=false", "only for the condition of a parent chart"),
         ("--set=group=Web", "group"),
         ("--set-string=events.enabled=false", "enabled"),
         ("--set-json=image.tag=1.10", "tag"),
@@ -88,6 +95,7 @@ def test_a_wrong_setting_is_refused_with_its_cause(flag, cause):
 def test_text_stays_text_and_zero_is_a_number(major):
     awkward = {"a": 'x": {{ y }}\n# z', "b": True, "c": 12345678, "d": "010"}
     values = {"podAnnotations": awkward, "expected": 0, "replicaCount": 0, "group": "123"}
+    values["fullnameOverride"] = "yes"
     deployment = only(template(values, release="1e3", namespace="true", major=major), "Deployment")
     pod = deployment["spec"]["template"]["metadata"]
     as_text = awkward | {"b": "true", "c": "12345678", "lease-identity/expected": "0"}
@@ -97,8 +105,13 @@ def test_text_stays_text_and_zero_is_a_number(major):
     assert (deployment["metadata"]["namespace"], deployment["spec"]["replicas"]) == ("true", 0)
 
 
+def test_a_name_that_a_service_cannot_have_is_refused():
+    with pytest.raises(HelmError, match="set fullnameOverride"):
+        template(release="1st")
+
+
 def test_a_number_may_be_in_quotes():
-    numbers = "replicaCount=2,expected=2,podDisruptionBudget.maxUnavailable=2"
+    numbers = "replicaCount=2,podDisruptionBudget.maxUnavailable=2"
     numbers += ",apiservers.replicaCount=2,apiservers.expected=2"
     assert template(EVERYTHING, f"--set-string={numbers}") == template(
         EVERYTHING, f"--set={numbers}"
@@ -138,12 +151,20 @@ def test_the_test_pods_may_reach_the_api_and_are_not_in_the_service():
 
 
 def test_flags_variables_and_resources_are_added_to_the_shipped_ones():
-    hostname = {"name": "LEASE_IDENTITY_HOSTNAME", "value": "hidden"}
-    values = {"extraArgs": ["--watch-group=web"], "extraEnv": [hostname]}
+    replaced, added = {"name": "POD_NAME", "value": "mine"}, {"name": "HTTPS_PROXY", "value": "a"}
+    values = {"extraArgs": ["--label=team=a"], "extraEnv": [added, replaced]}
     (container,) = operator(values, "--set=resources.limits.memory=1Gi")["spec"]["containers"]
-    assert container["args"] == ["run", "--watch-group=web"]
-    assert [each for each in container["env"] if each["name"] == hostname["name"]] == [hostname]
+    (shipped,) = operator()["spec"]["containers"]
+    assert container["args"] == ["run", "--label=team=a", "--label=pod=$(POD_NAME)"]
+    assert container["env"] == [replaced, *shipped["env"][1:], added]
     assert container["resources"] == DEFAULTS["resources"] | {"limits": {"memory": "1Gi"}}
+
+
+def test_the_name_and_the_budget_can_be_set_as_in_other_charts():
+    values = {"nameOverride": "leases", "podDisruptionBudget": {"minAvailable": "50%"}}
+    budget = only(template(values, release="a"), "PodDisruptionBudget")
+    assert budget["metadata"]["name"] == "a-leases"
+    assert (budget["spec"]["minAvailable"], budget["spec"].get("maxUnavailable")) == ("50%", None)
 
 
 def test_the_policy_confines_an_account_that_the_chart_did_not_make():
@@ -171,6 +192,7 @@ def test_each_alert_gets_the_runbook_and_falls_back_to_the_releases_namespace(ma
 def test_two_releases_share_no_object_and_select_only_their_own_pods():
     long = "x" * 52
     places = [("a", "b-c"), ("d", "b-c"), ("a", "e"), (f"{long}1", "e"), (f"{long}2", "e")]
+    places += [("lease-identity", "e"), ("lease-identity-test", "e")]
     values = EVERYTHING | {"dashboard": ON | {"namespace": "grafana"}}
     releases = [template(values, release=name, namespace=namespace) for name, namespace in places]
 

@@ -56,7 +56,7 @@ def test_the_values_give_what_the_components_give(components, tmp_path):
     values = values_for(components) | {"image": {"tag": "dev"}}
     for major in HELM_MAJORS:
         rendered = by_name(template(values, major=major))
-        assert {key: each for key, each in rendered.items() if "-test" not in key[1]} == expected
+        assert {key: each for key, each in rendered.items() if "test" not in key[1]} == expected
 
 
 @pytest.fixture(scope="module", params=["chart", "kustomize"])

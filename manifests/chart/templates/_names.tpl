@@ -3,8 +3,9 @@
 {{/* At most 55 characters, so that the Service's name fits in 63. */}}
 {{- define "lease-identity.fullname" -}}
 {{- $name := .Release.Name | replace "." "-" -}}
-{{- if not (contains "lease-identity" $name) -}}
-  {{- $name = printf "%s-lease-identity" $name -}}
+{{- $chart := .Values.nameOverride | default "lease-identity" -}}
+{{- if not (contains $chart $name) -}}
+  {{- $name = printf "%s-%s" $name $chart -}}
 {{- end -}}
 {{- if gt (len $name) 55 -}}
   {{- $name = printf "%s-%s" (trunc 46 $name) (sha256sum $name | trunc 8) -}}

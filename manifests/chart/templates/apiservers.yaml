@@ -54,6 +54,7 @@ spec:
           value: {{ include "lease-identity.text" .Values.apiservers.expected | quote }}
         - name: LEASE_IDENTITY_LISTEN
           value: ":8080"
+        {{- with .Values.apiservers.extraEnv }}{{ toYaml . | nindent 8 }}{{ end }}
         {{- include "lease-identity.serving" . | nindent 8 }}
         {{- with .Values.apiservers.resources }}
         resources: {{- toYaml . | nindent 10 }}

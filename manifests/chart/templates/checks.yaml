@@ -16,24 +16,42 @@
 {{- end }}
 
 {{- /* Labels, permissions, probes and tests depend on these settings, so the chart must know them. */}}
-{{- range $flag, $instead := dict
-  "group" "the value group"
-  "expected" "the value expected"
-  "events" "events.enabled"
-  "all-namespaces" "clusterWide.enabled"
-  "namespace" "helm's --namespace"
-  "listen" "the chart's port, 8080" }}
-  {{- $short := get (dict "all-namespaces" "|^-A" "namespace" "|^-n") $flag }}
-  {{- range $.Values.extraArgs }}
-    {{- if regexMatch (printf "^--%s(=|$)%s" $flag $short) . }}
-      {{- fail (printf "extraArgs cannot have %s; use %s" . $instead) }}
+{{- $port := "the chart's port, 8080" }}
+{{- $owned := dict
+  "" (dict
+    "group" "the value group"
+    "expected" "the value expected"
+    "events" "events.enabled"
+    "all-namespaces" "clusterWide.enabled"
+    "namespace" "helm's --namespace"
+    "listen" $port)
+  "apiservers." (dict "expected" "apiservers.expected" "listen" $port) }}
+{{- range $prefix, $values := dict "" .Values "apiservers." .Values.apiservers }}
+  {{- range $flag, $instead := get $owned $prefix }}
+    {{- $short := get (dict "all-namespaces" "|^-A" "namespace" "|^-n") $flag }}
+    {{- range $values.extraArgs }}
+      {{- if regexMatch (printf "^--%s(=|$)%s" $flag $short) . }}
+        {{- fail (printf "%sextraArgs cannot have %s; use %s" $prefix . $instead) }}
+      {{- end }}
+    {{- end }}
+    {{- range $values.extraEnv }}
+      {{- if eq .name (printf "LEASE_IDENTITY_%s" ($flag | upper | replace "-" "_")) }}
+        {{- fail (printf "%sextraEnv cannot have %s; use %s" $prefix .name $instead) }}
+      {{- end }}
     {{- end }}
   {{- end }}
-  {{- range $.Values.extraEnv }}
-    {{- if eq .name (printf "LEASE_IDENTITY_%s" ($flag | upper | replace "-" "_")) }}
-      {{- fail (printf "extraEnv cannot have %s; use %s" .name $instead) }}
-    {{- end }}
+  {{- $range := toString $values.expected | nospace | splitList "-" }}
+  {{- if gt (first $range | atoi) (last $range | atoi) }}
+    {{- fail (printf "in %sexpected, the minimum is over the maximum" $prefix) }}
   {{- end }}
+{{- end }}
+
+{{- if and .Values.clusterWide.enabled (ne (toString .Values.expected) "auto") }}
+  {{- fail "with clusterWide.enabled, a fixed count would apply to every team's group; use expected=auto" }}
+{{- end }}
+
+{{- if regexMatch "^[0-9]" (include "lease-identity.fullname" .) }}
+  {{- fail "the name of a Service must start with a letter; change the release's name, or set fullnameOverride" }}
 {{- end }}
 
 {{- range $value, $labels := dict
@@ -54,6 +72,9 @@
 
 {{- /* A parent chart passes all its global values down, so the schema must allow any. */}}
 {{- if .Chart.IsRoot }}
+  {{- if hasKey .Values "enabled" }}
+    {{- fail "the value enabled is only for the condition of a parent chart" }}
+  {{- end }}
   {{- range keys (omit (.Values.global | default dict) "imagePullSecrets") }}
     {{- fail (printf "the chart does not read global.%s; see values.yaml for the names" .) }}
   {{- end }}

@@ -1,5 +1,8 @@
 {{- $ours := dict "app.kubernetes.io/component" "operator" "lease-identity/group" .Values.group }}
 {{- $memory := ternary "512Mi" "256Mi" .Values.clusterWide.enabled }}
+{{- $args := prepend (.Values.extraArgs | default list) "run" }}
+{{- /* The flag overrides the variable that sets the label pod. */}}
+{{- if regexMatch " --label[= ]" (join " " $args) }}{{ $args = append $args "--label=pod=$(POD_NAME)" }}{{ end }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -31,16 +34,17 @@ spec:
       {{- include "lease-identity.placement" (list . "operator") | nindent 6 }}
       containers:
       - {{ include "lease-identity.container" . | indent 8 | trim }}
-        args: {{ prepend (.Values.extraArgs | default list) "run" | toJson }}
+        args: {{ toJson $args }}
         env:
-        {{- $env := include "lease-identity.env" . | fromYamlArray }}
-        {{- range $own := $env }}
-          {{- /* Server-side apply refuses two variables with one name. */}}
-          {{- $replaced := false }}
-          {{- range $.Values.extraEnv }}{{ $replaced = or $replaced (eq .name $own.name) }}{{ end }}
-          {{- if not $replaced }}{{ list $own | toYaml | nindent 8 }}{{ end }}
+        {{- /* Server-side apply refuses two variables of one name, and $(NAME) needs their order. */}}
+        {{- $extra := .Values.extraEnv | default list }}
+        {{- range $variable := include "lease-identity.env" . | fromYamlArray }}
+          {{- range $extra }}
+            {{- if eq .name $variable.name }}{{ $variable = . }}{{ $extra = without $extra . }}{{ end }}
+          {{- end }}
+          {{- list $variable | toYaml | nindent 8 }}
         {{- end }}
-        {{- with .Values.extraEnv }}{{ toYaml . | nindent 8 }}{{ end }}
+        {{- with $extra }}{{ toYaml . | nindent 8 }}{{ end }}
         {{- include "lease-identity.serving" . | nindent 8 }}
         resources:
           {{- mergeOverwrite (dict "limits" (dict "memory" $memory)) (.Values.resources | default dict) | toYaml | nindent 10 }}

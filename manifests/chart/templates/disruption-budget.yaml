@@ -6,7 +6,10 @@ metadata:
   namespace: {{ quote .Release.Namespace }}
   labels: {{- include "lease-identity.labels" (list .) | nindent 4 }}
 spec:
-  maxUnavailable: {{ include "lease-identity.text" .Values.podDisruptionBudget.maxUnavailable }}
+  {{- with pick .Values.podDisruptionBudget "minAvailable" "maxUnavailable" | default (dict "maxUnavailable" 1) }}
+    {{- if eq (len .) 2 }}{{ fail "podDisruptionBudget takes minAvailable or maxUnavailable, not both" }}{{ end }}
+  {{ keys . | first }}: {{ values . | first | include "lease-identity.text" }}
+  {{- end }}
   {{- if semverCompare ">=1.27.0-0" .Capabilities.KubeVersion.Version }}
   # Pods that cannot renew are not Ready, and must not block a node drain.
   unhealthyPodEvictionPolicy: AlwaysAllow

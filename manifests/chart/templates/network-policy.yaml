@@ -16,7 +16,7 @@ spec:
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
-  name: {{ include "lease-identity.fullname" . }}-test
+  name: {{ include "lease-identity.fullname" . }}.test
   namespace: {{ quote .Release.Namespace }}
   labels: {{- include "lease-identity.labels" (list .) | nindent 4 }}
 spec:
