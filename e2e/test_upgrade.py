@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import pytest
 
 from e2e.counting import count_stays_at_least
-from e2e.kubectl import kubectl, names
+from e2e.kubectl import items, kubectl, names
 from e2e.waiting import wait_for
 from e2e.workload import Workload
 from tests.support.manifests import CHART, MANIFESTS, helm, write_overlay
@@ -15,11 +15,12 @@ NAMESPACE = "e2e-upgrade"
 operator = Workload(NAMESPACE)
 
 
-def apply(folder, base, tag, components=()) -> None:
+def apply(folder, base, tag, components=()) -> str:
     images = [{"name": "lease-identity", "newTag": tag}]
     overlay = write_overlay(folder, components, base=base, namespace=NAMESPACE, images=images)
     kubectl("apply", "--kustomize", str(overlay), "--warnings-as-errors")
     wait_for(operator.is_rolled_out, True)
+    return str(overlay)
 
 
 def version() -> str:
@@ -56,12 +57,17 @@ def test_the_live_count_never_drops_during_the_upgrade(tmp_path) -> None:
     assert_three_new_members(old)
 
 
-def test_nor_during_the_move_from_kustomize_to_helm() -> None:
+def test_nor_during_the_move_from_kustomize_to_helm(tmp_path) -> None:
+    overlay = apply(tmp_path, MANIFESTS, "dev", ["evict-unready", "network-policy"])
     old = names(operator.leases())
+    not_helm = "app.kubernetes.io/name=lease-identity,app.kubernetes.io/managed-by!=Helm"
     with count_stays_at_least(3, operator):
         helm(4, "install", "leases", CHART, "-n", NAMESPACE, "--set=image.tag=dev", "--wait")
-        operator.kubectl("delete", "deployment", "lease-identity", "--cascade=foreground")
-        kinds = "pdb,service,rolebinding,role,serviceaccount"
-        not_helm = "app.kubernetes.io/name=lease-identity,app.kubernetes.io/managed-by!=Helm"
-        assert operator.kubectl("delete", kinds, "-l", not_helm).count(" deleted") == 5
+        operator.kubectl("delete", "deployments", "--cascade=foreground", "-l", not_helm)
+        stored = tmp_path / "stored.yaml"
+        stored.write_text(kubectl("get", "-k", overlay, "--ignore-not-found", "-o", "yaml"))
+        kubectl("delete", "-f", str(stored), "-l", "!kubernetes.io/metadata.name")
     assert_three_new_members(old)
+    kinds = "deployments,networkpolicies,pdb,services,rolebindings,roles,serviceaccounts"
+    assert items(kinds, "-n", NAMESPACE, "-l", not_helm) == []
+    assert kubectl("get", "namespace", NAMESPACE, "-o=jsonpath={.status.phase}") == "Active"
