@@ -133,7 +133,9 @@ class Collector(Runnable):
         summarized = len(due) > MOST_LINES
         try:
             await self._sweeper.sweep(
-                (each.observed.lease.uid, partial(self._collect, each, summarized)) for each in due
+                due,
+                uid_of=lambda each: each.observed.lease.uid,
+                send=partial(self._collect, summarized=summarized),
             )
         finally:
             if summarized and (deleted := self._deleted - deleted_before):

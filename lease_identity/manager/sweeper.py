@@ -3,14 +3,14 @@
 import asyncio
 import math
 import random
-from collections.abc import Awaitable, Callable, Iterable, Iterator
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
 
 from lease_identity.kube.clock import monotonic
 from lease_identity.kube.errors import ApiError
 from lease_identity.manager.retries import RetryTracker
 
-# The uid of a Lease, and the work for it.
-Job = tuple[str, Callable[[], Awaitable[None]]]
+T = TypeVar("T")
 
 
 class Sweeper:
@@ -24,26 +24,31 @@ class Sweeper:
         self._concurrency = concurrency
         self._longest_retry_after = longest_retry_after
 
-    async def sweep(self, jobs: Iterable[Job]) -> None:
-        """After an `ApiError`, no more jobs start until `resume_at`. The rest are dropped."""
+    async def sweep(
+        self, due: list[T], uid_of: Callable[[T], str], send: Callable[[T], Awaitable[None]]
+    ) -> None:
+        """After an `ApiError`, nothing more is sent until `resume_at`. The rest is dropped."""
         # In a random order, instances rarely try the same Lease. Those that failed before go last,
         # so that a Lease that the API refuses does not delay the others.
-        ordered = [*jobs]
-        random.shuffle(ordered)
-        ordered.sort(key=lambda job: job[0] in self.failed)
-        queue = iter(ordered)
-        async with asyncio.TaskGroup() as workers:
-            for _ in range(min(self._concurrency, len(ordered))):
-                workers.create_task(self._work(queue))
+        random.shuffle(due)
+        due.sort(key=lambda each: uid_of(each) in self.failed)
+        queue = iter(due)
 
-    async def _work(self, queue: Iterator[Job]) -> None:
-        for uid, job in queue:
-            if monotonic() < self.resume_at:
-                return
-            try:
-                await job()
-            except ApiError as error:
-                self.failed.add(uid)
-                asked = min(error.retry_after or 0, self._longest_retry_after)
-                delay = max(self._retries.failed(error), asked)
-                self.resume_at = max(self.resume_at, monotonic() + delay)
+        async def work() -> None:
+            for each in queue:
+                if monotonic() < self.resume_at:
+                    return
+                try:
+                    await send(each)
+                except ApiError as error:
+                    self.failed.add(uid_of(each))
+                    self._back_off(error)
+
+        async with asyncio.TaskGroup() as workers:
+            for _ in range(min(self._concurrency, len(due))):
+                workers.create_task(work())
+
+    def _back_off(self, error: ApiError) -> None:
+        asked = min(error.retry_after or 0, self._longest_retry_after)
+        delay = max(self._retries.failed(error), asked)
+        self.resume_at = max(self.resume_at, monotonic() + delay)

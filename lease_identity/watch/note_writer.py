@@ -63,7 +63,7 @@ class NoteWriter(Runnable):
         self._sweeper.failed &= {lease.uid for lease, _ in due}
         written: list[Lease] = []
         await self._sweeper.sweep(
-            (lease.uid, partial(self._write, lease, pod, written)) for lease, pod in due
+            due, uid_of=lambda each: each[0].uid, send=lambda each: self._write(*each, written)
         )
         if len(written) > MOST_LINES:
             log.info("wrote %s", plural(len(written), "down note"), extra={"event": "noted"})
