@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import logging
 import threading
 
@@ -26,6 +27,12 @@ class Blocked(logging.Handler):
     @property
     def events(self):
         return [record.event for record in self.records if hasattr(record, "event")]
+
+
+@pytest.fixture(autouse=True)
+def no_garbage():
+    """A failed task of an earlier test logs when it is collected, in whichever thread runs then."""
+    gc.collect()
 
 
 @pytest.fixture
