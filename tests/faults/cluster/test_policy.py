@@ -1,15 +1,13 @@
 """The API server enforces the policy of manifests/components/cluster-wide."""
 
-import os
 import subprocess
 
 import pytest
-import yaml
 
-from tests.monitoring.sources import ROOT
 from tests.support.api import AdminApi, kubeconfig_token
 from tests.support.collection import name_of, outlast_a_collection
 from tests.support.leases import OURS, lease_document, seconds_ago
+from tests.support.manifests import write_overlay
 from tests.support.waiting import wait_for_value
 
 OVERLAYS = {
@@ -22,9 +20,7 @@ OVERLAYS = {
 def account(request, api, tmp_path):
     """The shipped ServiceAccount's access to its own namespace, and its kubeconfig."""
     settings, namespace, name = OVERLAYS[request.param]
-    manifests = os.path.relpath(ROOT / "manifests", tmp_path)
-    overlay = {"resources": [manifests], "components": [f"{manifests}/components/cluster-wide"]}
-    (tmp_path / "kustomization.yaml").write_text(yaml.safe_dump(overlay | settings))
+    write_overlay(tmp_path, ["cluster-wide"], **settings)
     kubectl = [api.plane.kubectl, f"--kubeconfig={api.plane.kubeconfig}"]
     subprocess.run([*kubectl, "apply", "-k", tmp_path], check=True)
     kubeconfig = api.plane.kubeconfig_for_service_account(namespace, name)
