@@ -13,7 +13,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import psutil
+
 from tests.faults.member import INTERVAL, Member
+from tests.support.waiting import wait_for_value
 
 LAG = 3 * INTERVAL  # How out of date a count may be.
 _LIVENESS_SECONDS = 5.0  # As long as the kubelet waits.
@@ -57,7 +60,7 @@ class Monitor:
     def follow(self, member: Member) -> None:
         stop = threading.Event()
         thread = threading.Thread(target=self._follow, args=(member, stop), daemon=True)
-        self.scrapes[member] = []
+        self.scrapes.setdefault(member, [])
         self._scrapers[member] = thread, stop
         thread.start()
 
@@ -101,9 +104,13 @@ class Monitor:
 
         A scrape waits during the pause, and gets its first answer after it resumes.
         """
+        # Between two scrapes. A connection that it has accepted would time out in a long pause.
+        self.leave(member)
         began = time.monotonic()
         self._paused[member] = began, math.inf
         member.instance.pause()
+        wait_for_value(psutil.Process(member.instance.pid).status, psutil.STATUS_STOPPED)
+        self.follow(member)
         try:
             yield
         finally:
