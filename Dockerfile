@@ -28,7 +28,7 @@ LABEL org.opencontainers.image.title="lease-identity" \
       org.opencontainers.image.version="${VERSION}" \
       org.opencontainers.image.revision="${REVISION}"
 ENV PATH=/opt/lease-identity/bin:${PATH}
-# The kubelet passes on only the user. Without this entry, the container would be in the group root.
+# The kubelet passes on only the user. Without this entry, the container would run with group id 0.
 RUN echo 'lease-identity:x:10001:10001::/:/usr/sbin/nologin' >>/etc/passwd
 USER 10001:10001
 EXPOSE 8080
