@@ -1,20 +1,15 @@
 """A real Alertmanager, configured as the Prometheus Operator does it, and its webhooks."""
 
 import contextlib
-import http.client
 import json
-import subprocess
 import threading
-from collections.abc import Iterator
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from tests.support.ports import free_port
-from tests.support.programs import require_program
-from tests.support.waiting import wait_until
+from tests.monitoring.server import serving
 
 
 class Webhook(HTTPServer):
@@ -65,35 +60,12 @@ def operator_config(resources: list[dict[str, Any]]) -> dict[str, Any]:
     return {"route": root, "receivers": receivers}
 
 
-@contextlib.contextmanager
-def running(config: dict[str, Any], folder: Path) -> Iterator[str]:
+def running(config: dict[str, Any], folder: Path) -> contextlib.AbstractContextManager[str]:
     """Yields its address."""
-    program = require_program("prometheus-alertmanager", package="prometheus-alertmanager")
     (folder / "alertmanager.yaml").write_text(yaml.safe_dump(config))
-    address = f"127.0.0.1:{free_port()}"
-    process = subprocess.Popen(
-        [
-            program,
-            f"--config.file={folder / 'alertmanager.yaml'}",
-            f"--storage.path={folder / 'alertmanager'}",
-            f"--web.listen-address={address}",
-            "--cluster.listen-address=",  # No clustering.
-            "--log.level=warn",
-        ]
+    return serving(
+        "prometheus-alertmanager",
+        f"--config.file={folder / 'alertmanager.yaml'}",
+        f"--storage.path={folder / 'alertmanager'}",
+        "--cluster.listen-address=",  # No clustering.
     )
-
-    def ready() -> bool:
-        assert process.poll() is None, "Alertmanager has exited: see its stderr"
-        with contextlib.closing(http.client.HTTPConnection(address, timeout=10)) as connection:
-            try:
-                connection.request("GET", "/-/ready")
-                return connection.getresponse().status == 200
-            except ConnectionError:
-                return False
-
-    try:
-        wait_until(ready)
-        yield address
-    finally:
-        process.kill()
-        process.wait()

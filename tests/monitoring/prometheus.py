@@ -1,10 +1,8 @@
 """A real Prometheus with the documented configuration and the shipped rules, only faster."""
 
 import contextlib
-import http.client
 import json
 import re
-import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,9 +11,7 @@ from urllib.parse import urlencode
 import yaml
 
 from tests.monitoring import sources
-from tests.support.ports import free_port
-from tests.support.programs import require_program
-from tests.support.waiting import wait_until
+from tests.monitoring.server import get, serving
 
 SPEEDUP = 30
 
@@ -37,10 +33,7 @@ class Prometheus:
         return json.loads(body)["data"]
 
     def request(self, path: str) -> tuple[int, str]:
-        with contextlib.closing(http.client.HTTPConnection(self.address, timeout=10)) as connection:
-            connection.request("GET", path)
-            reply = connection.getresponse()
-            return reply.status, reply.read().decode()
+        return get(self.address, path)
 
     def values(self, query: str) -> list[float]:
         return [float(each["value"][1]) for each in self.get("query", {"query": query})["result"]]
@@ -70,34 +63,15 @@ def scraping(targets: list[str], folder: Path) -> contextlib.AbstractContextMana
 
 @contextlib.contextmanager
 def running(config: str, folder: Path) -> Iterator[Prometheus]:
-    program = require_program("prometheus", package="prometheus")
     (folder / "prometheus.yaml").write_text(config)
-    prometheus = Prometheus(f"127.0.0.1:{free_port()}")
-    process = subprocess.Popen(
-        [
-            program,
-            f"--config.file={folder / 'prometheus.yaml'}",
-            f"--storage.tsdb.path={folder / 'data'}",
-            f"--web.listen-address={prometheus.address}",
-            "--scrape.discovery-reload-interval=100ms",
-            "--rules.alert.resend-delay=1s",
-            "--log.level=warn",
-        ]
-    )
-
-    def ready() -> bool:
-        assert process.poll() is None, "Prometheus has exited: see its stderr"
-        try:
-            return prometheus.request("/-/ready")[0] == 200
-        except ConnectionError:
-            return False
-
-    try:
-        wait_until(ready)
-        yield prometheus
-    finally:
-        process.kill()
-        process.wait()
+    with serving(
+        "prometheus",
+        f"--config.file={folder / 'prometheus.yaml'}",
+        f"--storage.tsdb.path={folder / 'data'}",
+        "--scrape.discovery-reload-interval=100ms",
+        "--rules.alert.resend-delay=1s",
+    ) as address:
+        yield Prometheus(address)
 
 
 class PodPort(NamedTuple):

@@ -1,15 +1,13 @@
 """What kustomize builds from manifests/components/monitoring."""
 
-import subprocess
-
 import pytest
 import yaml
 from cloudcoil.models.prometheus_operator import v1
 
-from lease_identity.local.binaries import find_binaries
 from tests.monitoring import sources
 from tests.monitoring.prometheus import PodPort, in_cluster_config, running
 from tests.monitoring.schemas import check_schema
+from tests.support.manifests import build_overlay
 from tests.support.ports import free_port
 from tests.support.waiting import wait_for_value
 
@@ -27,9 +25,8 @@ def build(tmp_path):
     def build(**overlay) -> dict[str, dict[str, dict]]:
         overlay = {"resources": ["../manifests"], "components": [MONITORING]} | overlay
         (folder / "kustomization.yaml").write_text(yaml.safe_dump(overlay))
-        built = subprocess.check_output([find_binaries().kubectl, "kustomize", folder])
         by_kind = {}
-        for resource in yaml.safe_load_all(built):
+        for resource in build_overlay(folder):
             by_kind.setdefault(resource["kind"], {})[resource["metadata"]["name"]] = resource
         return by_kind
 

@@ -27,8 +27,11 @@ def write_overlay(folder: Path, components=(), transformers=(), base=MANIFESTS, 
 
 
 def kustomize(folder: Path, components=(), **overlay) -> list[dict]:
-    command = [find_binaries().kubectl, "kustomize", write_overlay(folder, components, **overlay)]
-    return _objects(subprocess.check_output(command))
+    return build_overlay(write_overlay(folder, components, **overlay))
+
+
+def build_overlay(folder: Path) -> list[dict]:
+    return _objects(subprocess.check_output([find_binaries().kubectl, "kustomize", folder]))
 
 
 class HelmError(Exception):
