@@ -45,7 +45,7 @@ IMAGE ?= lease-identity:dev
 BUILDER ?= $(shell docker info >/dev/null 2>&1 && echo docker || echo buildah)
 image:
 	$(BUILDER) build --tag $(IMAGE) \
-		--build-arg VERSION=$(shell sed -n 's/^VERSION = "\(.*\)"/\1/p' lease_identity/core/version.py) \
+		--build-arg VERSION=$(shell sed -n 's/^VERSION = "\(.*\)"/\1/p' lease_identity/runtime/version.py) \
 		--build-arg REVISION=$(shell git rev-parse HEAD 2>/dev/null) $(ARGS) .
 
 lint: $(READY)

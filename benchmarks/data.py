@@ -11,7 +11,7 @@ import yaml
 from benchmarks import rig
 from benchmarks.rig import Row
 from lease_identity.local import ControlPlane
-from tests.grpc_api.calls import Client, Event, read_until
+from tests.serve.calls import Client, Event, read_until
 from tests.support.leases import seconds_ago
 from tests.support.members_api import MembersApi
 

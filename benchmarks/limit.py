@@ -3,8 +3,8 @@
 from benchmarks import rig
 from benchmarks.deletion import wait_for_at_most
 from benchmarks.rig import Row
-from lease_identity.core.limits import MOST_LEASES_IN_GROUP
 from lease_identity.local import ControlPlane
+from lease_identity.view.rules.store import MOST_LEASES_IN_GROUP
 
 LEASES = MOST_LEASES_IN_GROUP + 10_000
 

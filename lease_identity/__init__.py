@@ -3,20 +3,19 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from lease_identity.core.errors import SettingError
+from lease_identity.runtime.settings import SettingError
 
 if TYPE_CHECKING:
-    from lease_identity.core.gate import WaitResult, WaitTimeout
-    from lease_identity.core.member import Member
-    from lease_identity.core.profile import Pod
-    from lease_identity.core.renewals import HolderState
-    from lease_identity.core.state import State
-    from lease_identity.core.stats import LinuxStats, Stats, WindowsStats
+    from lease_identity.gate.rules import WaitResult, WaitTimeout
+    from lease_identity.hold.rules import HolderState
     from lease_identity.kube.errors import ApiError
+    from lease_identity.lease.profile import Pod
+    from lease_identity.lease.stats import LinuxStats, Stats, WindowsStats
     from lease_identity.library.group import Group
     from lease_identity.library.identity import Identity
-    from lease_identity.library.members import list_members, watch_members
-    from lease_identity.library.waiting import wait_for_members
+    from lease_identity.library.members import list_members, wait_for_members, watch_members
+    from lease_identity.view.rules.member import Member
+    from lease_identity.view.rules.state import State
 
 __all__ = [
     "ApiError",
@@ -41,18 +40,18 @@ __all__ = [
 _HOMES = {
     "ApiError": "kube.errors",
     "Group": "library.group",
-    "HolderState": "core.renewals",
+    "HolderState": "hold.rules",
     "Identity": "library.identity",
-    "LinuxStats": "core.stats",
-    "Member": "core.member",
-    "Pod": "core.profile",
-    "State": "core.state",
-    "Stats": "core.stats",
-    "WaitResult": "core.gate",
-    "WaitTimeout": "core.gate",
-    "WindowsStats": "core.stats",
+    "LinuxStats": "lease.stats",
+    "Member": "view.rules.member",
+    "Pod": "lease.profile",
+    "State": "view.rules.state",
+    "Stats": "lease.stats",
+    "WaitResult": "gate.rules",
+    "WaitTimeout": "gate.rules",
+    "WindowsStats": "lease.stats",
     "list_members": "library.members",
-    "wait_for_members": "library.waiting",
+    "wait_for_members": "library.members",
     "watch_members": "library.members",
 }
 

@@ -4,8 +4,8 @@ import dataclasses
 from typing import TYPE_CHECKING
 
 from lease_identity.cli.keywords import Flags
-from lease_identity.cli.terminal import warn
-from lease_identity.core.settings import to_seconds
+from lease_identity.runtime.settings import to_seconds
+from lease_identity.status.terminal import warn
 
 if TYPE_CHECKING:
     from lease_identity.kube.cluster import Cluster
@@ -18,7 +18,7 @@ def connect(flags: Flags) -> tuple["Cluster", float]:
     """For a command with `kubectl_options`: its cluster, and the deadline of a request."""
     from lease_identity.kube.cluster import load_cluster
     from lease_identity.kube.overrides import Overrides
-    from lease_identity.watch.listing import DEADLINE
+    from lease_identity.view.listing import DEADLINE
 
     deadline = DEADLINE
     if (text := flags["request_timeout"]) is not None:
@@ -29,7 +29,7 @@ def connect(flags: Flags) -> tuple["Cluster", float]:
 
 def give_up(work: str, server: str, error: Exception) -> int:
     """Report the error, and return the exit status. A request that hangs cannot delay the exit."""
-    from lease_identity.manager.signals import exit_within
+    from lease_identity.runtime.process import exit_within
 
     warn(f"error: cannot {work} at {server}: {error}")
     exit_within(1, NOT_KNOWN)

@@ -12,7 +12,7 @@ from lease_identity.cli.options import option, together
 
 if TYPE_CHECKING:
     from lease_identity.kube.cluster import Cluster
-    from lease_identity.manager.manager import Manager
+    from lease_identity.runtime.manager import Manager
     from lease_identity.serve.servers import Servers
 
 Assemble = Callable[["Cluster", "Servers"], "Manager"]
@@ -62,8 +62,7 @@ def prepare_grpc(flags: Flags) -> None:
 
 def start_logs(flags: Flags, cluster: "Cluster") -> None:
     """Set up the log, and move the warnings that waited for it there."""
-    from lease_identity.manager.logs import set_up_logs
-    from lease_identity.manager.runnable import log
+    from lease_identity.runtime.logs import log, set_up_logs
 
     set_up_logs(flags["log_format"], flags["log_level"], cluster.login.redact)
     warnings = click.get_current_context().ensure_object(list)
@@ -74,8 +73,8 @@ def start_logs(flags: Flags, cluster: "Cluster") -> None:
 def run_daemon(flags: Flags, assemble: Assemble) -> NoReturn:
     # Imported here, as in each command, so that --help and completion are fast.
     from lease_identity.kube.cluster import load_cluster
-    from lease_identity.manager.process import run_process
-    from lease_identity.manager.thread import ManagerThread
+    from lease_identity.runtime.manager_thread import ManagerThread
+    from lease_identity.runtime.process import run_process
     from lease_identity.serve.servers import Servers
 
     prepare_grpc(flags)

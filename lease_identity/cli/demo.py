@@ -6,7 +6,7 @@ import sys
 import click
 
 from lease_identity.cli import options
-from lease_identity.cli.terminal import is_terminal, warn, write
+from lease_identity.status.terminal import is_terminal, warn, write
 
 
 @click.command(
@@ -38,14 +38,14 @@ def demo(once: bool) -> int:
 def _demo(once: bool) -> int:
     import logging
 
-    from lease_identity.cli.demo_display import DemoDisplay
-    from lease_identity.cli.layout import Layout
-    from lease_identity.cli.screen import Screen
+    from lease_identity.demo.display import DemoDisplay
     from lease_identity.demo.replicas import Replicas
     from lease_identity.demo.story import StepNotSeen, play
     from lease_identity.kube.errors import ApiError
     from lease_identity.local import ControlPlane, ControlPlaneError
-    from lease_identity.manager.signals import run_interruptibly
+    from lease_identity.runtime.process import run_interruptibly
+    from lease_identity.status.screen import Screen
+    from lease_identity.status.tables import Layout
 
     logging.disable()  # A log line would break the table.
     write("Starting a real etcd and kube-apiserver on loopback. Your cluster is not used.")

@@ -27,9 +27,9 @@ def hold(**flags: Any) -> None:
     With --members-listen or --socket, it also needs permission to list and watch Leases.
     """
     from lease_identity.hold.heartbeat import Heartbeat, new_claim
-    from lease_identity.hold.keywords import read_holder
+    from lease_identity.hold.settings import read_holder
     from lease_identity.kube.cluster import Cluster
-    from lease_identity.manager.manager import Manager
+    from lease_identity.runtime.manager import Manager
     from lease_identity.serve.servers import Servers
 
     settings, probe = read_holder(holder_keywords(flags))
@@ -38,8 +38,8 @@ def hold(**flags: Any) -> None:
         heartbeat = Heartbeat(cluster, new_claim(settings), probe)
         if not servers.serve_members:
             return servers.manager_for(cluster, heartbeat.runnables)
-        from lease_identity.core.scope import read_scope
-        from lease_identity.watch.holder_reflector import HolderReflector
+        from lease_identity.view.reflector import HolderReflector
+        from lease_identity.view.settings import read_scope
 
         reflector = HolderReflector(cluster, heartbeat, read_scope(flags))
         return servers.manager_for(cluster, [*heartbeat.runnables, reflector])

@@ -5,10 +5,9 @@ from typing import Any
 
 import click
 
-from lease_identity.core.errors import SettingError
-from lease_identity.core.pairs import read_data, read_labels
-from lease_identity.core.settings import DEFAULT_GROUP, DEFAULT_NAMESPACE, check_group
-from lease_identity.core.text import quoted
+from lease_identity.lease.naming import DEFAULT_GROUP, DEFAULT_NAMESPACE
+from lease_identity.runtime.settings import SettingError, check_group, read_data, read_labels
+from lease_identity.runtime.text import quoted
 
 Flags = Mapping[str, Any]
 

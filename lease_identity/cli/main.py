@@ -6,8 +6,9 @@ import sys
 from typing import Any, NoReturn
 
 import click
+from click.shell_completion import ShellComplete
 
-from lease_identity.cli import options, plugin
+from lease_identity.cli import options
 from lease_identity.cli.demo import demo
 from lease_identity.cli.hold import hold
 from lease_identity.cli.observe import observe
@@ -16,15 +17,20 @@ from lease_identity.cli.run import run
 from lease_identity.cli.status import status
 from lease_identity.cli.wait import wait
 from lease_identity.cli.words import as_click_expects
-from lease_identity.core.errors import SettingError
-from lease_identity.core.settings import whole_number_advice
-from lease_identity.core.text import printable
-from lease_identity.core.version import VERSION
-from lease_identity.library.variables import flag_for, variable_of, variable_warnings
+from lease_identity.runtime.flags import flag_for, variable_of, variable_warnings
+from lease_identity.runtime.settings import SettingError, whole_number_advice
+from lease_identity.runtime.text import printable
+from lease_identity.runtime.version import VERSION
 
 _WRONG_SETTING = 2
 _INTERRUPTED = 128 + signal.SIGINT
 _DAEMONS = [run, hold, observe]
+
+PROGRAM = "kubectl lease-identity"
+DEFAULT_COMMAND = "status"
+
+# cobra's directives, which end a list of completions.
+_OFFER_FILES, _OFFER_NO_FILES = ":0", ":4"
 
 
 class _Commands(click.Group):
@@ -88,11 +94,11 @@ def main(program: str = "lease-identity", default: str | None = None) -> NoRetur
 
 
 def kubectl_plugin() -> NoReturn:
-    main(plugin.PROGRAM, plugin.DEFAULT_COMMAND)
+    main(PROGRAM, DEFAULT_COMMAND)
 
 
 def kubectl_complete() -> None:
-    click.echo("\n".join(plugin.completions(cli, sys.argv[1:])))
+    click.echo("\n".join(completions(cli, sys.argv[1:])))
 
 
 def _name(flag: str) -> str:
@@ -117,3 +123,15 @@ def _print_warnings(warnings: list[str]) -> None:
 def _fail(message: str, exit_status: int) -> NoReturn:
     click.echo(f"error: {printable(message, 1000)}", err=True)
     sys.exit(exit_status)
+
+
+def completions(cli: click.Group, words: list[str]) -> list[str]:
+    """The lines that kubectl expects. The last word is the one being typed."""
+    *before, typed = words or [""]
+    if before or typed.startswith("-"):
+        before = as_click_expects(cli, before, DEFAULT_COMMAND)
+    items = ShellComplete(cli, {}, PROGRAM, "").get_completions(before, typed)
+    if any(item.type == "file" for item in items):
+        return [_OFFER_FILES]
+    lines = [f"{item.value}\t{item.help}" if item.help else item.value for item in items]
+    return [*lines, _OFFER_NO_FILES]

@@ -7,8 +7,8 @@ import click
 from lease_identity.cli import options
 from lease_identity.cli.daemon import daemon_options, run_daemon
 from lease_identity.cli.keywords import ignored_namespace, reader_keywords
-from lease_identity.core.expected import make_expectation
-from lease_identity.core.scope import read_scope
+from lease_identity.pods.settings import make_expectation
+from lease_identity.view.settings import read_scope
 
 
 @click.command(
@@ -29,14 +29,14 @@ def observe(**flags: Any) -> None:
 
     This needs only permission to list and watch Leases, and for --expected auto the workloads.
     """
-    from lease_identity.core.group_views import GroupViews
     from lease_identity.kube.cluster import Cluster
-    from lease_identity.manager.manager import Manager
-    from lease_identity.manager.runnable import log
+    from lease_identity.pods.expected import expected_counts
+    from lease_identity.report.membership_log import MembershipLog
+    from lease_identity.runtime.logs import log
+    from lease_identity.runtime.manager import Manager
     from lease_identity.serve.servers import Servers
-    from lease_identity.watch.expected_counts import expected_counts
-    from lease_identity.watch.membership_log import MembershipLog
-    from lease_identity.watch.reflector import Reflector
+    from lease_identity.view.reflector import Reflector
+    from lease_identity.view.rules.groups import GroupViews
 
     scope = read_scope(reader_keywords(flags))
     expectation = make_expectation(flags["expected"], scope)

@@ -5,8 +5,8 @@ from typing import Any, TypeVar
 
 import click
 
-from lease_identity.core.settings import DEFAULT_GROUP, DEFAULT_NAMESPACE
-from lease_identity.library.variables import variable_of
+from lease_identity.lease.naming import DEFAULT_GROUP, DEFAULT_NAMESPACE
+from lease_identity.runtime.flags import variable_of
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -8,14 +8,14 @@ import click
 
 from lease_identity.cli import options
 from lease_identity.cli.connecting import connect, give_up
-from lease_identity.cli.terminal import warn, write
-from lease_identity.core.durations import format_duration
-from lease_identity.core.errors import SettingError
-from lease_identity.core.naming import is_object_name
-from lease_identity.core.scope import Scope, read_scope
-from lease_identity.core.settings import SYSTEM_NAMESPACES
-from lease_identity.core.state import State
-from lease_identity.core.text import plural, quoted, some_of
+from lease_identity.lease.durations import format_duration
+from lease_identity.lease.naming import SYSTEM_NAMESPACES, is_object_name
+from lease_identity.runtime.settings import SettingError
+from lease_identity.runtime.text import plural, quoted, some_of
+from lease_identity.status.terminal import warn, write
+from lease_identity.view.rules.scope import Scope
+from lease_identity.view.rules.state import State
+from lease_identity.view.settings import read_scope
 
 if TYPE_CHECKING:
     from lease_identity.collect.prune import Candidate, Pruner
@@ -62,7 +62,7 @@ def prune(names: tuple[str, ...], **flags: Any) -> int:
         problem = f"Kubernetes acts on the Leases in {scope.namespace}, so they are never deleted"
         raise SettingError("namespace", problem)
 
-    from lease_identity.manager.signals import run_interruptibly
+    from lease_identity.runtime.process import run_interruptibly
 
     cluster, deadline = connect(flags)
     return run_interruptibly(lambda: _prune(cluster, scope, deadline, wanted, flags["dry_run"]))
@@ -103,7 +103,7 @@ async def _prune(
 async def _explain_empty_group(cluster: "Cluster", scope: Scope) -> None:
     """A group may well be empty. But a script must not pass with a mistyped namespace."""
     from lease_identity.kube.errors import ApiError
-    from lease_identity.watch.hints import NamespaceState, namespace_state, why_empty
+    from lease_identity.view.hints import NamespaceState, namespace_state, why_empty
 
     why = await why_empty(cluster, scope)
     with contextlib.suppress(ApiError):  # The LIST has succeeded, and there is nothing to delete.

@@ -8,7 +8,7 @@ import click
 from lease_identity.cli import options
 from lease_identity.cli.daemon import daemon_options, prepare_grpc, start_logs
 from lease_identity.cli.keywords import holder_keywords
-from lease_identity.core.settings import DEFAULT_GC_CONCURRENCY, MOST_GC_CONCURRENCY, GcMode
+from lease_identity.collect.settings import DEFAULT_GC_CONCURRENCY, MOST_GC_CONCURRENCY, GcMode
 
 
 @click.command(
@@ -60,9 +60,9 @@ def run(**flags: Any) -> int:
 
     There is no leader: every instance collects. With -A, its own Lease stays in --namespace.
     """
-    from lease_identity.manager.process import run_process
     from lease_identity.operator.handlers import run_operator
     from lease_identity.operator.membership import Membership
+    from lease_identity.runtime.process import run_process
 
     prepare_grpc(flags)
     membership = Membership(holder_keywords(flags))

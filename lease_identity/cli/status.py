@@ -8,17 +8,18 @@ import click
 from lease_identity.cli import options
 from lease_identity.cli.connecting import NOT_KNOWN, connect, give_up
 from lease_identity.cli.keywords import ignored_namespace, read_group_argument, reader_keywords
-from lease_identity.cli.terminal import is_terminal, warn
-from lease_identity.core.errors import SettingError
-from lease_identity.core.expected import Expectation, make_expectation
-from lease_identity.core.scope import Scope, read_scope
-from lease_identity.core.state import State
-from lease_identity.core.text import quoted
+from lease_identity.pods.settings import Expectation, make_expectation
+from lease_identity.runtime.settings import SettingError
+from lease_identity.runtime.text import quoted
+from lease_identity.status.terminal import is_terminal, warn
+from lease_identity.view.rules.scope import Scope
+from lease_identity.view.rules.state import State
+from lease_identity.view.settings import read_scope
 
 if TYPE_CHECKING:
-    from lease_identity.cli.layout import Layout
     from lease_identity.kube.cluster import Cluster
-    from lease_identity.watch.readings import Reading
+    from lease_identity.status.readings import Reading
+    from lease_identity.status.tables import Layout
 
 _COUNT_DIFFERS = 1
 
@@ -91,8 +92,8 @@ def status(name: str | None, **flags: Any) -> int:
     states = _read_states(flags["state"])
     quiet = [KeyboardInterrupt] if flags["watch"] else []
     with contextlib.suppress(*quiet):
-        from lease_identity.cli.layout import Layout
-        from lease_identity.manager.signals import run_interruptibly
+        from lease_identity.runtime.process import run_interruptibly
+        from lease_identity.status.tables import Layout
 
         layout = Layout(
             all_groups=scope.all_groups,
@@ -117,7 +118,7 @@ def _read_states(texts: tuple[str, ...]) -> set[State]:
 
 async def _show(cluster: "Cluster", request: _Request, *, watch: bool) -> int:
     from lease_identity.kube.errors import ApiError
-    from lease_identity.watch.listing import NotCurrent
+    from lease_identity.view.listing import NotCurrent
 
     show = _watch if watch else _print_once
     try:
@@ -128,8 +129,8 @@ async def _show(cluster: "Cluster", request: _Request, *, watch: bool) -> int:
 
 
 async def _print_once(cluster: "Cluster", request: _Request) -> int:
-    from lease_identity.cli.printer import Printer
-    from lease_identity.watch.readings import read_once
+    from lease_identity.status.printer import Printer
+    from lease_identity.status.readings import read_once
 
     reading = await read_once(cluster, request.scope, request.expectation, request.deadline)
     Printer(request.scope, request.output, request.layout, watch=False).show(reading)
@@ -154,16 +155,16 @@ def _exit_status(reading: "Reading", request: _Request) -> int:
 async def _watch(cluster: "Cluster", request: _Request) -> int:
     import logging
 
-    from lease_identity.cli.printer import Printer
-    from lease_identity.kube.refusals import place
-    from lease_identity.watch.readings import follow
+    from lease_identity.kube.errors import place
+    from lease_identity.status.printer import Printer
+    from lease_identity.status.readings import follow
 
     scope = request.scope
     logging.disable()  # Readings report problems, and a log line would break the table.
     with contextlib.ExitStack() as stack:
         show, tick = Printer(scope, request.output, request.layout, watch=True).show, None
         if request.output in ("table", "wide") and is_terminal():
-            from lease_identity.cli.screen import TICK_SECONDS, Screen
+            from lease_identity.status.screen import TICK_SECONDS, Screen
 
             title = f"Groups {place(scope.read_namespace)}"
             if not scope.all_groups:

@@ -8,20 +8,18 @@ import click
 from lease_identity.cli import options
 from lease_identity.cli.connecting import connect, give_up
 from lease_identity.cli.keywords import Flags, read_group_argument
-from lease_identity.cli.terminal import warn, write
-from lease_identity.core.conditions import Conditions, make_conditions
-from lease_identity.core.errors import SettingError
-from lease_identity.core.expected import make_expectation
-from lease_identity.core.gate import WaitTimeout
-from lease_identity.core.member import summarize_members
-from lease_identity.core.pairs import read_data, read_lists
-from lease_identity.core.profile import MOST_DATA_BYTES
-from lease_identity.core.scope import read_scope
-from lease_identity.core.settings import to_timeout
-from lease_identity.core.text import printable, quoted
+from lease_identity.gate.rules import WaitTimeout
+from lease_identity.gate.settings import Conditions, make_conditions
+from lease_identity.lease.profile import MOST_DATA_BYTES
+from lease_identity.pods.settings import make_expectation
+from lease_identity.runtime.settings import SettingError, read_data, read_lists, to_timeout
+from lease_identity.runtime.text import printable, quoted
+from lease_identity.status.terminal import warn, write
+from lease_identity.view.rules.member import summarize_members
+from lease_identity.view.settings import read_scope
 
 if TYPE_CHECKING:
-    from lease_identity.watch.gate import Gate
+    from lease_identity.gate.gate import Gate
 
 _SELECTOR = re.compile(r"^[^=]*==|,[^=]*=")  # As a value, it would only make us time out.
 _TIMED_OUT = 1
@@ -76,8 +74,8 @@ def wait(name: str | None, **flags: Any) -> int:
     expectation = make_expectation(_read_expected(flags), scope)
     timeout = to_timeout("timeout", flags["timeout"], may_be_zero=True)
 
-    from lease_identity.manager.signals import run_interruptibly
-    from lease_identity.watch.gate import Gate
+    from lease_identity.gate.gate import Gate
+    from lease_identity.runtime.process import run_interruptibly
 
     cluster, deadline = connect(flags)
     gate = Gate(cluster, scope, conditions, expectation, deadline)

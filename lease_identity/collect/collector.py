@@ -8,26 +8,25 @@ from functools import partial
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
-from lease_identity.collect.deletion import delete_if_unchanged
-from lease_identity.core import timing
-from lease_identity.core.collection import AnsweredDeletions, CollectionRule
-from lease_identity.core.durations import format_age, format_duration
-from lease_identity.core.group_views import Deleted
-from lease_identity.core.lease import Lease
-from lease_identity.core.settings import CollectorSettings, GcMode
-from lease_identity.core.state import ObservedLease
-from lease_identity.core.text import plural
-from lease_identity.core.view import View
-from lease_identity.kube.clock import monotonic
+from lease_identity.collect.rules import AnsweredDeletions, CollectionRule
+from lease_identity.collect.settings import CollectorSettings, GcMode
 from lease_identity.kube.cluster import Cluster
 from lease_identity.kube.errors import ApiError
-from lease_identity.kube.leases import LeaseClient, page_deadline
-from lease_identity.manager.descriptors import most_deletions
-from lease_identity.manager.retries import RetryTracker
-from lease_identity.manager.runnable import Runnable, Signal, log, sleep_until
-from lease_identity.manager.sweeper import Sweeper
-from lease_identity.watch.log_lines import MOST_LINES, lease_fields, name_and_place
-from lease_identity.watch.reflector import Reflector, rest_after_scan
+from lease_identity.kube.leases import LeaseClient, delete_if_unchanged, page_deadline
+from lease_identity.kube.retries import RetryTracker, Sweeper
+from lease_identity.kube.rules import Deleted
+from lease_identity.lease.durations import format_age, format_duration
+from lease_identity.lease.lease import Lease
+from lease_identity.runtime import timing
+from lease_identity.runtime.clock import Signal, monotonic, sleep_until
+from lease_identity.runtime.limits import most_deletions
+from lease_identity.runtime.logs import log
+from lease_identity.runtime.manager import Runnable
+from lease_identity.runtime.text import plural
+from lease_identity.view.log_lines import MOST_LINES, lease_fields, name_and_place
+from lease_identity.view.reflector import Reflector, rest_after_scan
+from lease_identity.view.rules.state import ObservedLease
+from lease_identity.view.rules.view import View
 
 _RESULTS = ("deleted", "gone", "changed", "failed", "dry_run")
 

@@ -5,24 +5,21 @@ import math
 from collections.abc import AsyncGenerator, Collection, Sequence
 from typing import NamedTuple
 
-from lease_identity.collect.deletion import Result, delete_if_unchanged
-from lease_identity.core import timing
-from lease_identity.core.down_note import FIELD_MANAGER, with_annotation
-from lease_identity.core.group_views import GroupViews
-from lease_identity.core.lease import Lease, read_lease
-from lease_identity.core.naming import WRITE_TEST_ANNOTATION
-from lease_identity.core.pruning import silence_needed, why_prunable
-from lease_identity.core.scope import Scope
-from lease_identity.core.settings import DEFAULT_GC_CONCURRENCY
-from lease_identity.core.state import ObservedLease
-from lease_identity.kube.clock import monotonic
+from lease_identity.collect.rules import silence_needed, why_prunable
+from lease_identity.collect.settings import DEFAULT_GC_CONCURRENCY
 from lease_identity.kube.cluster import Cluster
-from lease_identity.kube.errors import ApiError
-from lease_identity.kube.leases import LeaseClient
-from lease_identity.kube.refusals import is_changed_or_gone
-from lease_identity.manager.runnable import sleep_until
-from lease_identity.watch.listing import list_until_sure
-from lease_identity.watch.reflector import Reflector
+from lease_identity.kube.errors import ApiError, is_changed_or_gone
+from lease_identity.kube.leases import LeaseClient, Result, delete_if_unchanged
+from lease_identity.lease.down_note import FIELD_MANAGER, with_annotation
+from lease_identity.lease.lease import Lease, read_lease
+from lease_identity.lease.naming import WRITE_TEST_ANNOTATION
+from lease_identity.runtime import timing
+from lease_identity.runtime.clock import monotonic, sleep_until
+from lease_identity.view.listing import list_until_sure
+from lease_identity.view.reflector import Reflector
+from lease_identity.view.rules.groups import GroupViews
+from lease_identity.view.rules.scope import Scope
+from lease_identity.view.rules.state import ObservedLease
 
 
 class Candidate(NamedTuple):

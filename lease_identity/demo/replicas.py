@@ -8,8 +8,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from lease_identity.local.ports import LOOPBACK
-from lease_identity.local.workspace import Workspace
+from lease_identity.local.workspace import LOOPBACK, Workspace
 
 NAMESPACE, GROUP = "shop", "checkout"  # With the defaults, the replicas would look like apiservers.
 RENEW_SECONDS = 1

@@ -9,11 +9,6 @@ from collections.abc import AsyncIterator, Callable
 from pathlib import Path
 from typing import Protocol
 
-from lease_identity.core import timing
-from lease_identity.core.expected import make_expectation
-from lease_identity.core.member import Member, summarize_members
-from lease_identity.core.scope import make_scope
-from lease_identity.core.state import State
 from lease_identity.demo.replicas import (
     EXPECTED,
     GROUP,
@@ -23,10 +18,15 @@ from lease_identity.demo.replicas import (
     Replica,
     Replicas,
 )
-from lease_identity.kube.clock import monotonic
 from lease_identity.kube.cluster import load_cluster
 from lease_identity.local import ControlPlane
-from lease_identity.watch.readings import Reading, follow
+from lease_identity.pods.settings import make_expectation
+from lease_identity.runtime import timing
+from lease_identity.runtime.clock import monotonic
+from lease_identity.status.readings import Reading, follow
+from lease_identity.view.rules.member import Member, summarize_members
+from lease_identity.view.rules.state import State
+from lease_identity.view.settings import make_scope
 
 _TICK_SECONDS = 0.2
 _STEP_SECONDS = 90

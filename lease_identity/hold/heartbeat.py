@@ -6,35 +6,33 @@ This is not a lock and gives no fencing. A Lease shows only that its holder's wr
 import math
 import random
 import uuid
+from bisect import bisect_left
 from collections.abc import Callable
 from datetime import UTC, datetime
 from functools import partial
 from typing import NamedTuple
 
-from lease_identity.core import timing
-from lease_identity.core.claim import Claim, make_claim
-from lease_identity.core.down_note import PROBE_FAILED, DownNote
-from lease_identity.core.durations import format_duration
-from lease_identity.core.lease import Json, Lease, read_lease
-from lease_identity.core.probe_settings import ProbeSettings
-from lease_identity.core.renewals import HolderState, Renewals, next_beat
-from lease_identity.core.settings import HolderSettings
-from lease_identity.core.state import ObservedLease, State, observe
-from lease_identity.core.text import printable
-from lease_identity.hold.announcement import Announcement
-from lease_identity.hold.attempts import Attempts
-from lease_identity.hold.creation import Creation
-from lease_identity.hold.notes import write_note
-from lease_identity.hold.prober import Prober
-from lease_identity.hold.release import release
+from lease_identity.hold.probe import Prober
+from lease_identity.hold.rules import Claim, HolderState, Renewals, make_claim, next_beat
+from lease_identity.hold.settings import HolderSettings, ProbeSettings
 from lease_identity.hold.stats import make_meter
-from lease_identity.kube.clock import monotonic
+from lease_identity.hold.writes import Creation, release, write_note
 from lease_identity.kube.cluster import Cluster
-from lease_identity.kube.errors import ApiError
+from lease_identity.kube.errors import ApiError, is_changed_or_gone
 from lease_identity.kube.leases import LeaseClient
-from lease_identity.kube.refusals import is_changed_or_gone
-from lease_identity.manager.retries import RetryTracker
-from lease_identity.manager.runnable import Runnable, Signal, log, sleep_until
+from lease_identity.kube.retries import RetryTracker
+from lease_identity.lease.down_note import PROBE_FAILED, DownNote
+from lease_identity.lease.durations import format_duration
+from lease_identity.lease.lease import Json, Lease, read_lease
+from lease_identity.lease.profile import Profile
+from lease_identity.runtime import timing
+from lease_identity.runtime.clock import Inbox, Signal, monotonic, sleep_until
+from lease_identity.runtime.logs import log
+from lease_identity.runtime.manager import Runnable
+from lease_identity.runtime.text import printable
+from lease_identity.view.rules.state import ObservedLease, State, observe
+
+BUCKET_SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0)
 
 
 class Write(NamedTuple):
@@ -242,3 +240,62 @@ class Heartbeat(Runnable):
             self.renewals.failed()
             self.attempts.add("failure", now - began_at)
         return now + self.retries.failed(error)
+
+
+class Attempts:
+    """Plain numbers, so that a holder without metrics does not load prometheus-client."""
+
+    def __init__(self) -> None:
+        self.results = {"success": 0, "failure": 0}
+        self.by_bucket = [0] * (len(BUCKET_SECONDS) + 1)  # The last bucket has no upper limit.
+        self.total_seconds = 0.0
+
+    def add(self, result: str, seconds: float) -> None:
+        self.results[result] += 1
+        self.by_bucket[bisect_left(BUCKET_SECONDS, seconds)] += 1
+        self.total_seconds += seconds
+
+
+class Announcement:
+    def __init__(self, profile: Profile, interval: float) -> None:
+        self.draining = False
+        self.sent = profile  # In the last renewal that succeeded.
+        self._profile = profile
+        self._pause = timing.UPDATE_PAUSE * interval
+        self._key_takers: set[Runnable] = set()
+        self._updated: Inbox[None] = Inbox(most=1)
+        self._update_sent_at = -math.inf
+
+    @property
+    def profile(self) -> Profile:
+        return self._profile._replace(draining=self.draining, takes_keys=bool(self._key_takers))
+
+    def publish(self, profile: Profile) -> None:
+        """Any thread may call this. The profile is sent at once, unless renewals are held up."""
+        self._profile = profile
+        self._updated.put(None)
+
+    def drain(self) -> None:
+        """Any thread may call this. The flag is set first: we must stop before we say so."""
+        self.draining = True
+        self._updated.put(None)
+
+    def take_keys(self, taker: Runnable, takes: bool) -> None:
+        """The Lease says that we take keys while at least one `taker` does."""
+        if takes != (taker in self._key_takers):
+            self._key_takers ^= {taker}
+            self._updated.put(None)
+
+    async def wait_for_update(self, next_at: float) -> None:
+        """Return when a change should be sent, and at the next renewal at the latest."""
+        while True:
+            due_at, profile = next_at, self.profile
+            if profile != self.sent:
+                if self.sent.claims_keys and not profile.claims_keys:
+                    return  # Our keys have no owner until the others know.
+                due_at = min(next_at, self._update_sent_at + self._pause)
+            if monotonic() >= due_at:
+                break
+            await self._updated.take(due_at)
+        if due_at < next_at:
+            self._update_sent_at = monotonic()

@@ -1,1 +1,1 @@
-"""The only code that talks to Kubernetes."""
+"""The Kubernetes API: login, transport, and the one list and watch."""

@@ -13,14 +13,13 @@ from http import HTTPStatus
 
 import aiohttp
 
-from lease_identity.core.durations import format_duration, parse_duration
-from lease_identity.core.errors import hiding_causes
-from lease_identity.core.lease import Json
-from lease_identity.core.text import printable
-from lease_identity.kube.clock import monotonic
 from lease_identity.kube.cluster import Cluster
 from lease_identity.kube.connection import Connection
 from lease_identity.kube.errors import ApiError
+from lease_identity.lease.durations import format_duration, parse_duration
+from lease_identity.lease.lease import Json
+from lease_identity.runtime.clock import monotonic
+from lease_identity.runtime.text import hiding_causes, printable
 
 _LARGEST_REPLY = 8 * 2**20  # Well over the largest object that etcd stores.
 _NOT_THE_API = "the reply is not from a Kubernetes API server"

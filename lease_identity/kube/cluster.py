@@ -1,25 +1,25 @@
 """Choose the cluster and the user as kubectl would, and do all checks that need no network."""
 
+import functools
 import os
+import time
 from dataclasses import replace
+from email.utils import parsedate_to_datetime
 from pathlib import Path
 
 from yarl import URL
 
-from lease_identity.core.errors import SettingError, hiding_causes
-from lease_identity.core.text import is_file_content, printable
-from lease_identity.core.version import VERSION
-from lease_identity.kube.clock import Clock
 from lease_identity.kube.errors import ApiError
-from lease_identity.kube.login.credentials import (
-    Login,
-    Sources,
-    basic_authorization,
-)
+from lease_identity.kube.login.credentials import Login, Sources, basic_authorization
 from lease_identity.kube.login.kubeconfig import Kubeconfig, Section, load_kubeconfig
 from lease_identity.kube.login.proxy import PROXY_FORM, parse_proxy, proxy_from_environment
 from lease_identity.kube.login.user import impersonation_headers, read_sources
 from lease_identity.kube.overrides import NO_OVERRIDES, Overrides
+from lease_identity.kube.rules import Instant, ServerTime
+from lease_identity.runtime.clock import monotonic
+from lease_identity.runtime.settings import SettingError
+from lease_identity.runtime.text import hiding_causes, is_file_content, printable
+from lease_identity.runtime.version import VERSION
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 DNS_LIFETIME = 10.0  # aiohttp's default.
@@ -27,6 +27,32 @@ DNS_LIFETIME = 10.0  # aiohttp's default.
 StrPath = str | os.PathLike[str]
 
 _FLAGS = Section(Path("the flags"), "", {})  # In place of a context.
+
+
+class Clock:
+    def __init__(self) -> None:
+        self._server = ServerTime()
+
+    def note_reply(self, date_header: str | None, sent_at: float) -> None:
+        date = _read_date(date_header)
+        if date is not None:
+            self._server.note(date, sent_at, monotonic())
+
+    def instant(self) -> Instant:
+        return self._server.instant(monotonic(), time.time())
+
+    def offset(self) -> float | None:
+        """This machine's wall clock minus the server's. A correct clock gives 0 to 1 s."""
+        server = self.instant().server
+        return None if server is None else time.time() - server
+
+
+@functools.lru_cache(maxsize=4)
+def _read_date(header: str | None) -> float | None:
+    try:
+        return parsedate_to_datetime(header).timestamp() if header else None
+    except (ValueError, OverflowError):
+        return None
 
 
 class Cluster:

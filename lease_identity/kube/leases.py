@@ -4,21 +4,24 @@ import contextlib
 import copy
 from collections.abc import AsyncIterator, Iterator
 from http import HTTPStatus
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 from urllib.parse import quote, urlencode
 
-from lease_identity.core.lease import Json, Lease, read_lease
 from lease_identity.kube.api import Api, expecting
-from lease_identity.kube.clock import monotonic
 from lease_identity.kube.cluster import Cluster
-from lease_identity.kube.errors import ApiError
-from lease_identity.kube.page_size import PageSize
-from lease_identity.kube.refusals import lease_advice
-from lease_identity.kube.watch_stream import Batch, read_batches
+from lease_identity.kube.errors import ApiError, is_changed_or_gone, not_granted
+from lease_identity.kube.resources import Batch, PageSize, read_batches
+from lease_identity.lease.lease import Json, Lease, read_lease
+from lease_identity.runtime.clock import monotonic
 
 _WATCH_SECONDS = 300
 _PAGE_SIZE = 500
 _SHORTEST_DEADLINE = 1.0  # A page of Leases takes time, however short the interval is.
+
+_QUOTA_RESOURCE = "count/leases.coordination.k8s.io"
+
+# "deleting" means that a finalizer delays it, and "gone" that someone else was faster.
+Result = Literal["deleted", "deleting", "gone", "changed"]
 
 
 def page_deadline(interval: float) -> float:
@@ -165,3 +168,39 @@ class LeaseClient:
 def _leases_path(namespace: str | None) -> str:
     within = "" if namespace is None else f"/namespaces/{namespace}"
     return f"/apis/coordination.k8s.io/v1{within}/leases"
+
+
+def lease_advice(refusal: str, verb: str, namespace: str | None) -> str | None:
+    """How to fix a 403 from RBAC or a quota. Others, such as a webhook's, are already clear."""
+    if namespace is None and " cannot " in refusal:
+        return f"{not_granted(verb, 'leases', namespace)}; -A needs a ClusterRole"
+    if "is forbidden: exceeded quota: " in refusal:
+        return (
+            f"a ResourceQuota allows no more Leases in the namespace {namespace}; "
+            f"raise its {_QUOTA_RESOURCE}, or delete the Leases of members that are gone"
+        )
+    if "is forbidden: status unknown for quota: " in refusal:
+        return (
+            f"a ResourceQuota has not counted the Leases in the namespace {namespace} yet; "
+            "if this lasts, check that kube-controller-manager is running"
+        )
+    if "is forbidden: insufficient quota to consume: " in refusal:
+        return (
+            "this cluster allows Leases only under a ResourceQuota; "
+            f"create one for {_QUOTA_RESOURCE} in the namespace {namespace}"
+        )
+    if " cannot " in refusal:
+        return (
+            f"{not_granted(verb, 'leases', namespace)}; "
+            "make sure that the namespace exists and that a Role there grants it"
+        )
+    return None
+
+
+async def delete_if_unchanged(leases: LeaseClient, lease: Lease) -> Result:
+    try:
+        return "deleted" if await leases.delete(lease) else "deleting"
+    except ApiError as error:
+        if not is_changed_or_gone(error):
+            raise
+        return "gone" if error.status == HTTPStatus.NOT_FOUND else "changed"

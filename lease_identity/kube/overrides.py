@@ -4,9 +4,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from lease_identity.core.errors import SettingError
-from lease_identity.core.text import is_file_content, printable
 from lease_identity.kube.login.kubeconfig import Section
+from lease_identity.runtime.settings import SettingError
+from lease_identity.runtime.text import is_file_content, printable
 
 _IMPERSONATION = ("as", "as-uid", "as-groups", "as-user-extra")
 _AUTHORITY = ("certificate-authority", "certificate-authority-data", "insecure-skip-tls-verify")

@@ -11,16 +11,14 @@ from kubernetes.aio.client.models.v1_daemon_set import V1DaemonSet
 from kubernetes.aio.client.models.v1_deployment import V1Deployment
 from kubernetes.aio.client.models.v1_stateful_set import V1StatefulSet
 
-from lease_identity.core import naming
-from lease_identity.core.lease import Json
-from lease_identity.core.shipped_deployment import group_of_pods
-from lease_identity.core.workloads import KINDS, Workload
 from lease_identity.kube.api import decode, expecting, read_body
 from lease_identity.kube.cluster import Cluster
-from lease_identity.kube.errors import ApiError
-from lease_identity.kube.page_size import PageSize
-from lease_identity.kube.refusals import not_granted
-from lease_identity.kube.typed import TypedApi
+from lease_identity.kube.errors import ApiError, not_granted
+from lease_identity.kube.resources import PageSize
+from lease_identity.lease import naming
+from lease_identity.lease.lease import Json
+from lease_identity.pods.rules.workloads import KINDS, Workload, group_of_pods
+from lease_identity.report.event_client import TypedApi
 
 _PAGE_SIZE = 100
 _MODELS: dict[str, Any] = {

@@ -6,11 +6,10 @@ from typing import Any
 
 import click
 
-from lease_identity.core.errors import SettingError
-from lease_identity.core.pairs import read_data, read_labels
-from lease_identity.core.text import quoted
-from lease_identity.library.variables import variable_for, variable_warnings
-from lease_identity.manager.runnable import log
+from lease_identity.runtime.flags import variable_for, variable_warnings
+from lease_identity.runtime.logs import log
+from lease_identity.runtime.settings import SettingError, read_data, read_labels
+from lease_identity.runtime.text import quoted
 
 _TEXTS = (
     *("group", "namespace", "hostname", "renew_interval", "lease_duration", "stable_id"),

@@ -4,28 +4,33 @@ import os
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
-from lease_identity.core.durations import format_duration
-from lease_identity.core.errors import SettingError
-from lease_identity.core.expected import make_expectation
-from lease_identity.core.member import Member
-from lease_identity.core.scope import Scope, make_scope, read_scope
-from lease_identity.core.settings import (
-    DEFAULT_RENEW_INTERVAL,
-    Duration,
-    HolderSettings,
-    to_seconds,
-    to_timeout,
-)
-from lease_identity.core.text import quoted
-from lease_identity.kube.clock import monotonic
+from lease_identity.hold.settings import HolderSettings
 from lease_identity.kube.cluster import StrPath
-from lease_identity.library.changes import Changes, member_steps, ownership_steps
-from lease_identity.library.entering import enter, enter_async, leave, leave_async
+from lease_identity.lease.durations import format_duration
 from lease_identity.library.group_run import GroupRun, member_run, reader_run
 from lease_identity.library.holding import load_now_and_later
 from lease_identity.library.identity import Holder, holding_of
-from lease_identity.manager.thread import ManagerThread
-from lease_identity.watch.publisher import DRAINING
+from lease_identity.library.publisher import DRAINING, Changes, member_steps, ownership_steps
+from lease_identity.pods.settings import make_expectation
+from lease_identity.runtime.clock import monotonic
+from lease_identity.runtime.manager_thread import (
+    ManagerThread,
+    enter,
+    enter_async,
+    leave,
+    leave_async,
+)
+from lease_identity.runtime.settings import (
+    DEFAULT_RENEW_INTERVAL,
+    Duration,
+    SettingError,
+    to_seconds,
+    to_timeout,
+)
+from lease_identity.runtime.text import quoted
+from lease_identity.view.rules.member import Member
+from lease_identity.view.rules.scope import Scope
+from lease_identity.view.settings import make_scope, read_scope
 
 if TYPE_CHECKING:
     from prometheus_client.registry import Collector

@@ -7,7 +7,7 @@ from prometheus_client import Metric
 from prometheus_client.registry import Collector
 
 from lease_identity.library.group_run import GroupRun
-from lease_identity.serve.metrics import Metrics, empty_families
+from lease_identity.report.metrics import Metrics, empty_families
 
 _COLLECT_SECONDS = 5.0
 

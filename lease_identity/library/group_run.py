@@ -2,17 +2,16 @@
 
 from typing import NamedTuple
 
-from lease_identity.core.expected import Expectation
-from lease_identity.core.group_views import GroupViews
-from lease_identity.core.scope import Scope
 from lease_identity.kube.cluster import Cluster
 from lease_identity.library.holding import Run
-from lease_identity.manager.manager import Manager
-from lease_identity.manager.thread import ManagerThread
-from lease_identity.watch.expected_counts import expected_counts
-from lease_identity.watch.holder_reflector import HolderReflector
-from lease_identity.watch.publisher import GroupSnapshot, Publisher
-from lease_identity.watch.reflector import Reflector
+from lease_identity.library.publisher import GroupSnapshot, Publisher
+from lease_identity.pods.expected import expected_counts
+from lease_identity.pods.settings import Expectation
+from lease_identity.runtime.manager import Manager
+from lease_identity.runtime.manager_thread import ManagerThread
+from lease_identity.view.reflector import HolderReflector, Reflector
+from lease_identity.view.rules.groups import GroupViews
+from lease_identity.view.rules.scope import Scope
 
 
 class GroupRun(NamedTuple):

@@ -7,11 +7,11 @@ from concurrent.futures import Future
 from pathlib import Path
 from typing import NamedTuple
 
-from lease_identity.core.profile import Profile
-from lease_identity.core.renewals import HolderState
 from lease_identity.hold.heartbeat import Heartbeat
+from lease_identity.hold.rules import HolderState
 from lease_identity.kube.cluster import Cluster, StrPath, load_cluster
-from lease_identity.manager.thread import ManagerThread
+from lease_identity.lease.profile import Profile
+from lease_identity.runtime.manager_thread import ManagerThread
 
 Assemble = Callable[[Cluster], tuple[Heartbeat, ManagerThread]]
 

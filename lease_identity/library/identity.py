@@ -5,20 +5,33 @@ from collections.abc import Mapping
 from types import EllipsisType
 from typing import TYPE_CHECKING, Any, Self
 
-from lease_identity.core import settings
-from lease_identity.core.durations import format_duration
-from lease_identity.core.errors import SettingError
-from lease_identity.core.profile import Profile
-from lease_identity.core.profile_settings import to_peer_address, with_data
-from lease_identity.core.renewals import HolderState
-from lease_identity.core.settings import Duration, to_timeout
 from lease_identity.hold.heartbeat import Heartbeat, new_claim
-from lease_identity.hold.keywords import read_holder
+from lease_identity.hold.rules import HolderState
+from lease_identity.hold.settings import (
+    DEFAULT_LEASE_DURATION,
+    read_holder,
+    to_peer_address,
+    with_data,
+)
 from lease_identity.kube.cluster import Cluster, StrPath
-from lease_identity.library.entering import enter, enter_async, leave, leave_async
+from lease_identity.lease.durations import format_duration
+from lease_identity.lease.naming import DEFAULT_GROUP, DEFAULT_NAMESPACE
+from lease_identity.lease.profile import Profile
 from lease_identity.library.holding import Holding
-from lease_identity.manager.manager import Manager
-from lease_identity.manager.thread import ManagerThread
+from lease_identity.runtime.manager import Manager
+from lease_identity.runtime.manager_thread import (
+    ManagerThread,
+    enter,
+    enter_async,
+    leave,
+    leave_async,
+)
+from lease_identity.runtime.settings import (
+    DEFAULT_RENEW_INTERVAL,
+    Duration,
+    SettingError,
+    to_timeout,
+)
 
 _READ_ONLY = ("name", "holder", "state")
 
@@ -109,12 +122,12 @@ class Identity(Holder):
     def __init__(
         self,
         *,
-        group: str = settings.DEFAULT_GROUP,
-        namespace: str = settings.DEFAULT_NAMESPACE,
+        group: str = DEFAULT_GROUP,
+        namespace: str = DEFAULT_NAMESPACE,
         labels: Mapping[str, str] | None = None,
         hostname: str | None = None,
-        renew_interval: Duration = settings.DEFAULT_RENEW_INTERVAL,
-        lease_duration: Duration = settings.DEFAULT_LEASE_DURATION,
+        renew_interval: Duration = DEFAULT_RENEW_INTERVAL,
+        lease_duration: Duration = DEFAULT_LEASE_DURATION,
         stable_id: str | None = None,
         release: bool | None = None,
         pod: str | None = None,
@@ -149,7 +162,7 @@ class Identity(Holder):
     def from_env(cls, **keywords: Any) -> Self:
         """Read the `LEASE_IDENTITY_` variables of `hold`. A keyword overrides its variable."""
         from lease_identity.library.environment import read_environment
-        from lease_identity.library.variables import variable_for
+        from lease_identity.runtime.flags import variable_for
 
         try:
             return cls(**read_environment(overridden=keywords), **keywords)

@@ -7,8 +7,8 @@ There is no controller manager and no kubelet: no Pod runs, and a deleted namesp
 Terminating. The apiserver has TLS and RBAC, but any local user can read etcd, so store no secrets.
 """
 
-from lease_identity.local.apiserver import ApiServer
 from lease_identity.local.errors import ControlPlaneError
 from lease_identity.local.plane import ControlPlane
+from lease_identity.local.servers import ApiServer
 
 __all__ = ["ApiServer", "ControlPlane", "ControlPlaneError"]

@@ -1,16 +1,21 @@
 """Where etcd, kube-apiserver and kubectl come from: KUBEBUILDER_ASSETS, or the user's cache."""
 
+import functools
+import importlib.util
+import json
 import os
 import re
 import subprocess
 import sys
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
-from lease_identity.local.conda import install_from_conda_forge
 from lease_identity.local.envtest import install_from_envtest, this_platform
 from lease_identity.local.errors import OTHER_WAY, ControlPlaneError
-from lease_identity.local.install import PROGRAMS
+from lease_identity.local.install import PROGRAMS, DownloadDisplay, as_range, install
+
+_DOWNLOADER = Path(__file__).with_name("downloader.py")
 
 
 @dataclass(frozen=True)
@@ -75,3 +80,45 @@ def _is_version(apiserver: Path, version: str) -> bool:
     except OSError as error:
         raise ControlPlaneError(f"cannot run {apiserver}: {error.strerror}") from error
     return re.search(rf"\bv{re.escape(version)}\b", banner) is not None
+
+
+def install_from_conda_forge(prefix: Path, version: str | None) -> None:
+    """Make `prefix` a conda environment with the newest release that matches `version`."""
+    if importlib.util.find_spec("rattler") is None:
+        raise ControlPlaneError(
+            "downloading the control plane needs the 'local' extra: "
+            f"run pip install '.[local]' in a clone of the repository, {OTHER_WAY}"
+        )
+    install(prefix, "conda-forge", functools.partial(_download, as_range(version)))
+
+
+def _download(versions: str, staging: Path, lock: IO[str]) -> None:
+    log = staging / "downloader.log"
+    with (
+        log.open("wb") as errors,
+        subprocess.Popen(
+            [sys.executable, "-P", _DOWNLOADER, staging, versions],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=errors,
+            # If we are killed, the staging folder must stay locked until the downloader exits.
+            pass_fds=[lock.fileno()],
+            process_group=0,
+        ) as downloader,
+    ):
+        assert downloader.stdout is not None
+        try:
+            with DownloadDisplay() as display:
+                for line in downloader.stdout:
+                    display.update(*json.loads(line))
+        except BaseException:
+            downloader.kill()
+            downloader.wait()
+            raise
+        status = downloader.wait()
+    if status != 0:
+        cause = " ".join(log.read_text(errors="replace").split()) or f"exit status {status}"
+        raise ControlPlaneError(
+            f"cannot get Kubernetes {versions} from conda-forge ({cause}): "
+            f"check the version and the network, {OTHER_WAY}"
+        )

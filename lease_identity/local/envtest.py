@@ -9,24 +9,35 @@ Its index lists the archives, in no order:
 
 import gzip
 import hashlib
+import http.client
 import platform
 import re
 import shutil
+import ssl
 import sys
 import tarfile
+import urllib.error
+import urllib.request
 import zlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
-from urllib.parse import urljoin
+from urllib.parse import urljoin, urlsplit
 
 import yaml
 
-from lease_identity.local import versions
 from lease_identity.local.errors import OTHER_WAY, ControlPlaneError
-from lease_identity.local.fetch import fetch, is_plain_url, shown
-from lease_identity.local.install import PROGRAMS, install
-from lease_identity.local.progress import DownloadDisplay
+from lease_identity.local.install import (
+    PROGRAMS,
+    DownloadDisplay,
+    Release,
+    as_range,
+    install,
+    is_release_of,
+    parse_release,
+    show_release,
+)
 
 OFFICIAL_INDEX = (
     "https://raw.githubusercontent.com/kubernetes-sigs/controller-tools/HEAD/envtest-releases.yaml"
@@ -36,11 +47,14 @@ OFFICIAL_INDEX = (
 _ARCHIVE_NAME = re.compile(r"envtest-v(\d+\.\d+\.\d+)-(\w+-\w+)\.tar\.gz")
 _GO_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 
+SILENCE_SECONDS = 30.0
+_PIECE_BYTES = 2**18
+
 
 @dataclass(frozen=True)
 class _Archive:
     name: str
-    release: versions.Release
+    release: Release
     platform: str
     link: str
     sha512: str
@@ -78,7 +92,7 @@ def _read_index(index: str) -> list[_Archive]:
     try:
         document: Any = yaml.load(content, yaml.BaseLoader)  # Every value stays a string.
         return [
-            _Archive(name, versions.parse(parts[1]), parts[2], each["selfLink"], each["hash"])
+            _Archive(name, parse_release(parts[1]), parts[2], each["selfLink"], each["hash"])
             for release in document["releases"].values()
             for name, each in release.items()
             if (parts := _ARCHIVE_NAME.fullmatch(name))
@@ -93,11 +107,11 @@ def _read_index(index: str) -> list[_Archive]:
 def _choose(archives: list[_Archive], version: str | None, index: str) -> _Archive:
     here = this_platform()
     builds = sorted((each for each in archives if each.platform == here), key=lambda a: a.release)
-    if matching := [each for each in builds if versions.matches(each.release, version)]:
+    if matching := [each for each in builds if is_release_of(each.release, version)]:
         return matching[-1]
     if builds:
-        offered = ", ".join(versions.show(each.release) for each in builds)
-        problem = f"no Kubernetes {version or versions.as_range(None)} for {here}"
+        offered = ", ".join(show_release(each.release) for each in builds)
+        problem = f"no Kubernetes {version or as_range(None)} for {here}"
         advice = "choose one of those versions"
     else:
         offered = ", ".join(sorted({each.platform for each in archives})) or "none"
@@ -152,3 +166,65 @@ def _unpack(file: Path, folder: Path) -> None:
         raise ControlPlaneError(
             f"{file.name} has no {', '.join(missing)}: choose another version, {OTHER_WAY}"
         )
+
+
+def is_plain_url(url: str) -> bool:
+    """Whether it is an HTTP URL with no login. urllib would take a login for part of the host."""
+    try:
+        parts = urlsplit(url)
+        has_address = bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False
+    return parts.scheme in ("http", "https") and has_address and parts.username is None
+
+
+def shown(url: str) -> str:
+    """The URL without its query, which may hold a token."""
+    return url.partition("?")[0]
+
+
+def fetch(url: str) -> Iterator[tuple[bytes, int | None]]:
+    """Yield each piece of the file, and the file's size if the server tells it."""
+    # A new opener, because the program may have installed its own as the default.
+    opener = urllib.request.build_opener(urllib.request.HTTPSHandler(context=_trust()))
+    try:
+        with opener.open(url, timeout=SILENCE_SECONDS) as reply:
+            size = reply.length
+            while piece := reply.read1(_PIECE_BYTES):
+                yield piece, size
+            if reply.length:  # Reading in pieces does not raise this by itself.
+                raise http.client.IncompleteRead(b"")
+    except (OSError, ValueError, http.client.HTTPException) as error:
+        raise ControlPlaneError(
+            f"cannot download {shown(url)} ({_cause(error)}): "
+            f"check the network and try again, set ENVTEST_INDEX_URL to a mirror, {OTHER_WAY}"
+        ) from None
+
+
+def _trust() -> ssl.SSLContext:
+    if sys.platform == "darwin":  # Python from python.org has no certificates of its own there.
+        import truststore
+
+        return truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    return ssl.create_default_context()
+
+
+def _cause(error: BaseException | str) -> str:
+    match error:
+        case urllib.error.HTTPError():
+            error.close()
+            return f"the server answered {error.code}"
+        case urllib.error.URLError():
+            return _cause(error.reason)
+        case TimeoutError():
+            return f"no answer for {SILENCE_SECONDS:g}s"
+        case http.client.IncompleteRead():
+            return "the connection ended before the file was complete"
+        case OSError():
+            return error.strerror or str(error)
+        case ValueError() | http.client.InvalidURL():  # Their text may quote a proxy's password.
+            return "this URL, or the proxy's URL, is not valid"
+        case http.client.HTTPException():
+            return "the answer is not valid HTTP"
+        case _:
+            return str(error)

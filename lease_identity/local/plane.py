@@ -8,11 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from lease_identity.local.apiserver import ApiServer
 from lease_identity.local.binaries import Binaries, find_binaries
 from lease_identity.local.credentials import Credentials
 from lease_identity.local.errors import ControlPlaneError
-from lease_identity.local.etcd import Etcd
+from lease_identity.local.servers import ApiServer, Etcd
 from lease_identity.local.workspace import Workspace
 
 _TOKEN_SECONDS = 24 * 3600

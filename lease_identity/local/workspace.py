@@ -2,6 +2,8 @@
 
 import json
 import os
+import random
+import socket
 import subprocess
 import sys
 import tempfile
@@ -9,9 +11,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from lease_identity.local.errors import ControlPlaneError
-from lease_identity.local.ports import ReservedPort
 
 _JANITOR = Path(__file__).with_name("janitor.py")
+
+LOOPBACK = "127.0.0.1"
+
+# Below the ephemeral range, where any outgoing connection could take a stopped server's port.
+_CANDIDATES = range(12000, 30000)
+_ATTEMPTS = 200
 
 
 class Workspace:
@@ -67,3 +74,27 @@ class Workspace:
             child.wait()
         for port in self._ports:
             port.release()
+
+
+class ReservedPort:
+    """A free TCP port. We bind the same UDP port, so that no other process can reserve it."""
+
+    def __init__(self) -> None:
+        # Test suites seed the shared generator, and would all choose the same ports.
+        for number in random.SystemRandom().sample(_CANDIDATES, _ATTEMPTS):
+            twin = socket.socket(type=socket.SOCK_DGRAM)
+            try:
+                twin.bind((LOOPBACK, number))
+                with socket.socket() as trial:
+                    trial.bind((LOOPBACK, number))
+            except OSError as error:
+                twin.close()
+                refusal = error
+            else:
+                self.number = number
+                self._twin = twin
+                return
+        raise ControlPlaneError(f"found no free port on {LOOPBACK}: {refusal}")
+
+    def release(self) -> None:
+        self._twin.close()

@@ -6,15 +6,16 @@ from typing import Any
 
 import kopf
 
-from lease_identity.core import settings
-from lease_identity.core.errors import SettingError
-from lease_identity.core.settings import Duration
+from lease_identity.collect.settings import DEFAULT_GC_CONCURRENCY
+from lease_identity.hold.settings import DEFAULT_LEASE_DURATION
 from lease_identity.kube.cluster import StrPath
-from lease_identity.kube.threads import latch
-from lease_identity.manager.runnable import why_not_live, why_not_ready
-from lease_identity.manager.thread import run_in_thread, wait_for_async
+from lease_identity.lease.naming import DEFAULT_GROUP, DEFAULT_NAMESPACE
 from lease_identity.operator.membership import Membership
 from lease_identity.operator.standalone import operate
+from lease_identity.runtime.manager import why_not_live, why_not_ready
+from lease_identity.runtime.manager_thread import run_in_thread, wait_for_async
+from lease_identity.runtime.settings import DEFAULT_RENEW_INTERVAL, Duration, SettingError
+from lease_identity.runtime.threads import latch
 
 _POD_STOP_SECONDS = 1.0
 
@@ -80,12 +81,12 @@ def _register_pod_watch(membership: Membership, registry: kopf.OperatorRegistry 
 
 def install(
     *,
-    group: str = settings.DEFAULT_GROUP,
-    namespace: str = settings.DEFAULT_NAMESPACE,
+    group: str = DEFAULT_GROUP,
+    namespace: str = DEFAULT_NAMESPACE,
     labels: Mapping[str, str] | None = None,
     hostname: str | None = None,
-    renew_interval: Duration = settings.DEFAULT_RENEW_INTERVAL,
-    lease_duration: Duration = settings.DEFAULT_LEASE_DURATION,
+    renew_interval: Duration = DEFAULT_RENEW_INTERVAL,
+    lease_duration: Duration = DEFAULT_LEASE_DURATION,
     stable_id: str | None = None,
     release: bool | None = None,
     pod: str | None = None,
@@ -103,7 +104,7 @@ def install(
     probe_timeout: Duration | None = None,
     probe_failures: int | None = None,
     gc: str | bool = "on",
-    gc_concurrency: int = settings.DEFAULT_GC_CONCURRENCY,
+    gc_concurrency: int = DEFAULT_GC_CONCURRENCY,
     watch_group: str | Sequence[str] | None = None,
     all_groups: bool = False,
     all_namespaces: bool = False,

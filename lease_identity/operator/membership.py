@@ -6,31 +6,30 @@ from collections.abc import Mapping
 from typing import Any
 
 from lease_identity.collect.collector import Collector
-from lease_identity.core.claim import Claim
-from lease_identity.core.collection import CollectionRule
-from lease_identity.core.expected import make_expectation
-from lease_identity.core.scope import read_scope
-from lease_identity.core.settings import CollectorSettings, check_switch, to_gc_mode
+from lease_identity.collect.rules import CollectionRule
+from lease_identity.collect.settings import CollectorSettings, to_gc_mode
 from lease_identity.hold.heartbeat import Heartbeat, new_claim
-from lease_identity.hold.keywords import read_holder
+from lease_identity.hold.rules import Claim
+from lease_identity.hold.settings import read_holder
 from lease_identity.kube.cluster import Cluster
 from lease_identity.kube.leases import page_deadline
 from lease_identity.library.group import Group
+from lease_identity.library.group_run import GroupRun
 from lease_identity.library.holding import Holding
 from lease_identity.library.identity import Holder
-from lease_identity.manager.manager import LoopDied
-from lease_identity.manager.runnable import find_runnable
-from lease_identity.manager.thread import STOP_SECONDS, ManagerThread, wait_for_async
-from lease_identity.operator.group import OperatorGroup
+from lease_identity.library.publisher import Publisher
+from lease_identity.pods.expected import expected_counts
+from lease_identity.pods.notes import NoteWriter, PodReports
+from lease_identity.pods.settings import make_expectation
+from lease_identity.report.events import EventPoster
+from lease_identity.report.membership_log import MembershipLog
+from lease_identity.runtime.manager import LoopDied, find_runnable
+from lease_identity.runtime.manager_thread import STOP_SECONDS, ManagerThread, wait_for_async
+from lease_identity.runtime.settings import check_switch
 from lease_identity.serve.servers import Servers
-from lease_identity.watch.dry_runs import DryRuns
-from lease_identity.watch.event_poster import EventPoster
-from lease_identity.watch.expected_counts import expected_counts
-from lease_identity.watch.holder_reflector import HolderReflector
-from lease_identity.watch.membership_log import MembershipLog
-from lease_identity.watch.note_writer import NoteWriter
-from lease_identity.watch.pod_reports import PodReports
-from lease_identity.watch.publisher import Publisher
+from lease_identity.view.reflector import HolderReflector
+from lease_identity.view.settings import read_scope
+from lease_identity.view.trials import DryRuns
 
 _LONGEST_INSTANCE = 128  # Of an Event.
 
@@ -111,8 +110,29 @@ class Membership:
 
 
 def _event_poster(cluster: Cluster, claim: Claim) -> EventPoster:
-    from lease_identity.kube.events import EventClient  # Slow to import.
+    from lease_identity.report.event_client import EventClient  # Slow to import.
 
     interval, pod = claim.settings.renew_interval, claim.settings.profile.pod
     instance = (pod.name if pod else claim.name)[:_LONGEST_INSTANCE]
     return EventPoster(EventClient(cluster, instance, page_deadline(interval)), interval)
+
+
+class OperatorGroup(Group):
+    """The operator's startup enters it, and the cleanup leaves it.
+
+    Many operators never serve keys. So a replica takes keys only after it has asked about them.
+    """
+
+    def __init__(self, holding: Holding) -> None:
+        self._holding = holding
+        self._found: GroupRun | None = None
+
+    def _run(self) -> GroupRun | None:
+        thread, run = self._holding.run.thread, self._found
+        if run is None or run.thread is not thread:  # A search for each `owns()` would be slow.
+            publisher = find_runnable(thread.manager.runnables, Publisher)
+            run = self._found = GroupRun(thread, publisher) if publisher else None
+        return run
+
+    def _start(self) -> ManagerThread:
+        raise RuntimeError("the operator enters this Group by itself; use it without `with`")

@@ -9,14 +9,13 @@ from typing import Any
 import aiohttp
 import kopf
 
-from lease_identity.core import naming, timing
-from lease_identity.core.durations import format_duration
-from lease_identity.core.pods import read_pod
-from lease_identity.kube.clock import monotonic
-from lease_identity.kube.errors import ApiError
-from lease_identity.kube.refusals import not_granted
-from lease_identity.manager.runnable import sleep_until
-from lease_identity.watch.pod_reports import PodReports
+from lease_identity.kube.errors import ApiError, not_granted
+from lease_identity.lease import naming
+from lease_identity.lease.durations import format_duration
+from lease_identity.pods.notes import PodReports
+from lease_identity.pods.rules.status import read_pod
+from lease_identity.runtime import timing
+from lease_identity.runtime.clock import monotonic, sleep_until
 
 _PAGE_SIZE = 200
 _SHORTEST_PATIENCE = 10.0  # Discovery and a page of pods take time, however short the interval is.

@@ -13,13 +13,13 @@ from typing import Any
 import aiohttp
 import kopf
 
-from lease_identity.core import timing
-from lease_identity.core.renewals import HolderState
+from lease_identity.hold.rules import HolderState
+from lease_identity.kube.connection import open_session
 from lease_identity.kube.errors import ApiError
-from lease_identity.kube.session import open_session
-from lease_identity.manager.runnable import log
 from lease_identity.operator.membership import Membership
 from lease_identity.operator.pods import PodWatch
+from lease_identity.runtime import timing
+from lease_identity.runtime.logs import log
 
 # Each run of kopf needs a new registry.
 NewRegistry = Callable[[], kopf.OperatorRegistry]

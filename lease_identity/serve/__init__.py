@@ -1,1 +1,1 @@
-"""What an instance serves: HTTP, metrics, gRPC health and the members API."""
+"""What an instance serves over HTTP and gRPC: health, metrics and the members."""

@@ -1,10 +1,10 @@
 """Which groups a request to the members API asks for, over HTTP or gRPC."""
 
-from lease_identity.core import limits
-from lease_identity.core.scope import GroupKey
-from lease_identity.core.text import quoted, some_of
-from lease_identity.core.view import View
-from lease_identity.watch.reflector import Reflector
+from lease_identity.runtime.text import quoted, some_of
+from lease_identity.view.reflector import Reflector
+from lease_identity.view.rules.groups import too_many_groups
+from lease_identity.view.rules.scope import GroupKey
+from lease_identity.view.rules.view import View
 
 
 class ChoiceError(Exception):
@@ -43,7 +43,7 @@ def matching_groups(reflector: Reflector, namespace: str | None, group: str | No
     if scope.all_groups and (problem := reflector.why_groups_unknown()):
         raise NotKnown(problem)
     if views.groups_left_out:
-        raise NotKnown(limits.too_many_groups())
+        raise NotKnown(too_many_groups())
     near = views.views_in(namespace) if namespace else views
     return sorted((v for v in near if not group or v.key.name == group), key=lambda v: v.key)
 

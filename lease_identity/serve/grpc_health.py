@@ -8,12 +8,11 @@ import grpc
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
 
-from lease_identity.core import timing
-from lease_identity.core.errors import SettingError
-from lease_identity.core.listen import Address
-from lease_identity.manager.runnable import Runnable, why_not_live, why_not_ready
+from lease_identity.runtime import timing
+from lease_identity.runtime.manager import Runnable, why_not_live, why_not_ready
+from lease_identity.runtime.settings import Address, SettingError
 from lease_identity.serve.grpc_server import Context, OpenWatches, grpc_server, warning_when_full
-from lease_identity.serve.listening import cannot_listen
+from lease_identity.serve.listener import cannot_listen
 
 _SERVICES = {"liveness": why_not_live, "readiness": why_not_ready, "": why_not_ready}
 _LONGEST_POLL = 0.5

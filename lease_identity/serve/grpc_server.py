@@ -8,8 +8,8 @@ from typing import Any
 import grpc
 from grpc_reflection.v1alpha import reflection
 
-from lease_identity.manager.descriptors import GRPC_SHARE, most_connections
-from lease_identity.serve.crowd_warning import CrowdWarning
+from lease_identity.runtime.limits import GRPC_SHARE, most_connections
+from lease_identity.serve.listener import CrowdWarning
 
 Context = grpc.aio.ServicerContext[Any, Any]
 Connect = Callable[[], Awaitable[tuple[asyncio.StreamReader, asyncio.StreamWriter]]]

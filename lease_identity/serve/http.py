@@ -8,12 +8,11 @@ from aiohttp import web
 from prometheus_client import Metric, generate_latest
 from prometheus_client.registry import Collector
 
-from lease_identity.core.listen import Address
-from lease_identity.manager.descriptors import HTTP_SHARE
-from lease_identity.manager.manager import Server
-from lease_identity.manager.runnable import Runnable, why_not_live, why_not_ready
-from lease_identity.serve.http_server import http_server
-from lease_identity.serve.metrics import Metrics
+from lease_identity.report.metrics import Metrics
+from lease_identity.runtime.limits import HTTP_SHARE
+from lease_identity.runtime.manager import Runnable, Server, why_not_live, why_not_ready
+from lease_identity.runtime.settings import Address
+from lease_identity.serve.listener import http_server
 
 _CONNECTION_SECONDS = 10.0
 _METRICS_TYPE = "text/plain; version=0.0.4; charset=utf-8"

@@ -8,17 +8,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from aiohttp import web
 
-from lease_identity.core.documents import group_document, member_document, target_document
-from lease_identity.core.listen import Address
-from lease_identity.core.member import Member, describe
-from lease_identity.core.pod_store import PodStore
-from lease_identity.core.pods import PodStatus
-from lease_identity.core.state import ObservedLease, State
-from lease_identity.core.text import quoted
-from lease_identity.core.view import View
-from lease_identity.kube.clock import monotonic
-from lease_identity.manager.descriptors import MEMBERS_SHARE
-from lease_identity.manager.manager import Server
+from lease_identity.pods.rules.status import PodStatus, PodStore
+from lease_identity.runtime.clock import monotonic
+from lease_identity.runtime.limits import MEMBERS_SHARE
+from lease_identity.runtime.manager import Server
+from lease_identity.runtime.settings import Address
+from lease_identity.runtime.text import quoted
 from lease_identity.serve.group_choice import (
     Ambiguous,
     ChoiceError,
@@ -26,11 +21,15 @@ from lease_identity.serve.group_choice import (
     matching_groups,
     one_group,
 )
-from lease_identity.serve.http_server import http_server
-from lease_identity.watch.reflector import Reflector
+from lease_identity.serve.listener import http_server
+from lease_identity.status.documents import group_document, member_document, target_document
+from lease_identity.view.reflector import Reflector
+from lease_identity.view.rules.member import Member, describe
+from lease_identity.view.rules.state import ObservedLease, State
+from lease_identity.view.rules.view import View
 
 if TYPE_CHECKING:
-    from lease_identity.watch.expected_counts import ExpectedCounts
+    from lease_identity.pods.expected import ExpectedCounts
 
 _REFUSALS: dict[type[ChoiceError], type[web.HTTPError]] = {
     Ambiguous: web.HTTPBadRequest,

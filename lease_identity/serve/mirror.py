@@ -6,17 +6,47 @@ The view itself still changes while it is not current: if writes are refused, al
 import asyncio
 import contextlib
 import time
-from collections.abc import Iterator, Mapping
-from typing import Literal, NamedTuple
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Generic, Literal, NamedTuple, TypeVar
 
-from lease_identity.core.pod_store import PodStore
-from lease_identity.core.pods import PodStatus
-from lease_identity.core.state import ObservedLease
-from lease_identity.core.view import NotCurrentReason, View
-from lease_identity.kube.clock import monotonic
-from lease_identity.manager.runnable import slices
-from lease_identity.serve.backlog import Backlog
-from lease_identity.watch.reflector import Reflector
+from lease_identity.pods.rules.status import PodStatus, PodStore
+from lease_identity.runtime import timing
+from lease_identity.runtime.clock import Inbox, Signal, monotonic, slices
+from lease_identity.runtime.manager import Runnable
+from lease_identity.view.reflector import Reflector
+from lease_identity.view.rules.state import ObservedLease
+from lease_identity.view.rules.trust import NotCurrentReason
+from lease_identity.view.rules.view import View
+
+T = TypeVar("T")
+
+SLACK = 500
+
+
+class Backlog(Generic[T]):
+    """Has room for one event and one change for each member, plus `SLACK` more events."""
+
+    def __init__(self) -> None:
+        self._events: deque[T] = deque()
+        self._room = SLACK
+        self._overflowed = False
+        self._grown = Signal()
+
+    def extend(self, events: Sequence[T], group_size: int) -> None:
+        self._room = max(self._room, SLACK + 2 * group_size)
+        self._overflowed |= len(self._events) + len(events) > self._room
+        if self._overflowed:
+            self._events.clear()
+        else:
+            self._events += events
+        self._grown.notify()
+
+    async def take(self) -> T | None:
+        """The oldest event, or None if any event has been dropped."""
+        while not self._events and not self._overflowed:
+            await self._grown.wait()
+        return None if self._overflowed else self._events.popleft()
 
 
 class ViewStatus(NamedTuple):
@@ -152,3 +182,39 @@ class Mirror:
         self._published, self._published_status = after, status
         for backlog in self._backlogs if events else ():
             backlog.extend(events, len(after))
+
+
+class Mirrors(Runnable):
+    """A discovered group gets its mirror at the first call, because most never get a call."""
+
+    name = "members"
+
+    def __init__(self, reflector: Reflector, pods: PodStore) -> None:
+        super().__init__(reflector.interval)
+        self.reflector = reflector
+        self._pods = pods
+        self._mirrors = {view: Mirror(reflector, view, pods) for view in reflector.views.named}
+        self._added: Inbox[None] = Inbox(most=1)
+
+    async def of(self, view: View) -> Mirror:
+        if view not in self._mirrors:
+            self._mirrors[view] = Mirror(self.reflector, view, self._pods)
+            self._added.put(None)
+        mirror = self._mirrors[view]
+        await mirror.started.wait()
+        return mirror
+
+    async def run(self) -> None:
+        running: dict[View, asyncio.Task[None]] = {}
+        async with asyncio.TaskGroup() as tasks:
+            while True:
+                for view, mirror in self._mirrors.items():
+                    if view not in running:
+                        running[view] = tasks.create_task(self._follow(view, mirror))
+                    mirror.refresh()
+                await self._added.take(self.mark_alive() + timing.POLL * self.interval)
+                running = {view: task for view, task in running.items() if not task.done()}
+
+    async def _follow(self, view: View, mirror: Mirror) -> None:
+        await mirror.follow()
+        del self._mirrors[view]

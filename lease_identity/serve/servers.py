@@ -4,16 +4,14 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from lease_identity.core.errors import SettingError, importing_grpc
-from lease_identity.core.listen import parse_address
 from lease_identity.kube.cluster import Cluster, to_path
-from lease_identity.manager.manager import Manager, Server
-from lease_identity.manager.runnable import Runnable, find_runnable
+from lease_identity.runtime.manager import Manager, Runnable, Server, find_runnable
+from lease_identity.runtime.settings import SettingError, importing_grpc, parse_address
 
 if TYPE_CHECKING:
-    from lease_identity.core.pod_store import PodStore
-    from lease_identity.watch.expected_counts import ExpectedCounts
-    from lease_identity.watch.reflector import Reflector
+    from lease_identity.pods.expected import ExpectedCounts
+    from lease_identity.pods.rules.status import PodStore
+    from lease_identity.view.reflector import Reflector
 
 
 class Servers:
@@ -46,8 +44,8 @@ class Servers:
         servers: list[Server] = []
         if self._socket is not None:
             with importing_grpc("socket"):
-                from lease_identity.serve.members_socket import serve_members
-            from lease_identity.serve.mirrors import Mirrors
+                from lease_identity.serve.members_grpc import serve_members
+            from lease_identity.serve.mirror import Mirrors
 
             mirrors = Mirrors(*_sources_of_members(runnables))
             runnables = [*runnables, mirrors]
@@ -62,8 +60,8 @@ class Servers:
                 from lease_identity.serve.grpc_health import serve_grpc_health
             servers.append(serve_grpc_health(self._grpc_listen, runnables))
         if self._listen is not None:
+            from lease_identity.report.metrics import Metrics
             from lease_identity.serve.http import serve_http
-            from lease_identity.serve.metrics import Metrics
 
             metrics = Metrics(runnables, expected)
             servers.append(serve_http(self._listen, runnables, metrics))
@@ -71,9 +69,9 @@ class Servers:
 
 
 def _sources_of_members(runnables: Sequence[Runnable]) -> tuple["Reflector", "PodStore"]:
-    from lease_identity.core.pod_store import PodStore
-    from lease_identity.watch.pod_reports import PodReports
-    from lease_identity.watch.reflector import Reflector
+    from lease_identity.pods.notes import PodReports
+    from lease_identity.pods.rules.status import PodStore
+    from lease_identity.view.reflector import Reflector
 
     reflector, pods = find_runnable(runnables, Reflector), find_runnable(runnables, PodReports)
     assert reflector is not None

@@ -9,7 +9,7 @@ import stat
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from lease_identity.core.errors import SettingError
+from lease_identity.runtime.settings import SettingError
 
 _UMASK = 0o777 & ~0o660
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import yaml
 
-from tests.login.servers import OidcIssuer, server_context, serving
+from tests.kube.servers import OidcIssuer, server_context, serving
 from tests.support.certificates import embedded
 from tests.support.instance import Instance
 from tests.support.launcher import INTERVAL, Launcher

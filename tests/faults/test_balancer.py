@@ -8,10 +8,10 @@ import socket
 import pytest
 from aiohttp import web
 
-from lease_identity.core.lease import read_lease
 from lease_identity.kube.cluster import load_cluster
 from lease_identity.kube.errors import ApiError
 from lease_identity.kube.leases import LeaseClient
+from lease_identity.lease.lease import read_lease
 from tests.faults.balancer import Balancer
 from tests.faults.fleet import LONG, let_it_last
 from tests.faults.injections import end_in_error, maintenance_page, refuse

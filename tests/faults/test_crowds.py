@@ -19,7 +19,7 @@ from lease_identity.serve.grpc_server import MOST_WATCHES
 from tests.faults.fleet import let_it_last
 from tests.faults.injections import refuse
 from tests.faults.member import Member
-from tests.grpc_api.calls import Client, Event, code_of, read_until
+from tests.serve.calls import Client, Event, code_of, read_until
 from tests.support.ports import free_port
 from tests.support.programs import require_linux
 from tests.support.waiting import wait_for_value, wait_until

@@ -1,6 +1,6 @@
 """`--apiservers`, when one of two real apiservers dies."""
 
-from tests.inspection.apiservers import FLAGS, count, members, reading
+from tests.status.apiservers import FLAGS, count, members, reading
 from tests.support.plane import audited_plane, hostname_prefix
 from tests.support.waiting import wait_for_value
 

@@ -11,7 +11,7 @@ from aiohttp import web
 
 from lease_identity import ApiError, Identity, SettingError, list_members
 from lease_identity.kube.cluster import load_cluster
-from lease_identity.kube.session import open_session
+from lease_identity.kube.connection import open_session
 from tests.faults.fleet import let_it_last
 from tests.faults.injections import maintenance_page, pass_on, quote_the_token
 from tests.faults.member import INTERVAL
@@ -22,10 +22,10 @@ from tests.support.waiting import wait_until
 # Takes the place of `python -m lease_identity`. Every logger is on, and none goes through ours.
 LOGGING_EVERYTHING = """
 import asyncio, logging, sys
-import lease_identity.manager.logs
+import lease_identity.runtime.logs
 from lease_identity.cli.main import main
 logging.basicConfig(level=logging.DEBUG)
-lease_identity.manager.logs.set_up_logs = lambda *_: None
+lease_identity.runtime.logs.set_up_logs = lambda *_: None
 asyncio.BaseEventLoop.set_exception_handler = lambda *_: None
 del sys.argv[1:4]
 main()

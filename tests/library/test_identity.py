@@ -9,7 +9,7 @@ from datetime import timedelta
 import pytest
 
 from lease_identity import HolderState, Identity, SettingError
-from lease_identity.core.claim import Claim
+from lease_identity.hold.rules import Claim
 from tests.support.ports import free_port
 from tests.support.waiting import wait_for_value, wait_until
 

@@ -8,7 +8,7 @@ import pytest
 from lease_identity import Identity, Pod, SettingError, list_members
 from lease_identity.cli.hold import hold
 from lease_identity.library.environment import READERS
-from lease_identity.library.variables import variable_for
+from lease_identity.runtime.flags import variable_for
 from tests.support.waiting import wait_for_value
 
 SLOW = {"renew_interval": "1m"}  # So no renewal comes by itself during a test.

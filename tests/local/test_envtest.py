@@ -14,7 +14,7 @@ import traceback
 
 import pytest
 
-from lease_identity.local import ControlPlane, ControlPlaneError, envtest, fetch
+from lease_identity.local import ControlPlane, ControlPlaneError, envtest
 from lease_identity.local.binaries import find_binaries
 from tests.local.mirror import FOLDER, INDEX, PROGRAMS, head, pack, serving
 from tests.support.certificates import Authority
@@ -266,7 +266,7 @@ def test_a_failed_download_names_the_file_and_the_cause(broken, reply, cause, mi
 
 
 def test_a_silent_server_is_given_up_on(mirror, refusal, monkeypatch):
-    monkeypatch.setattr(fetch, "SILENCE_SECONDS", 0.2)
+    monkeypatch.setattr(envtest, "SILENCE_SECONDS", 0.2)
     mirror.files[INDEX] = lambda request: request.rfile.read()
 
     assert "(no answer for 0.2s)" in refusal()

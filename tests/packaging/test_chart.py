@@ -7,7 +7,7 @@ from itertools import combinations
 import pytest
 import yaml
 
-from lease_identity.core.version import VERSION
+from lease_identity.runtime.version import VERSION
 from tests.packaging.chart_values import EVERYTHING, ON
 from tests.support.manifests import CHART, HELM_MAJORS, HelmError, helm, only, template
 

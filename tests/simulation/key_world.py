@@ -5,14 +5,13 @@ import math
 import random
 from dataclasses import dataclass, replace
 
-from lease_identity.core.down_note import DownNote
-from lease_identity.core.group_views import Deleted, GroupViews
-from lease_identity.core.ownership import OwnershipRule
-from lease_identity.core.profile import Profile
-from lease_identity.core.renewals import Renewals, next_beat, retry_delay
-from lease_identity.core.scope import make_scope
-from lease_identity.core.server_time import Instant
-from lease_identity.core.share import NO_SHARE, Share
+from lease_identity.hold.rules import Renewals, next_beat
+from lease_identity.kube.rules import Deleted, Instant, retry_delay
+from lease_identity.lease.down_note import DownNote
+from lease_identity.lease.profile import Profile
+from lease_identity.ownership.rules import NO_SHARE, OwnershipRule, Share
+from lease_identity.view.rules.groups import GroupViews
+from lease_identity.view.settings import make_scope
 from tests.simulation.timeline import Timeline
 from tests.simulation.world import Span, within
 from tests.support.values import EPOCH, NAMESPACE, lease

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lease_identity.core import timing
-from lease_identity.core.group_views import GroupViews
-from lease_identity.core.view import View
+from lease_identity.runtime import timing
+from lease_identity.view.rules.groups import GroupViews
+from lease_identity.view.rules.view import View
 from tests.simulation.test_promises import check_safety, many_worlds, until_caught
 from tests.simulation.world import CollectorPlan, HolderPlan, Plan, World
 

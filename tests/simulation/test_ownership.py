@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from lease_identity.core.ownership import OwnershipRule
+from lease_identity.ownership.rules import OwnershipRule
 from tests.simulation.key_world import KEYS, KeyPlan, KeyWorld, MemberPlan
 
 FAULTS_END = 300

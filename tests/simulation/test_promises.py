@@ -7,10 +7,10 @@ import pytest
 from hypothesis import Phase, assume, given, settings
 from hypothesis import strategies as st
 
-from lease_identity.core.collection import CollectionRule
-from lease_identity.core.own_writes import OwnWrites
-from lease_identity.core.store import LeaseStore
-from lease_identity.core.view import View
+from lease_identity.collect.rules import CollectionRule
+from lease_identity.view.rules.store import LeaseStore
+from lease_identity.view.rules.trust import OwnWrites
+from lease_identity.view.rules.view import View
 from tests.simulation.world import CollectorPlan, HolderPlan, Plan, World
 from tests.support.values import seeded
 

@@ -5,13 +5,13 @@ import math
 import random
 from dataclasses import dataclass, field, replace
 
-from lease_identity.core.collection import CollectionRule
-from lease_identity.core.group_views import Deleted, GroupViews
-from lease_identity.core.lease import Lease
-from lease_identity.core.renewals import Renewals, next_beat, retry_delay
-from lease_identity.core.scope import make_scope
-from lease_identity.core.server_time import ServerTime
-from lease_identity.core.state import State
+from lease_identity.collect.rules import CollectionRule
+from lease_identity.hold.rules import Renewals, next_beat
+from lease_identity.kube.rules import Deleted, ServerTime, retry_delay
+from lease_identity.lease.lease import Lease
+from lease_identity.view.rules.groups import GroupViews
+from lease_identity.view.rules.state import State
+from lease_identity.view.settings import make_scope
 from tests.simulation.timeline import Timeline
 from tests.support.values import EPOCH, NAMESPACE, lease
 

@@ -2,7 +2,7 @@
 
 from collections import deque
 
-from lease_identity.local.ports import ReservedPort
+from lease_identity.local.workspace import ReservedPort
 
 _RESERVATIONS_KEPT = 100  # more than any one test uses, and well under the limit on open files
 _reservations: deque[ReservedPort] = deque()

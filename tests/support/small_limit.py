@@ -6,9 +6,9 @@ LIMIT = 20
 # Replaces `python -m lease_identity`, which is passed as the first three arguments.
 _MAIN = f"""
 import sys
-from lease_identity.core import limits
 from lease_identity.cli.main import main
-limits.MOST_LEASES_IN_GROUP = {LIMIT}
+from lease_identity.view.rules import store
+store.MOST_LEASES_IN_GROUP = {LIMIT}
 del sys.argv[1:4]
 main()
 """

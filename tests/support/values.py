@@ -2,8 +2,8 @@
 
 from hypothesis import HealthCheck, settings
 
-from lease_identity.core.lease import Lease
-from lease_identity.core.server_time import Instant
+from lease_identity.kube.rules import Instant
+from lease_identity.lease.lease import Lease
 
 EPOCH = 1_800_000_000  # The server's time when our monotonic clock reads 0.
 NAMESPACE = "kube-apiserver-lease"

@@ -1,7 +1,8 @@
 """A view of the group "g", and short ways to update it as the Reflector does."""
 
-from lease_identity.core.group_views import Deleted, GroupViews
-from lease_identity.core.scope import make_scope
+from lease_identity.kube.rules import Deleted
+from lease_identity.view.rules.groups import GroupViews
+from lease_identity.view.settings import make_scope
 from tests.support.values import NAMESPACE, at
 
 

@@ -5,9 +5,9 @@ import json
 import psutil
 import pytest
 
-from tests.login.gateway import gateway
-from tests.login.plugin import API_VERSION
-from tests.login.servers import OidcIssuer, server_context, serving
+from tests.kube.gateway import gateway
+from tests.kube.plugin import API_VERSION
+from tests.kube.servers import OidcIssuer, server_context, serving
 from tests.support.certificates import Authority, embedded
 from tests.support.waiting import wait_until
 from tests.windows.machine import windows_path

@@ -8,7 +8,7 @@ import termios
 
 import pytest
 
-from tests.inspection.helpers import Terminal, add_member, words
+from tests.status.helpers import Terminal, add_member, words
 from tests.support.ports import free_port
 from tests.support.waiting import wait_until
 

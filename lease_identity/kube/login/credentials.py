@@ -11,11 +11,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
-from lease_identity.core.text import hide_secrets, is_file_content, printable
 from lease_identity.kube.errors import ApiError
 from lease_identity.kube.login.grants import Grant, GrantCache, Issuer
 from lease_identity.kube.login.kubeconfig import decode
 from lease_identity.kube.login.tls import make_context
+from lease_identity.runtime.text import hide_secrets, is_file_content, printable
 
 REREAD_INTERVAL = 1.0
 _REMEMBERED = 4  # A reply may quote a token that has just been replaced.

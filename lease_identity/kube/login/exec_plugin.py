@@ -14,7 +14,6 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from lease_identity.core.text import hide_secrets, printable
 from lease_identity.kube.errors import ApiError
 from lease_identity.kube.login.console import is_console
 from lease_identity.kube.login.credentials import bearer_authorization
@@ -28,7 +27,8 @@ from lease_identity.kube.login.programs import (
     start_program,
 )
 from lease_identity.kube.login.tls import make_context
-from lease_identity.kube.threads import call_with_subprocesses
+from lease_identity.runtime.text import hide_secrets, printable
+from lease_identity.runtime.threads import call_with_subprocesses
 
 API_VERSIONS = ("client.authentication.k8s.io/v1", "client.authentication.k8s.io/v1beta1")
 TIME_LIMIT = 60.0

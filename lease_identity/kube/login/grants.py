@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from lease_identity.kube.errors import ApiError
-from lease_identity.kube.threads import start_thread
+from lease_identity.runtime.threads import start_thread
 
 SHORTEST_PAUSE = 1.0
 LONGEST_PAUSE = 2.0

@@ -17,9 +17,8 @@ from typing import TYPE_CHECKING, Any
 
 import yaml
 
-from lease_identity.core.errors import SettingError
-from lease_identity.core.text import printable
-from lease_identity.kube.login.home import kube_folder
+from lease_identity.runtime.settings import SettingError
+from lease_identity.runtime.text import printable
 
 if TYPE_CHECKING or yaml.__with_libyaml__:
     # kubectl's parser is a port of libyaml; the pure Python one refuses a tab after a value.
@@ -217,3 +216,22 @@ def _named(document: Section, kind: str) -> Iterator[tuple[str, Section]]:
             raise document.error(f'two {kind}s are named "{name}"; rename or remove one')
         seen.add(name)
         yield name, Section(document.file, f'{kind} "{name}"', entry.values).section(kind)
+
+
+def kube_folder() -> Path:
+    home = _windows_home() if sys.platform == "win32" else None
+    # Path.home raises for a container's user that has no home.
+    return Path(home or os.path.expanduser("~"), ".kube").absolute()  # noqa: PTH111
+
+
+def _windows_home() -> str | None:
+    """Python knows only USERPROFILE, but Git Bash sets HOME, and a domain may set HOMEDRIVE."""
+    home, profile = os.environ.get("HOME"), os.environ.get("USERPROFILE")
+    drive, path = os.environ.get("HOMEDRIVE"), os.environ.get("HOMEPATH")
+    on_drive = drive and path and drive + path
+    for folder in filter(None, (home, on_drive, profile)):
+        if os.access(Path(folder, ".kube", "config"), os.F_OK):
+            return folder
+    folders = [folder for folder in (home, profile, on_drive) if folder]
+    existing = [folder for folder in folders if os.access(folder, os.F_OK)]
+    return next(iter(existing or folders), None)

@@ -9,8 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from lease_identity.kube.login.home import kube_folder
-from lease_identity.kube.login.kubeconfig import Section, read_documents
+from lease_identity.kube.login.kubeconfig import Section, kube_folder, read_documents
 from lease_identity.kube.login.programs import find_program
 
 _POLICY, _ALLOWLIST = "credentialPluginPolicy", "credentialPluginAllowlist"

@@ -19,15 +19,14 @@ import aiohttp
 import yaml
 from yarl import URL
 
-from lease_identity.core.errors import SettingError
-from lease_identity.kube.errors import ApiError
-from lease_identity.kube.failures import describe
+from lease_identity.kube.errors import ApiError, describe
 from lease_identity.kube.login.credentials import basic_authorization, read_source
 from lease_identity.kube.login.grants import LONGEST_HEAD_START, Grant
 from lease_identity.kube.login.kubeconfig import Section, decode, load_kubeconfig
 from lease_identity.kube.login.proxy import proxy_from_environment
 from lease_identity.kube.login.tls import make_context
-from lease_identity.kube.threads import run_loop
+from lease_identity.runtime.settings import SettingError
+from lease_identity.runtime.threads import run_loop
 
 TIME_LIMIT = 30.0
 _TOKEN_KEYS = ("id-token", "refresh-token")

@@ -5,7 +5,7 @@ import json
 import pytest
 import yaml
 
-from tests.inspection.helpers import add_member, on_terminal, words
+from tests.status.helpers import add_member, on_terminal, words
 from tests.support.api import READ_VERBS
 from tests.support.leases import OURS
 from tests.support.small_limit import LIMIT, WITH_A_SMALL_LIMIT

@@ -1,0 +1,1 @@
+"""`wait`: block until the members of a group meet some conditions."""

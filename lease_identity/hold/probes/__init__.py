@@ -1,1 +1,0 @@
-"""Health checks of the server that runs next to a holder."""

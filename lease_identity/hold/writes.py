@@ -1,0 +1,165 @@
+"""The writes that are not plain renewals: the first one, a down note, and the release at exit.
+
+If the release fails, the Lease becomes stale, and a collector deletes it.
+"""
+
+import asyncio
+from collections.abc import Callable
+from datetime import UTC, datetime
+from http import HTTPStatus
+
+from lease_identity.hold.rules import Claim
+from lease_identity.kube.errors import ApiError, is_changed_or_gone
+from lease_identity.kube.leases import LeaseClient
+from lease_identity.lease.down_note import FIELD_MANAGER, STOPPED, DownNote, with_note
+from lease_identity.lease.lease import Json, Lease, read_lease
+from lease_identity.runtime.logs import log
+
+_MOST_TRIES = 3
+
+RELEASE_SECONDS = 2.5
+_DRAIN_SECONDS = 1.0
+_RETRY_SECONDS = 0.25
+_LONGEST_RETRY_AFTER = 1.0  # The next try may reach a server that is not the busy one.
+_RELEASED = "released Lease %s"
+_KEPT = f"kept Lease %s, with the note {STOPPED}"
+_STOPPED = DownNote(STOPPED, "the holder exited cleanly", ended=True)
+
+
+class Creation:
+    """A POST that lands after the release would leave a Lease behind. So we keep track of it."""
+
+    def __init__(self, leases: LeaseClient) -> None:
+        self.task: asyncio.Task[Json] | None = None  # The last try, which may be in progress.
+        self.may_still_land = False  # A POST got no answer.
+        self._leases = leases
+
+    async def create(self, body: Json) -> Json:
+        """It goes on if the caller is cancelled, so that the release can wait for it."""
+        self.task = asyncio.create_task(self._create_with_namespace(body))
+        # If nothing awaits it any more, asyncio would log its error.
+        self.task.add_done_callback(lambda task: task.cancelled() or task.exception())
+        return await asyncio.shield(self.task)
+
+    async def _create_with_namespace(self, body: Json) -> Json:
+        try:
+            return await self._post(body)
+        except ApiError as error:
+            if error.status != HTTPStatus.NOT_FOUND:
+                raise
+        await self._leases.create_namespace()
+        log.info("created the namespace %s", self._leases.namespace, extra={"event": "namespace"})
+        return await self._post(body)
+
+    async def _post(self, body: Json) -> Json:
+        try:
+            return await self._leases.create(body)
+        except ApiError as error:
+            self.may_still_land |= error.status in (None, HTTPStatus.GATEWAY_TIMEOUT)
+            raise
+
+
+async def write_note(
+    leases: LeaseClient,
+    name: str,
+    choose: Callable[[Lease], DownNote | None],
+    stored: Json | None = None,
+) -> Json | None:
+    """Write the note that `choose` gives for the latest version. Return the Lease, if written.
+
+    `stored` is the Lease as last seen, and saves a GET if it is still the latest.
+    """
+    tries = 0
+    while stored := stored or await leases.get(name):
+        lease = read_lease(stored)
+        note = choose(lease)
+        if note is None or lease.renew_time is None or not note.replaces(lease.down):
+            break
+        try:
+            return await leases.update(with_note(stored, note), FIELD_MANAGER)
+        except ApiError as error:
+            stored, tries = None, tries + 1
+            if not is_changed_or_gone(error) or tries == _MOST_TRIES:
+                raise
+    return None
+
+
+async def release(
+    claim: Claim, leases: LeaseClient, stored: Json | None, creation: Creation
+) -> None:
+    """`stored` is the Lease as last seen.
+
+    A POST that got no answer may still succeed, so look for its Lease until the deadline.
+    """
+    outcome, cause, conflicts = None, "no answer in time", 0
+    try:
+        async with asyncio.timeout(RELEASE_SECONDS):
+            if creation.task is not None:
+                await asyncio.wait([creation.task])
+            await leases.api.reset()  # There is no time to wait on a half-open socket.
+            while True:
+                try:
+                    latest = await _leave_if_ours(claim, leases, stored)
+                    outcome = _RELEASED if outcome == _RELEASED else latest
+                    if outcome == _KEPT or not creation.may_still_land:
+                        break
+                    await asyncio.sleep(_RETRY_SECONDS)
+                except ApiError as error:
+                    conflicts += error.status == HTTPStatus.CONFLICT
+                    if error.status != HTTPStatus.CONFLICT or conflicts > 1:  # One is normal.
+                        cause = str(error)
+                        await leases.api.reconnect()  # Even after a conflict, if it repeats.
+                        asked = min(error.retry_after or 0, _LONGEST_RETRY_AFTER)
+                        await asyncio.sleep(asked or _RETRY_SECONDS)
+                stored = None
+    except TimeoutError:
+        if creation.task is not None:
+            creation.task.cancel()
+    _log_outcome(claim, outcome, cause)
+
+
+async def _leave_if_ours(claim: Claim, leases: LeaseClient, stored: Json | None) -> str:
+    stored = stored or await leases.get(claim.name)
+    if stored is not None and not claim.is_holder_of(stored):
+        return "left Lease %s to its new holder"
+    try:
+        if stored is not None and claim.settings.releases:
+            await leases.delete(read_lease(await _drain(claim, leases, stored)))
+            return _RELEASED
+        if stored is not None:
+            await leases.update(with_note(stored, _STOPPED), FIELD_MANAGER)
+            return _KEPT
+    except ApiError as error:
+        if error.status != HTTPStatus.NOT_FOUND:
+            raise
+    return f"found no Lease %s to {'release' if claim.settings.releases else 'keep'}"
+
+
+async def _drain(claim: Claim, leases: LeaseClient, stored: Json) -> Json:
+    """If the Lease vanished without this, the others would wait before they take our keys.
+
+    It only saves them time, so a failure must not keep us from deleting the Lease.
+    """
+    if not (profile := read_lease(stored).profile).claims_keys:
+        return stored
+    body = claim.renewal(stored, datetime.now(UTC), profile._replace(draining=True))
+    try:
+        async with asyncio.timeout(_DRAIN_SECONDS):
+            return await leases.update(body)
+    except (ApiError, TimeoutError):
+        return stored
+
+
+def _log_outcome(claim: Claim, outcome: str | None, cause: str) -> None:
+    if claim.settings.releases:
+        done, failed = "released", "not_released"
+        failure = "cannot release Lease %s: %s; a collector will delete it after it expires"
+    else:
+        done, failed = "kept", "not_noted"
+        failure = (
+            f"cannot write the note {STOPPED} on Lease %s: %s; it will become stale without it"
+        )
+    if outcome is not None:
+        log.info(outcome, claim.name, extra={"event": done, "lease": claim.name})
+    else:
+        log.warning(failure, claim.name, cause, extra={"event": failed, "lease": claim.name})

@@ -1,0 +1,1 @@
+"""The stored format: what a Lease holds, and how it is read."""

@@ -1,0 +1,66 @@
+"""The down note: an annotation that says why a member has stopped renewing.
+
+A note names the renewal that it follows, so any later renewal cancels it. No rule of collection
+reads it.
+"""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from lease_identity.lease import naming
+from lease_identity.lease.annotation_json import read_object, write_object
+
+# A write moves the time of its field manager's whole entry in managedFields. Under the holder's
+# manager, a note would therefore look like a renewal.
+FIELD_MANAGER = "lease-identity-down"
+
+STOPPED = "Stopped"
+PROBE_FAILED = "ProbeFailed"
+
+_LONGEST_REASON = 64
+_LONGEST_MESSAGE = 300
+
+
+class DownNote(NamedTuple):
+    reason: str
+    message: str
+    ended: bool  # The process is known to be gone. Otherwise the member may come back.
+
+    def __str__(self) -> str:
+        return f"{self.reason} ({self.message})" if self.message else self.reason
+
+    def replaces(self, other: "DownNote | None") -> bool:
+        """Only a note that says more replaces another. So writers that race end with one note."""
+        return other is None or self._rank() > other._rank()
+
+    def _rank(self) -> tuple[bool, bool]:
+        return self.ended, self.reason != PROBE_FAILED  # A failed probe is only a symptom.
+
+
+def read_note(text: str | None, renew_time: str | None) -> DownNote | None:
+    """The note, if it can be read and no renewal has cancelled it."""
+    match read_object(text):
+        case {"renewTime": str(follows), "reason": str(reason), **rest} if follows == renew_time:
+            message, ended = rest.get("message", ""), rest.get("ended", False)
+            if reason and isinstance(message, str) and isinstance(ended, bool):
+                return _cut(DownNote(reason, message, ended))
+    return None
+
+
+def with_note(stored: Mapping[str, Any], note: DownNote) -> dict[str, Any]:
+    text = write_object({"renewTime": stored["spec"]["renewTime"], **_cut(note)._asdict()})
+    return with_annotation(stored, naming.DOWN_ANNOTATION, text)
+
+
+def with_annotation(stored: Mapping[str, Any], key: str, text: str) -> dict[str, Any]:
+    """The Lease to write. It has the stored version, so the write fails after any other write."""
+    metadata = dict(stored["metadata"])
+    metadata["annotations"] = {**(metadata.get("annotations") or {}), key: text}
+    metadata.pop("managedFields", None)  # If they are left out, the server updates them.
+    return {**stored, "metadata": metadata}
+
+
+def _cut(note: DownNote) -> DownNote:
+    # JSON can hold half of a surrogate pair, which no output can encode.
+    reason, message = (text.encode(errors="replace").decode() for text in note[:2])
+    return DownNote(reason[:_LONGEST_REASON], message[:_LONGEST_MESSAGE], note.ended)

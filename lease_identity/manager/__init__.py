@@ -1,1 +1,0 @@
-"""Starting, checking and stopping the loops of an instance."""

@@ -1,0 +1,1 @@
+"""Pods and workloads: down notes and expected counts."""

@@ -1,0 +1,1 @@
+"""What pods and workloads prove. There is no I/O, and the time is passed in."""

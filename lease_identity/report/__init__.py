@@ -1,0 +1,1 @@
+"""Telling people what happens: the membership log, Events and metrics."""

@@ -1,0 +1,88 @@
+"""Calls of the `kubernetes` package, with our login and sockets, failing with `ApiError`.
+
+Importing that package takes a second and 20 MB, so import this module only if it is needed.
+"""
+
+import contextlib
+from collections.abc import AsyncIterator, Awaitable, Callable
+from datetime import UTC, datetime
+from functools import partial
+
+import aiohttp
+from kubernetes.aio.client.api.events_v1_api import EventsV1Api
+from kubernetes.aio.client.api_client import ApiClient
+from kubernetes.aio.client.configuration import Configuration
+from kubernetes.aio.client.models.events_v1_event import EventsV1Event
+from kubernetes.aio.client.models.v1_object_meta import V1ObjectMeta
+from kubernetes.aio.client.models.v1_object_reference import V1ObjectReference
+from kubernetes.aio.client.rest import RESTClientObject
+
+from lease_identity.kube.api import Api, read_body
+from lease_identity.kube.cluster import Cluster
+from lease_identity.report.rules import MemberEvent, Subject
+from lease_identity.runtime.clock import monotonic
+
+# One of the package's `..._without_preload_content` methods, with its arguments.
+Call = Callable[[], Awaitable[aiohttp.ClientResponse]]
+
+_CONTROLLER = "lease-identity"
+
+
+class _OurSession(RESTClientObject):
+    _session: aiohttp.ClientSession
+
+    def use(self, session: aiohttp.ClientSession) -> None:
+        self._session, self.pool_manager = session, None
+
+    def _create_pool_manager(self) -> aiohttp.ClientSession:
+        return self._session
+
+
+class TypedApi(Api):
+    def __init__(self, cluster: Cluster, deadline: float, pool_size: int = 1) -> None:
+        super().__init__(cluster, deadline, pool_size)
+        self.client = ApiClient(configuration := Configuration(host=cluster.server))
+        self.client.user_agent = dict(cluster.headers)["User-Agent"]
+        self.client.rest_client = self._rest = _OurSession(configuration)
+
+    @contextlib.asynccontextmanager
+    async def reply_to(
+        self, call: Call, method: str = "GET", extra_seconds: float = 0
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        """The successful reply, for the block to read. The deadline covers the block too."""
+
+        async def send(session: aiohttp.ClientSession) -> aiohttp.ClientResponse:
+            self._rest.use(session)
+            return await call()
+
+        async with self.reconnecting_on_failure(method), self._bounded(extra_seconds):
+            sent_at = monotonic()
+            async with self.sending(send) as response:
+                await self._check(response, sent_at)
+                yield response
+
+
+class EventClient:
+    def __init__(self, cluster: Cluster, instance: str, deadline: float) -> None:
+        self.api = TypedApi(cluster, deadline)
+        self._events = EventsV1Api(self.api.client)
+        self._instance = instance
+
+    async def create(self, event: MemberEvent, subject: Subject) -> None:
+        """Raises `ApiError`, with status 409 if another instance has posted this Event."""
+        now = datetime.now(UTC)
+        body = EventsV1Event(
+            metadata=V1ObjectMeta(name=event.name_on(subject)),
+            # The package leaves out a fraction of 0, and the server refuses a time without one.
+            event_time=now.replace(microsecond=now.microsecond or 1),
+            type=event.type,
+            reason=event.reason,
+            action=event.action,
+            note=event.note,
+            regarding=V1ObjectReference(**subject._asdict()),
+            reporting_controller=_CONTROLLER,
+            reporting_instance=self._instance,
+        )
+        create = self._events.create_namespaced_event_without_preload_content
+        async with self.api.reply_to(partial(create, subject.namespace, body), "POST") as response:
+            await read_body(response)

@@ -1,0 +1,227 @@
+"""Logs what happens to the members of each group, and when a view is not current."""
+
+import asyncio
+import logging
+import math
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+
+from lease_identity.lease.durations import format_age
+from lease_identity.report.rules import Change, ChangeTracker
+from lease_identity.runtime import timing
+from lease_identity.runtime.clock import monotonic
+from lease_identity.runtime.logs import log
+from lease_identity.runtime.manager import Runnable
+from lease_identity.runtime.text import some_of
+from lease_identity.view.hints import NO_APISERVER_LEASES
+from lease_identity.view.log_lines import (
+    MOST_LINES,
+    describe_note,
+    group_fields,
+    lease_fields,
+    name_and_place,
+)
+from lease_identity.view.reflector import Reflector
+from lease_identity.view.rules.groups import too_many_groups
+from lease_identity.view.rules.member import summarize
+from lease_identity.view.rules.state import ObservedLease
+from lease_identity.view.rules.store import describe_lease_limits
+from lease_identity.view.rules.trust import NotCurrentReason
+from lease_identity.view.rules.view import View
+
+_GATHER_SECONDS = 1.0
+
+
+# For each event: its level, the line for one Lease, and the line for many.
+_EVENTS = {
+    "joined": (logging.INFO, "member {} joined", "{} members joined"),
+    "back": (logging.INFO, "member {} is back", "{} members are back"),
+    "left": (logging.INFO, "member {} left", "{} members left"),
+    "removed": (
+        logging.INFO,
+        "Lease {} was deleted while it was not live",
+        "{} Leases were deleted while they were not live",
+    ),
+    "stale": (logging.WARNING, "member {} is stale", "{} members are stale"),
+    "expired": (logging.INFO, "Lease {} is expired", "{} Leases are expired"),
+    "invalid": (logging.WARNING, "Lease {} is invalid", "{} Leases are invalid"),
+}
+
+# When a Lease will be deleted, or None if this instance will not delete it.
+Forecast = Callable[[View, ObservedLease, float], float | None]
+
+_VIEW_EVENTS = {NotCurrentReason.PARTIAL: "over_limit", NotCurrentReason.CLOCKS: "clocks_disagree"}
+# These need someone to act, so they are logged even if the view was not current before.
+_ALWAYS_LOGGED = (*_VIEW_EVENTS, NotCurrentReason.OUTDATED, NotCurrentReason.REFUSED_THERE)
+
+
+class MembershipLog(Runnable):
+    name = "log"
+
+    def __init__(
+        self,
+        reflector: Reflector,
+        forecast: Forecast | None = None,
+        on_changes: Callable[[Sequence[Change]], None] | None = None,
+    ) -> None:
+        super().__init__(reflector.interval)
+        self._views = reflector.views
+        self._scope = reflector.scope
+        self._view_log = ViewLog(reflector)
+        self._forecast = forecast
+        self._on_changes = on_changes
+        self._trackers: dict[View, ChangeTracker] = {}
+        self._warning: tuple[str, str] | None = None
+
+    async def run(self) -> None:
+        seen, due_at = None, -math.inf
+        while True:
+            now, views = self.mark_alive(), [*self._views]
+            # A change of members must be seen soon. The rest costs more with many groups.
+            latest = self._views.outage(now), views, [view.store.revision for view in views]
+            if latest != seen or now >= due_at:
+                seen, due_at = latest, now + timing.POLL * self.interval
+                self._update(views, now)
+            await asyncio.sleep(min(_GATHER_SECONDS, timing.POLL * self.interval))
+
+    def _update(self, views: list[View], now: float) -> None:
+        changes = self._changes_in_gone_groups(views)
+        for view in self._view_log.update(views, now):
+            tracker = self._trackers.get(view) or ChangeTracker(view)
+            if self._trackers.setdefault(view, tracker).is_behind:
+                changes += tracker.update()
+                self._warn_about_selection(view)
+        by_kind: dict[str, list[Change]] = defaultdict(list)
+        for change in changes:
+            by_kind[change.kind].append(change)
+        for kind, some in by_kind.items():
+            self._log(kind, some)
+        if self._on_changes is not None:
+            self._on_changes(changes)
+
+    def _changes_in_gone_groups(self, views: list[View]) -> list[Change]:
+        """A group goes with its last Lease, and that deletion must still be logged."""
+        gone = [self._trackers.pop(view) for view in self._trackers.keys() - set(views)]
+        return [change for each in gone for change in each.update() if change.observed is None]
+
+    def _warn_about_selection(self, view: View) -> None:
+        before, self._warning, leases = self._warning, None, view.store.leases.values()
+        if self._scope.apiservers and not leases:
+            self._warning = "no_apiserver_leases", NO_APISERVER_LEASES
+        elif line := self._scope.selector_warning(each.lease.group for each in leases):
+            self._warning = "other_groups", line
+        if self._warning and not before:
+            log.warning("%s", self._warning[1], extra={"event": self._warning[0]})
+
+    def _log(self, event: str, changes: list[Change]) -> None:
+        level, of_one, of_many = _EVENTS[event]
+        if len(changes) > MOST_LINES:
+            line = of_many.format(f"{len(changes):,}")
+            if self._scope.all_groups or len(self._scope.groups) > 1:
+                groups = sorted({self._scope.label_of(each.view.key) for each in changes})
+                line += f" in {some_of(groups, 3)}"
+            if event in ("expired", "invalid"):
+                line += self._outlook("they", changes)
+            log.log(level, "%s", line, extra={"event": event})
+            return
+        for change in changes:
+            lease, observed = change.lease, change.observed
+            line = of_one.format(name_and_place(lease, self._scope))
+            if observed is not None and event in ("stale", "expired", "invalid"):
+                line += f": {_problem(observed, change.view)}{self._outlook('it', [change])}"
+            elif event == "removed" and lease.down:
+                line += f": {describe_note(lease)}"
+            log.log(level, "%s", line, extra=lease_fields(event, lease))
+
+    def _outlook(self, pronoun: str, changes: list[Change]) -> str:
+        if all(change.lease.deleting for change in changes):
+            return f"; {pronoun} will be removed when no finalizer is left"
+        now, forecast = monotonic(), self._forecast
+        times = [forecast(c.view, c.observed, now) for c in changes if forecast and c.observed]
+        last = max((time for time in times if time is not None), default=None)
+        if last is None:
+            return f"; {pronoun} will not be deleted by this instance"
+        wait = format_age(math.ceil(last - now))
+        return f"; unless renewed, {pronoun} will be deleted in about {wait}"
+
+
+def _problem(observed: ObservedLease, view: View) -> str:
+    if not observed.valid:
+        return "it has no readable renewTime or duration"
+    if observed.lease.released:
+        return "it was released (its holderIdentity is empty)"
+    age = f"last renewed {format_age(view.as_of - observed.renewal.at)} ago"
+    return f"{describe_note(observed.lease)}, {age}" if observed.lease.down else age
+
+
+class ViewLog:
+    def __init__(self, reflector: Reflector) -> None:
+        self._reflector = reflector
+        self._label_of = reflector.scope.label_of
+        self._reasons: dict[View, NotCurrentReason | None] = {}
+        self._counted: set[View] = set()
+        self._left_out = False
+
+    def update(self, views: Sequence[View], now: float) -> list[View]:
+        """Log what has changed, and return the views that are current."""
+        before, changed = self._reasons, defaultdict[NotCurrentReason | None, list[View]](list)
+        self._reasons = {view: view.not_current_reason(now) for view in views}
+        for view, reason in self._reasons.items():
+            earlier = before.pop(view, NotCurrentReason.UNLISTED)
+            if reason is not earlier and (None in (reason, earlier) or reason in _ALWAYS_LOGGED):
+                changed[reason].append(view)
+        for reason, some in changed.items():
+            self._log_current(some) if reason is None else self._log_not_current(some, reason)
+        self._log_gone([*before])
+        self._log_left_out()
+        return [view for view, reason in self._reasons.items() if reason is None]
+
+    def _log_current(self, views: list[View]) -> None:
+        if len(views) > MOST_LINES:
+            log.info("counting %s", self._many(views), extra={"event": "counting"})
+        else:
+            for view in views:
+                group = self._label_of(view.key) + (" again" if view in self._counted else "")
+                counts, extra = summarize(view.counts().leases), group_fields(view)
+                log.info(
+                    "counting group %s: %s", group, counts, extra={"event": "counting"} | extra
+                )
+        self._counted.update(views)
+
+    def _log_not_current(self, views: list[View], reason: NotCurrentReason) -> None:
+        extra = {"event": _VIEW_EVENTS.get(reason, "blind")}
+        if len(views) > MOST_LINES:
+            line = "the views of %s are not current: %s"
+            log.warning(line, self._many(views), self._cause(views[0], reason), extra=extra)
+            return
+        for view in views:
+            line, cause = "the view of group %s is not current: %s", self._cause(view, reason)
+            log.warning(line, self._label_of(view.key), cause, extra=extra | group_fields(view))
+
+    def _log_gone(self, views: list[View]) -> None:
+        self._counted.difference_update(views)
+        extra = {"event": "group_gone"}
+        if len(views) > MOST_LINES:
+            log.info("%s are gone", self._many(views), extra=extra)
+            return
+        for view in views:
+            line = "group %s is gone: it has no workload and no Lease of ours"
+            log.info(line, self._label_of(view.key), extra=extra | group_fields(view))
+
+    def _log_left_out(self) -> None:
+        before, self._left_out = self._left_out, self._reflector.views.groups_left_out
+        if self._left_out != before:
+            level = logging.WARNING if self._left_out else logging.INFO
+            line = too_many_groups() if self._left_out else "all groups are counted again"
+            log.log(
+                level, "%s", line, extra={"event": "over_limit" if self._left_out else "counting"}
+            )
+
+    def _cause(self, view: View, reason: NotCurrentReason) -> str:
+        if reason is NotCurrentReason.PARTIAL:
+            return f"it has more Leases than {describe_lease_limits()}"
+        cause = self._reflector.cause_of(view, reason)
+        return f"{reason} ({cause})" if isinstance(cause, str) else reason
+
+    def _many(self, views: list[View]) -> str:
+        return f"{len(views):,} groups ({some_of([self._label_of(v.key) for v in views], 3)})"

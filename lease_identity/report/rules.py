@@ -1,0 +1,139 @@
+"""What has happened to the members of a group since we last looked."""
+
+import hashlib
+from typing import Literal, NamedTuple
+
+from lease_identity.lease import naming
+from lease_identity.lease.lease import Lease
+from lease_identity.runtime.text import printable
+from lease_identity.view.rules.state import ObservedLease, State
+from lease_identity.view.rules.view import View
+
+Kind = Literal["joined", "back", "left", "removed", "stale", "expired", "invalid"]
+
+# The API keeps an Event for an hour by default. An instance that starts later must not repeat it.
+_OLDEST_EVENT_SECONDS = 1800
+_LONGEST_NOTE_BYTES = 1024
+
+
+class Change(NamedTuple):
+    kind: Kind
+    view: View
+    lease: Lease
+    observed: ObservedLease | None  # None if the Lease is gone.
+    state_before: State | None  # None if we have not seen the Lease before.
+    lease_before: Lease | None
+
+
+class _Seen(NamedTuple):
+    state: State
+    lease: Lease
+    was_member: bool  # It has been live or stale, so its deletion is a change.
+
+
+class ChangeTracker:
+    """Call `update` only while the view is current."""
+
+    def __init__(self, view: View) -> None:
+        self.view = view
+        self.started = False
+        self._seen: dict[str, _Seen] = {}
+        self._revision: int | None = None
+
+    @property
+    def is_behind(self) -> bool:
+        return self._revision != self.view.store.revision
+
+    def update(self) -> list[Change]:
+        view, before, changes = self.view, self._seen, []
+        self._revision, self._seen = view.store.revision, {}
+        for name, observed in view.store.leases.items():
+            lease, state, old = observed.lease, observed.state(view.as_of), before.pop(name, None)
+            is_member = state in (State.LIVE, State.STALE) or (old is not None and old.was_member)
+            self._seen[name] = _Seen(state, lease, is_member)
+            if old is not None and (old.state, old.lease.down_reason) == (state, lease.down_reason):
+                continue
+            kind: Kind = ("back" if old else "joined") if state is State.LIVE else _KINDS[state]
+            if kind != "joined" or self.started:
+                earlier = (old.state, old.lease) if old else (None, None)
+                changes.append(Change(kind, view, lease, observed, *earlier))
+        for _, old in sorted(before.items()):
+            if old.was_member:
+                kind = "left" if old.state is State.LIVE else "removed"
+                changes.append(Change(kind, view, old.lease, None, old.state, old.lease))
+        self.started = True
+        return changes
+
+
+_KINDS: dict[State, Kind] = {
+    State.STALE: "stale",
+    State.EXPIRED: "expired",
+    State.INVALID: "invalid",
+}
+
+
+class Subject(NamedTuple):
+    api_version: str
+    kind: str
+    namespace: str
+    name: str
+    uid: str | None
+
+
+class MemberEvent(NamedTuple):
+    type: str
+    reason: str
+    action: str
+    note: str
+    lease: Lease
+    renew_time: str | None  # Of the last renewal before the member went down.
+
+    @property
+    def subjects(self) -> list[Subject]:
+        """The pod is the better place, but we may have no permission in its namespace."""
+        lease, pod = self.lease, self.lease.profile.pod
+        itself = Subject("coordination.k8s.io/v1", "Lease", lease.namespace, lease.name, lease.uid)
+        return [Subject("v1", "Pod", pod.namespace, pod.name, pod.uid), itself] if pod else [itself]
+
+    def name_on(self, subject: Subject) -> str:
+        facts = naming.to_bytes(f"{self.lease.uid} {self.reason} {self.renew_time}")
+        return f"{subject.name[:200].rstrip('.-')}.{hashlib.sha256(facts).hexdigest()[:20]}"
+
+
+def event_for(change: Change) -> MemberEvent | None:
+    lease, before, observed = change.lease, change.lease_before, change.observed
+    if change.kind == "back" and before is not None and change.state_before is not State.INVALID:
+        note = f"{_member(lease)} is live again"
+        return MemberEvent("Normal", "MemberBack", "Observe", note, lease, before.renew_time)
+    if change.kind not in ("stale", "expired") or observed is None:
+        return None
+    if before is None:
+        recent = change.view.as_of - observed.renewal.at < _OLDEST_EVENT_SECONDS
+        return down_event(lease) if recent and change.kind == "stale" else None
+    # With a new renewal, it came back and went down again since we last looked.
+    went_down = change.state_before is State.LIVE or not before.has_renewal_of(lease)
+    return down_event(lease) if went_down else None
+
+
+def down_event(lease: Lease) -> MemberEvent:
+    if lease.released:
+        cause = "it has released its Lease"
+    else:
+        cause = str(lease.down or f"its Lease has not been renewed since {lease.renew_time}")
+    note = _cut(f"{_member(lease)} is down: {cause}")
+    kind = "Normal" if lease.stopped_cleanly else "Warning"
+    return MemberEvent(kind, "MemberDown", "Observe", note, lease, lease.renew_time)
+
+
+def collected_event(lease: Lease, why: str) -> MemberEvent:
+    note = _cut(f"Deleted the Lease {lease.name} of group {lease.group}: {why}")
+    return MemberEvent("Normal", "LeaseCollected", "Delete", note, lease, lease.renew_time)
+
+
+def _member(lease: Lease) -> str:
+    return f"Member {lease.name} of group {lease.group}"
+
+
+def _cut(note: str) -> str:
+    shown = printable(note, _LONGEST_NOTE_BYTES).encode()
+    return shown[:_LONGEST_NOTE_BYTES].decode(errors="ignore")

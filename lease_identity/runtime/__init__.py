@@ -1,0 +1,1 @@
+"""What every feature runs on: the manager, threads, signals, the log, the clock and settings."""

@@ -1,0 +1,217 @@
+"""A manager in a thread of its own, so that nothing else in the program can delay a renewal."""
+
+import asyncio
+import atexit
+import contextlib
+import os
+import threading
+from collections.abc import Awaitable, Callable, Coroutine
+from concurrent.futures import Future
+from typing import Any, TypeVar
+
+from lease_identity.runtime.logs import log, queueing_logs
+from lease_identity.runtime.manager import LoopDied, Manager
+from lease_identity.runtime.threads import call_in_thread, latch, run_loop, settle
+
+T = TypeVar("T")
+
+STOP_SECONDS = 4.0  # More than the release and the last log lines may take.
+_LONGEST_WAIT_SECONDS = 1.0
+
+_stopping: set["ManagerThread"] = set()
+
+
+def run_in_thread(
+    name: str, main: Callable[[], Coroutine[Any, Any, None]], ended: Future[None]
+) -> None:
+    """Run `main` on a new event loop. `ended` is always set, also if the thread cannot start."""
+
+    def run() -> None:
+        with queueing_logs():
+            run_loop(main)
+
+    call_in_thread(name, run, ended)
+
+
+def wait_for(future: Future[None], seconds: float | None) -> bool:
+    """Whether it is done in time. If it has failed, this raises its error."""
+    while seconds is None and not future.done():
+        # With no timer, gevent takes a wait for another thread to be a deadlock, and raises.
+        with contextlib.suppress(TimeoutError):
+            future.exception(_LONGEST_WAIT_SECONDS)
+    with contextlib.suppress(TimeoutError):
+        future.exception(seconds)
+    if done := future.done():
+        future.result()
+    return done
+
+
+async def wait_for_async(future: Future[None], seconds: float | None) -> bool:
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await asyncio.wrap_future(future)
+    return wait_for(future, 0)
+
+
+class ManagerThread:
+    """Runs its manager once. Any thread may call `start` and `stop`, as often as it likes."""
+
+    def __init__(
+        self,
+        manager: Manager,
+        ready: Callable[[], Awaitable[None]] | None = None,
+        host: "ManagerThread | None" = None,
+    ) -> None:
+        """The start is complete when `ready` returns. A failure to start is only in `started`.
+
+        With a `host` that is running, it shares the host's thread, and stops with it at the latest.
+        """
+        self.manager = manager
+        self.started: Future[None] = latch()
+        self.ended: Future[None] = latch()
+        self.launched = False
+        self._ready = ready
+        self._host = host
+        self._guests: set[ManagerThread] = set()
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._stop: Future[None] = latch()
+        self._stopped = False
+        self._lock = threading.Lock()
+        self._pid = os.getpid()
+
+    @property
+    def inherited(self) -> bool:
+        """Whether this is a forked child. It has no thread, and any lock may be held forever."""
+        return self._pid != os.getpid()
+
+    @property
+    def stopped(self) -> bool:
+        """Whether its loops will do no more work. The release may still be in progress."""
+        return self._stopped or (self._host.stopped if self._host else self.inherited)
+
+    @property
+    def running(self) -> bool:
+        return self.started.done() and not self.stopped
+
+    def start(self) -> Future[None]:
+        with self._lock:
+            launched, self.launched = self.launched, True
+        if not launched:
+            finished = latch()
+            finished.add_done_callback(lambda _: self._finish(finished.exception()))
+            if self._host is None:
+                run_in_thread("lease-identity", self._run, finished)
+            else:
+                self._host._run_guest(self, finished)
+        return self.started
+
+    def call(self, function: Callable[[], T]) -> Future[T]:
+        """Call it between two steps of the loops. If they stop first, there may be no result."""
+        outcome: Future[T] = latch()
+        if self._loop is not None:
+            with contextlib.suppress(RuntimeError):  # The loop has been closed.
+                self._loop.call_soon_threadsafe(settle, outcome, function)
+        return outcome
+
+    def stop(self) -> Future[None]:
+        if self.inherited:  # The Lease is the parent's.
+            nothing_to_do = latch()
+            nothing_to_do.set_result(None)
+            return nothing_to_do
+        self._stopped = True
+        with self._lock:
+            if not self._stop.done():
+                _stopping.add(self)
+                self.ended.add_done_callback(lambda _: _stopping.discard(self))
+                self._stop.set_result(None)
+            if not self.launched:
+                self.launched = True
+                self._finish(None)
+        return self.ended
+
+    def _run_guest(self, guest: "ManagerThread", finished: Future[None]) -> None:
+        self._guests.add(guest)  # First, so that a stop either waits for it or is seen here.
+        guest.ended.add_done_callback(lambda _: self._guests.discard(guest))
+        if self.stopped or self._loop is None:
+            finished.set_exception(RuntimeError("the Identity has stopped"))
+        else:
+            running = asyncio.run_coroutine_threadsafe(guest._run(), self._loop)
+            running.add_done_callback(lambda _: settle(finished, running.result))
+
+    async def _run(self) -> None:
+        self._loop, guests = asyncio.get_running_loop(), []
+        try:
+            async with self.manager as manager:
+                try:
+                    if self._ready is not None:
+                        await manager.guard(self._ready(), asyncio.wrap_future(self._stop))
+                    self.started.set_result(None)
+                    await manager.guard(asyncio.wrap_future(self._stop))
+                finally:
+                    self._stopped = True
+                    guests = [asyncio.wrap_future(each.stop()) for each in self._guests.copy()]
+        except LoopDied:
+            log.critical("stopped because of a bug", exc_info=True, extra={"event": "bug"})
+            raise
+        finally:
+            await asyncio.gather(*guests, return_exceptions=True)
+
+    def _finish(self, error: BaseException | None) -> None:
+        self._stopped = True
+        for future in (self.started, self.ended):
+            if future.done():
+                continue
+            if error is None:
+                future.set_result(None)
+            else:
+                future.set_exception(error)
+            error = None
+
+
+@atexit.register
+def _finish_releases() -> None:
+    """An entry that timed out does not wait for its release, but the process should."""
+    for thread in _stopping.copy():
+        with contextlib.suppress(Exception):
+            wait_for(thread.stop(), STOP_SECONDS)
+
+
+def enter(thread: ManagerThread, timeout: float | None, why_late: Callable[[], str]) -> None:
+    try:
+        in_time = wait_for(thread.started, timeout)
+    except BaseException:
+        leave(thread)
+        raise
+    if not in_time:
+        raise _give_up(thread, why_late())
+
+
+async def enter_async(
+    thread: ManagerThread, timeout: float | None, why_late: Callable[[], str]
+) -> None:
+    try:
+        in_time = await wait_for_async(thread.started, timeout)
+    except BaseException:
+        await leave_async(thread)
+        raise
+    if not in_time:
+        raise _give_up(thread, why_late())
+
+
+def leave(thread: ManagerThread) -> None:
+    wait_for(thread.stop(), STOP_SECONDS)
+
+
+async def leave_async(thread: ManagerThread) -> None:
+    ended = thread.stop()
+    try:
+        await wait_for_async(ended, STOP_SECONDS)
+    except asyncio.CancelledError:
+        await wait_for_async(ended, STOP_SECONDS)
+        raise
+
+
+def _give_up(thread: ManagerThread, cause: str) -> TimeoutError:
+    """The time is over, so the release of a Lease that may yet appear goes on without us."""
+    thread.stop()
+    return TimeoutError(cause)

@@ -1,0 +1,104 @@
+"""Threads and event loops that keep working, whatever the program around them does."""
+
+import asyncio
+import contextlib
+import sys
+import threading
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Future
+from queue import SimpleQueue
+from typing import Any, TypeVar
+
+from lease_identity.runtime import gevent_threads
+
+T = TypeVar("T")
+
+_MOST_CALLS = 32  # A DNS server that does not answer must not cost a thread for each retry.
+
+if sys.platform == "win32":
+    _PlatformLoop = asyncio.ProactorEventLoop
+else:
+    _PlatformLoop = asyncio.SelectorEventLoop
+
+
+def latch() -> Future[Any]:
+    """A flag for any thread or loop to wait on. A waiter that is cancelled does not change it."""
+    future: Future[Any] = Future()
+    future.set_running_or_notify_cancel()
+    return future
+
+
+def start_thread(name: str, main: Callable[[], object]) -> None:
+    """Start a thread of the operating system. It never keeps the process from exiting."""
+    if gevent_threads.is_patched():
+        gevent_threads.start_thread(main)
+    else:
+        threading.Thread(target=main, name=name, daemon=True).start()
+
+
+def mailbox() -> "SimpleQueue[Any] | gevent_threads.Mailbox[Any]":
+    """A queue to one of our threads. `put` takes no lock, so a signal handler may call it too."""
+    return gevent_threads.Mailbox() if gevent_threads.is_patched() else SimpleQueue()
+
+
+def call_with_subprocesses(main: Callable[[], T]) -> T:
+    """Call a function that runs another program. gevent allows that only in the main thread."""
+    if not gevent_threads.is_patched():
+        return main()
+    outcome: Future[T] = latch()
+    gevent_threads.start_in_main_thread(lambda: settle(outcome, main))
+    return outcome.result()
+
+
+def run_loop(main: Callable[[], Coroutine[Any, Any, T]]) -> T:
+    """Like `asyncio.run`, but DNS look-ups also work after the main thread has returned."""
+    with asyncio.Runner(loop_factory=_Loop) as runner:
+        return runner.run(main())
+
+
+def call_in_thread(name: str, main: Callable[[], T], outcome: Future[T]) -> Future[T]:
+    """`outcome` gets the result or the error of `main`, or the reason why no thread started."""
+    try:
+        start_thread(name, lambda: settle(outcome, main))
+    except Exception as error:
+        outcome.set_exception(error)
+    return outcome
+
+
+def settle(outcome: Future[T], main: Callable[[], T]) -> None:
+    try:
+        result = main()
+    except Exception as error:
+        outcome.set_exception(error)
+    except BaseException as error:  # A waiter must not take this for its own exit or cancellation.
+        outcome.set_exception(RuntimeError(f"the thread was ended by {type(error).__name__}"))
+    else:
+        outcome.set_result(result)
+
+
+class _Loop(_PlatformLoop):
+    """It has no default executor, which would refuse work once the main thread has returned."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._free_threads = asyncio.Semaphore(_MOST_CALLS)
+
+    def run_in_executor(self, executor: Any, func: Callable[..., T], *args: Any) -> Any:  # type: ignore[override]
+        if executor is not None:
+            return super().run_in_executor(executor, func, *args)
+        return self.create_task(self._call(lambda: func(*args)))
+
+    async def _call(self, call: Callable[[], T]) -> T:
+        outcome: Future[T] = latch()
+
+        def run() -> None:
+            settle(outcome, call)
+            with contextlib.suppress(RuntimeError):  # The loop has been closed.
+                self.call_soon_threadsafe(self._free_threads.release)
+
+        await self._free_threads.acquire()
+        try:
+            threading.Thread(target=run, name="look-up", daemon=True).start()
+        except RuntimeError:  # The process is at its limit, or Python 3.12 is running `atexit`.
+            run()
+        return await asyncio.wrap_future(outcome)

@@ -1,0 +1,118 @@
+"""Every time that is measured in renew intervals, with its reason.
+
+They depend on each other, and tests/runtime/test_timing.py says how. Read it before you change one.
+"""
+
+
+# Renewing a Lease
+
+# Spreads the renewals of holders that started together.
+JITTER = 0.04
+# For one request. If the request is lost, a retry can still be on time.
+REQUEST_DEADLINE = 0.75
+# The wait after one failure. It doubles with each further failure, up to LONGEST_RETRY.
+FIRST_RETRY = 0.1
+# Holders come back from an outage this close together, so the others know how long to wait.
+LONGEST_RETRY = 1
+# New credentials, or a new address of the API, are noticed within this time.
+LOGIN_PAUSE = 0.5
+# The shortest time between two extra renewals that send a program's new data.
+UPDATE_PAUSE = 0.02
+
+# The state of a Lease
+
+# A Lease is on time if it has missed at most one renewal.
+ON_TIME = 2
+# A Lease is live, and not stale, for this long after a renewal. It is also the shortest duration.
+LIVE = 4
+
+# Keeping the view current
+
+# A LIST corrects what a watch has lost, even if the watch seems to work.
+LIST_PERIOD = 6
+# Without an update from the API for this long, a LIST checks whether the API is there.
+SILENCE = 1.5
+# Without an update for this long, the view is not current.
+CURRENT = 3
+# After an outage, holders get this long to renew before the view counts them as stale.
+SETTLE = 2
+# A failed renewal of our own starts that wait again, but only this long after the outage.
+SETTLE_RESTARTS = 4
+# If clocks disagree about a Lease, its holder gets this long to show that it is running.
+DOUBT = 2
+# The shortest time between two LISTs.
+LIST_PAUSE = 0.25
+# The shortest time between opening two watches.
+WATCH_PAUSE = 0.5
+# A watch is replaced if a LIST has shown a change, and the watch sends nothing for this long.
+WATCH_STALLED = 1.5
+# A watch with no events has recovered if no LIST has shown a missed change for this long.
+WATCH_PROVEN = 3
+# Events are read in batches, at most this far apart, because that costs much less CPU.
+EVENT_BATCH = 0.02
+# How often to check for what changes by time alone, such as a view that stops being current.
+POLL = 0.25
+
+# Owning keys
+
+# A member that takes keys lists this often, because only a LIST proves that a rival is silent.
+KEY_LIST_PERIOD = 1
+# Unless the old owner says that it has stopped, a key has no owner for at least this long.
+HANDOVER = 0.5
+
+# Commands that read again and again
+
+# The longest pause between two LISTs of `wait`, and between two test writes of `prune`.
+COMMAND_POLL = 0.5
+
+# Proving that writes work in another namespace
+
+# If no renewal is seen there for this long, a dry run asks the API. A holder like us is faster.
+DRY_RUN_PAUSE = 1.1
+# A new namespace gets its first dry run within this time.
+DRY_RUN_POLL = 0.1
+
+# Following workloads
+
+# The server ends each watch after this long, and a clean end proves that it missed nothing.
+WORKLOAD_WATCH = 1
+# Without such a proof for this long, the expected counts are absent.
+WORKLOADS_CURRENT = 2
+# A LIST is expensive, and a break of the watch causes one anyway.
+WORKLOAD_LIST_PERIOD = 60
+# The wait before the next try, if there is no permission for workloads.
+WORKLOADS_FORBIDDEN_PAUSE = 6
+
+# Posting Events
+
+# A member that is stale with no reason may be about to get a down note.
+EVENT_NOTE_WAIT = 0.5
+
+# Watching pods
+
+# The server ends each watch after this long. kopf would not notice one that is half-open.
+POD_WATCH = 2
+# The next watch must open within this time, or the details of the pods are left out.
+POD_WATCH_GRACE = 1
+# If kopf gets no answer about pods for this long, it is restarted.
+POD_WATCH_STUCK = 4
+# The wait before kopf starts again, if it has no permission for pods.
+POD_FORBIDDEN_PAUSE = 6
+# A pod that is gone can still prove a down note for this long, in case the first write fails.
+GONE_POD_KEPT = 30
+
+# Collecting
+
+# A Lease is deleted only if it stayed unchanged for this long while our own renewals succeeded.
+WITNESS = 6
+# A deletion can wait longer than a renewal, so it obeys a Retry-After of up to this.
+LONGEST_RETRY_AFTER = 6
+
+# Logs and health
+
+# A failure is not logged again if it comes back within this time after a recovery...
+FLAPPING = 30
+# ...unless it then lasts this long.
+LASTING = 2
+# A loop that makes no progress for this long, plus a fixed grace period, fails /livez.
+STUCK = 10

@@ -1,0 +1,188 @@
+"""The service `lease_identity.v1.Members`. Its contract is in `v1/members.proto`."""
+
+import asyncio
+import contextlib
+import os
+from collections.abc import AsyncIterator
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from google.protobuf.field_mask_pb2 import FieldMask
+from google.protobuf.timestamp_pb2 import Timestamp
+from grpc import StatusCode
+
+from lease_identity.pods.rules.status import PodStatus
+from lease_identity.runtime.clock import monotonic, slices
+from lease_identity.runtime.limits import RateLimit
+from lease_identity.runtime.text import quoted
+from lease_identity.serve import group_choice
+from lease_identity.serve.grpc_server import (
+    MOST_WATCHES,
+    Context,
+    OpenWatches,
+    grpc_server,
+    warning_when_full,
+)
+from lease_identity.serve.mirror import Entry, Event, Mirror, Mirrors, ViewStatus
+from lease_identity.serve.socket_file import socket_file
+from lease_identity.serve.v1 import members_pb2 as pb
+from lease_identity.serve.v1.members_pb2_grpc import add_MembersServicer_to_server
+from lease_identity.view.rules.member import Member, describe
+
+_MOST_CALLS = 2 * MOST_WATCHES  # An answer takes memory until its caller has read it.
+
+_CALLS_PER_SECOND = 50
+_BURST = 100
+_PAGE_BYTES = 1_000_000  # Clients refuse a message over 4 MB by default.
+_STATUS_CODES = {
+    group_choice.NotWatched: StatusCode.INVALID_ARGUMENT,
+    group_choice.Ambiguous: StatusCode.INVALID_ARGUMENT,
+    group_choice.NoSuchGroup: StatusCode.NOT_FOUND,
+    group_choice.NotKnown: StatusCode.FAILED_PRECONDITION,
+}
+
+_Request = pb.ListMembersRequest | pb.GetMemberRequest | pb.WatchMembersRequest
+
+FIELDS = tuple(pb.Member.DESCRIPTOR.fields_by_name)
+
+
+@contextlib.asynccontextmanager
+async def serve_members(path: str, mirrors: Mirrors) -> AsyncIterator[str]:
+    """Listen, and yield the URL."""
+    async with grpc_server("lease_identity.v1.Members", _MOST_CALLS) as server:
+        add_MembersServicer_to_server(Members(mirrors), server)
+        with socket_file(Path(path), lambda at: server.add_insecure_port(_url(at))):
+            await server.start()
+            url = f"unix:{path}"
+            async with warning_when_full(url, lambda: asyncio.open_unix_connection(path)):
+                yield url
+
+
+def _url(path: Path) -> str:
+    return f"unix:{quote(os.fsencode(path))}"
+
+
+class Members:
+    def __init__(self, mirrors: Mirrors) -> None:
+        self._mirrors = mirrors
+        self._rate = RateLimit(_CALLS_PER_SECOND, _BURST)
+        self._watches = OpenWatches()
+        # One page at a time. Otherwise, many short slices together would block the event loop.
+        self._paging = asyncio.Lock()
+
+    async def ListMembers(
+        self, request: pb.ListMembersRequest, context: Context
+    ) -> pb.ListMembersResponse:
+        mirror, fields = await self._admit(request, context)
+        async with self._paging:
+            snapshot, after = mirror.read(), request.page_token
+            names = sorted(name for name in snapshot.leases if name > after)
+            page, size = pb.ListMembersResponse(view=_view(snapshot.status)), 0
+            async for some in slices(names[: request.page_size or None]):
+                for name in some:
+                    if size < _PAGE_BYTES:
+                        page.members.append(member := _member(mirror.entry(snapshot, name), fields))
+                        size += member.ByteSize()
+                if size >= _PAGE_BYTES:
+                    break
+        if len(page.members) < len(names):
+            page.next_page_token = page.members[-1].name
+        return page
+
+    async def GetMember(
+        self, request: pb.GetMemberRequest, context: Context
+    ) -> pb.GetMemberResponse:
+        mirror, fields = await self._admit(request, context)
+        snapshot = mirror.read()
+        if request.name not in snapshot.leases:
+            view = "the view" if snapshot.status.reason is None else "the last current view"
+            await context.abort(
+                StatusCode.NOT_FOUND, f"{view} has no member {quoted(request.name)}"
+            )
+        member = _member(mirror.entry(snapshot, request.name), fields)
+        return pb.GetMemberResponse(member=member, view=_view(snapshot.status))
+
+    async def WatchMembers(self, request: pb.WatchMembersRequest, context: Context) -> None:
+        mirror, fields = await self._admit(request, context)
+        async with self._watches.admit(context):
+            with mirror.watch() as backlog:
+                while event := await backlog.take():
+                    if event.type == "GONE":
+                        await context.abort(StatusCode.NOT_FOUND, "the group is gone")
+                    await context.write(_event(event, mirror, fields))
+        await context.abort(
+            StatusCode.RESOURCE_EXHAUSTED, "this watch fell too far behind; start a new one"
+        )
+
+    async def _admit(self, request: _Request, context: Context) -> tuple[Mirror, FieldMask]:
+        if not self._rate.allows(monotonic()):
+            await context.abort(
+                StatusCode.RESOURCE_EXHAUSTED,
+                f"more than {_CALLS_PER_SECOND} calls a second; slow down, or use WatchMembers",
+            )
+        try:
+            view = group_choice.one_group(self._mirrors.reflector, request.namespace, request.group)
+        except group_choice.ChoiceError as error:
+            await context.abort(_STATUS_CODES[type(error)], str(error))
+        paths = sorted(set(request.field_mask.paths))
+        if wrong := [path for path in paths if not is_member_path(path)]:
+            await context.abort(
+                StatusCode.INVALID_ARGUMENT,
+                f"a member has no field {quoted(wrong[0])}; choose from {', '.join(FIELDS)}",
+            )
+        mirror = await self._mirrors.of(view)
+        if not mirror.synced:
+            why = mirror.read().status.reason or "it is being read"
+            await context.abort(StatusCode.FAILED_PRECONDITION, f"there is no view yet: {why}")
+        return mirror, FieldMask(paths=paths)
+
+
+def _member(entry: Entry, fields: FieldMask) -> pb.Member:
+    return member_message(describe(entry.observed, entry.as_of), entry.pod_status, fields)
+
+
+def _view(status: ViewStatus) -> pb.View:
+    as_of = Timestamp()
+    as_of.FromMilliseconds(round(status.server_time * 1000))
+    return pb.View(current=status.reason is None, as_of=as_of, reason=status.reason)
+
+
+def _event(event: Event, mirror: Mirror, fields: FieldMask) -> pb.WatchMembersResponse:
+    if isinstance(event.subject, ViewStatus):
+        return pb.WatchMembersResponse(type=event.type, view=_view(event.subject))
+    entry = mirror.with_latest_renewal(event.subject)
+    return pb.WatchMembersResponse(type=event.type, member=_member(entry, fields))
+
+
+def is_member_path(path: str) -> bool:
+    descriptor: Any = pb.Member.DESCRIPTOR  # The stubs do not accept that of the C extension.
+    return FieldMask(paths=[path]).IsValidForDescriptor(descriptor)
+
+
+def member_message(member: Member, pod_status: PodStatus | None, mask: FieldMask) -> pb.Member:
+    """An empty mask gives all fields. The name is always given."""
+    values: dict[str, Any] = {field: getattr(member, field) for field in FIELDS}
+    values["state"] = member.state.name
+    values["stats"] = member.stats and asdict(member.stats)
+    values["pod"] = member.pod and asdict(member.pod)
+    if member.pod and pod_status:
+        conditions = [each._asdict() for each in pod_status.conditions]
+        values["pod"] |= pod_status._asdict() | {"conditions": conditions}
+    whole = pb.Member(**values)
+    if not mask.paths:
+        return whole
+    masked = pb.Member(name=member.name)
+    for path in mask.paths:
+        if _is_present(whole, path):  # Merging would set an absent number to 0.
+            FieldMask(paths=[path]).MergeMessage(whole, masked, replace_repeated_field=True)
+    return masked
+
+
+def _is_present(message: Any, path: str) -> bool:
+    for name in path.split("."):
+        if message.DESCRIPTOR.fields_by_name[name].has_presence and not message.HasField(name):
+            return False
+        message = getattr(message, name)
+    return True

@@ -1,0 +1,1 @@
+"""`status`: groups and members as tables and documents."""

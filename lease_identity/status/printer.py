@@ -1,0 +1,106 @@
+"""Prints a series of readings: the first in full, and then only the changes."""
+
+import json
+import re
+import shutil
+from typing import Any
+
+import yaml
+
+from lease_identity.runtime.text import some_of
+from lease_identity.status.documents import group_document, member_document
+from lease_identity.status.readings import GroupReading, Reading
+from lease_identity.status.tables import Layout
+from lease_identity.status.terminal import is_terminal, wants_colour, warn, write
+from lease_identity.view.rules.scope import Scope
+
+
+# The pure Python dumper takes many seconds for a large group.
+class _Dumper(yaml.CSafeDumper if yaml.__with_libyaml__ else yaml.SafeDumper):  # type: ignore[misc]
+    """It also quotes text that only other YAML readers take for a number or a boolean."""
+
+
+_NOT_TEXT = re.compile(r"([-+]?[0-9._]+([eE][-+]?[0-9]+)?|0o[0-7]+|[yYnN])$")
+_Dumper.add_implicit_resolver("!not-text", _NOT_TEXT, None)
+
+
+def not_current(reason: str) -> str:
+    return f"the view is not current: {reason}"
+
+
+def warnings_of(reading: Reading) -> list[str]:
+    by_reason: dict[str, list[str]] = {}
+    for group in reading.groups:
+        if group.not_current:
+            by_reason.setdefault(group.not_current, []).append(str(group.key))
+    unknown = [f"cannot count {some_of(names)}: {reason}" for reason, names in by_reason.items()]
+    return [*reading.warnings, *unknown]
+
+
+class Printer:
+    def __init__(self, scope: Scope, output: str, layout: Layout, *, watch: bool) -> None:
+        self._scope = scope
+        self._output = output
+        self._layout = layout
+        self._watch = watch
+        self._table = layout.new_table(colour=wants_colour())
+        self._last: Reading | None = None
+
+    def show(self, reading: Reading) -> None:
+        last, self._last = self._last, reading
+        already_shown = warnings_of(last) if last else []
+        for warning in warnings_of(reading):
+            if warning not in already_shown:
+                warn(f"warning: {warning}")
+        if reading == last:
+            return
+        tabular = self._output in ("table", "wide")
+        if reading.not_current:
+            (write if tabular and self._layout.headers else warn)(not_current(reading.not_current))
+            return
+        if reading.why_empty:
+            warn(reading.why_empty)
+        if self._output in ("json", "yaml"):
+            self._show_document(reading)
+            return
+        # A reading that is not current has no groups, so everything is printed again after it.
+        before = self._layout.subjects(last) if last else {}
+        after = self._layout.subjects(reading)
+        changed = {
+            name: each for name, each in after.items() if self._differs(before.get(name), each)
+        }
+        gone = {name: each for name, each in before.items() if name not in after}
+        if tabular:
+            self._show_rows([*changed.values()], [*gone.values()], first=not before)
+            write(*self._layout.footer(reading))
+        else:
+            write(*sorted(changed | gone))
+
+    def _differs(self, before: object, after: object) -> bool:
+        if before is None or not self._layout.of_groups:
+            return before != after
+        return self._table.row(before) != self._table.row(after)
+
+    def _show_rows(self, changed: list[Any], gone: list[Any], *, first: bool) -> None:
+        table = self._table
+        new_columns = table.add_columns_for(changed)
+        rows = [*map(table.row, changed), *map(table.gone_row, gone)]
+        room = shutil.get_terminal_size().columns if is_terminal() else None
+        write(*table.lines(rows, room, header=self._layout.headers, again=first or new_columns))
+
+    def _show_document(self, reading: Reading) -> None:
+        groups = [self._document(group) for group in reading.groups]
+        document = {"groups": groups} if self._scope.all_groups else groups[0]
+        if self._output == "json":
+            write(json.dumps(document, indent=None if self._watch else 2))
+            return
+        plain = json.loads(json.dumps(document))  # Without enums, tuples and shared objects.
+        text = yaml.dump(plain, Dumper=_Dumper, sort_keys=False, explicit_start=self._watch)
+        write(text.removesuffix("\n"))
+
+    def _document(self, group: GroupReading) -> dict[str, Any]:
+        states = (member.state for member in group.members)
+        document = group_document(self._scope, group.key, group.expected, states, group.not_current)
+        if not group.not_current:
+            document["members"] = [*map(member_document, self._layout.shown(group))]
+        return document

@@ -1,0 +1,194 @@
+"""What `status` shows: the groups of a scope, read once or followed."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from dataclasses import dataclass, field, replace
+from http import HTTPStatus
+
+from lease_identity.kube.cluster import Cluster
+from lease_identity.kube.errors import ApiError
+from lease_identity.lease import naming
+from lease_identity.lease.durations import format_duration
+from lease_identity.pods.expected import ExpectedCounts, expected_counts, why_no_count
+from lease_identity.pods.settings import Expectation, Expected
+from lease_identity.runtime import timing
+from lease_identity.runtime.clock import monotonic, sleep_until
+from lease_identity.runtime.manager import Manager
+from lease_identity.runtime.text import some_of
+from lease_identity.view.hints import why_empty
+from lease_identity.view.listing import DEADLINE, list_once, list_until_sure
+from lease_identity.view.reflector import Reflector
+from lease_identity.view.rules.groups import GroupViews, too_many_groups
+from lease_identity.view.rules.member import Member
+from lease_identity.view.rules.scope import GroupKey, Scope
+from lease_identity.view.rules.state import State
+from lease_identity.view.rules.view import View
+
+_START_POLL_SECONDS = 0.05
+
+
+@dataclass(frozen=True)
+class GroupReading:
+    key: GroupKey
+    members: list[Member]
+    expected: Expected | None = None
+    not_current: str | None = None  # Then there are no members.
+    expected_unknown: bool = False  # There may be an expected count, but we cannot tell it.
+
+    @property
+    def live(self) -> int:
+        return sum(member.state is State.LIVE for member in self.members)
+
+    @property
+    def is_outside_expected(self) -> bool:
+        return not (self.not_current or self.expected is None or self.expected.fits(self.live))
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The groups, or the reason why they are not known."""
+
+    groups: list[GroupReading]
+    not_current: str | None = None
+    why_empty: str | None = None
+    workloads_unknown: bool = False  # Then groups with no Lease may be missing too.
+    warnings: tuple[str, ...] = field(default=(), compare=False)  # Not a change of members.
+
+    @property
+    def members(self) -> list[Member]:
+        return [member for group in self.groups for member in group.members]
+
+
+async def read_once(
+    cluster: Cluster, scope: Scope, setting: Expectation, deadline: float = DEADLINE
+) -> Reading:
+    """Raises `ApiError` if the members cannot be known."""
+    return await _read_with(list_until_sure, cluster, scope, setting, deadline)
+
+
+async def _read_with(
+    read: Callable[[Cluster, GroupViews, float], Awaitable[None]],
+    cluster: Cluster,
+    scope: Scope,
+    setting: Expectation,
+    deadline: float,
+) -> Reading:
+    views = GroupViews(scope)
+    expected = expected_counts(cluster, views, setting, deadline=deadline)
+    await read(cluster, views, deadline)
+    # One moment for all: the time that the next requests take makes nothing less true.
+    now, error = views.progress.as_of, None
+    if (workloads := expected.workloads) is not None:
+        try:
+            await workloads.list_once()
+        except ApiError as failure:
+            error = failure
+        finally:
+            await workloads.close()
+    reading = _reading(views, expected, now, error, View.members)
+    if _is_empty(scope, reading):
+        return replace(reading, why_empty=await why_empty(cluster, scope))
+    return reading
+
+
+async def follow(
+    cluster: Cluster,
+    scope: Scope,
+    setting: Expectation,
+    tick: float | None = None,
+    deadline: float = DEADLINE,
+) -> AsyncGenerator[Reading, None]:
+    """Yield a reading at first, then whenever it may have changed, or else at every `tick`.
+
+    Only the first can raise `ApiError`: a later outage is a reading that is not current.
+    """
+    first = await _read_with(list_once, cluster, scope, setting, deadline)
+    if scope.all_groups or not first.groups[0].not_current:  # Otherwise the loop says so.
+        yield first
+    hint, views = first.why_empty, GroupViews(scope)
+    reflector = Reflector(cluster, views, None if deadline == DEADLINE else deadline)
+    expected = expected_counts(cluster, views, setting)
+    workloads = expected.workloads
+    changes = reflector.changes(None, lambda: (_why_late(reflector), expected.shown(monotonic())))
+    async with Manager([reflector, *expected.runnables]) as manager:
+        patient_until = monotonic() + DEADLINE
+        await manager.guard(reflector.listed.wait(patient_until))
+        while workloads and workloads.is_starting and monotonic() < patient_until:
+            await manager.guard(asyncio.sleep(_START_POLL_SECONDS))
+        while True:
+            await manager.guard(sleep_until(monotonic() + tick) if tick else anext(changes))
+            if problem := _why_not_current(reflector):
+                yield Reading([], problem)
+                continue
+            error = workloads.error if workloads else None
+            reading = _reading(views, expected, monotonic(), error, _members_now)
+            hint = (hint or await why_empty(cluster, scope)) if _is_empty(scope, reading) else None
+            warnings = (*reading.warnings, *filter(None, [_why_late(reflector)]))
+            yield replace(reading, why_empty=hint, warnings=warnings)
+
+
+def _reading(
+    views: GroupViews,
+    expected: ExpectedCounts,
+    now: float,
+    workloads_error: ApiError | None,
+    members_of: Callable[[View], list[Member]],
+) -> Reading:
+    scope, workloads, groups = views.scope, expected.workloads, []
+    for view in sorted(views, key=lambda view: view.key):
+        count, reason = expected.of(view.key, now), view.not_current_reason(now)
+        unknown = count is None and expected.may_have_count(view.key, now)
+        members = [] if reason else members_of(view)
+        groups.append(GroupReading(view.key, members, count, reason, unknown))
+
+    warnings = [scope.selector_warning(each.group for group in groups for each in group.members)]
+    unknown = workloads is not None and not workloads.store.is_current(now)
+    if workloads_error is not None:
+        warnings.append(f"cannot read the workloads: {workloads_error}")
+    elif workloads and not unknown and (scope.only_name or not scope.all_groups):
+        whys = (why_no_count(group.key, workloads.store) for group in groups if not group.expected)
+        warnings += [f"there is no expected count: {why}" for why in whys]
+    if invalid := [str(group.key) for group in groups if not naming.is_group(group.key.name)]:
+        warnings.append(f"no holder can join {some_of(invalid)}: this is not a valid group name")
+    return Reading(groups, workloads_unknown=unknown, warnings=tuple(filter(None, warnings)))
+
+
+def _is_empty(scope: Scope, reading: Reading) -> bool:
+    if scope.all_groups:
+        return not reading.groups
+    return not (reading.groups[0].members or reading.groups[0].not_current)
+
+
+def _why_not_current(reflector: Reflector) -> str | None:
+    views, now = reflector.views, monotonic()
+    view = None if reflector.scope.all_groups else reflector.main_view
+    if (reason := view.not_current_reason(now) if view else views.outage(now)) is None:
+        return too_many_groups() if views.groups_left_out else None
+    if isinstance(cause := reflector.cause_of(view, reason), ApiError):
+        return f"cannot list the Leases: {cause}"
+    return reflector.explain(view, reason)
+
+
+def _why_late(reflector: Reflector) -> str | None:
+    """If only the watch is forbidden, LISTs keep the view current, but with a delay."""
+    error = reflector.watch_retries.error
+    if error is None or error.status != HTTPStatus.FORBIDDEN or reflector.list_retries.error:
+        return None
+    lag = format_duration(timing.SILENCE * reflector.scope.renew_interval)
+    return f"changes appear up to {lag} late, because the Leases cannot be watched: {error}"
+
+
+def _members_now(view: View) -> list[Member]:
+    """States are as of the last update. Ages keep growing, or a lone member's would stay at 0."""
+    since = monotonic() - view.as_of
+    return [
+        member
+        if member.age_seconds is None or member.expires_in_seconds is None
+        else replace(
+            member,
+            age_seconds=member.age_seconds + since,
+            expires_in_seconds=member.expires_in_seconds - since,
+            joined_seconds=None if member.joined_seconds is None else member.joined_seconds + since,
+        )
+        for member in view.members()
+    ]

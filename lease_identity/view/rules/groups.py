@@ -1,0 +1,263 @@
+"""A view for each group in a scope. Every update of a view goes through here.
+
+An event updates the view of its own group. The others catch up in a sweep from time to time, so
+that the cost of an event does not depend on the number of groups.
+"""
+
+import math
+from collections.abc import Iterable, Iterator, Set
+
+from lease_identity.hold.rules import Renewals, Witness
+from lease_identity.kube.rules import Deleted, Instant
+from lease_identity.lease.lease import Lease
+from lease_identity.ownership.rules import OwnershipRule
+from lease_identity.runtime import timing
+from lease_identity.view.rules.scope import GroupKey, Scope
+from lease_identity.view.rules.store import LeaseStore, Progress, Room, make_room
+from lease_identity.view.rules.trust import NotCurrentReason, OwnWrites
+from lease_identity.view.rules.view import View, outage
+
+MOST_GROUPS = 10_000
+
+_SWEEP_SECONDS_PER_GROUP = 0.02
+_FEW_GROUPS = 4  # They are swept at each event.
+
+
+Event = Lease | Deleted
+
+
+def too_many_groups() -> str:
+    return (
+        f"there are more groups than the limit of {MOST_GROUPS:,}, so some are left out; "
+        "use --all-groups in each namespace instead of -A"
+    )
+
+
+class GroupViews:
+    def __init__(
+        self,
+        scope: Scope,
+        own: Renewals | None = None,
+        own_holder: str | None = None,
+        ownership: OwnershipRule | None = None,
+    ) -> None:
+        """An instance that holds a Lease gives `own` and `own_holder`. Its group is first."""
+        self.scope = scope
+        self.ownership = ownership
+        self.progress = Progress(scope.renew_interval)
+        self.witnesses: dict[str, Witness] = {}  # For each namespace with a Lease that we may test.
+        self.groups_left_out = False  # There are more groups than the limit.
+        self._left_out_of_this_list = False
+        self._own_holder = own_holder
+        self._writes = OwnWrites(own) if own else None
+        self._room = Room(self._admits)
+        self._views: dict[GroupKey, View] = {}  # Also for labels that only other software uses.
+        self._in_namespace: dict[str, dict[str, View]] = {}
+        self._with_workloads: Set[GroupKey] = frozenset()
+        self._waiting: dict[GroupKey, float] = {}
+        self._dated_again = False
+        self._sweep_at = -math.inf
+        self.named = [self._add(key, discovered=False) for key in scope.named]
+
+    # Reading
+
+    def __iter__(self) -> Iterator[View]:
+        """The groups that exist now."""
+        return iter([view for view in self._views.values() if self._exists(view)])
+
+    def get(self, key: GroupKey) -> View | None:
+        view = self._views.get(key)
+        return view if view is not None and self._exists(view) else None
+
+    def views_in(self, namespace: str) -> Iterable[View]:
+        return filter(self._exists, self._in_namespace.get(namespace, {}).values())
+
+    def outage(self, now: float) -> NotCurrentReason | None:
+        """Why no group is current, and why it is not known which groups exist."""
+        return outage(self.progress, self._writes, now)
+
+    def next_list_at(self) -> float:
+        if self._writes is not None and self._writes.need_list():
+            return self.progress.listed_at
+        due_at = min(self.progress.next_list_at(), min(self._waiting.values(), default=math.inf))
+        if self.ownership is None or not self.ownership.wanted:
+            return due_at
+        period = timing.KEY_LIST_PERIOD * self.progress.interval
+        return min(due_at, self.progress.listed_as_of + period)
+
+    # Updates
+
+    def apply(self, event: Event, at: Instant, *, watched: bool = True) -> None:
+        """Apply an event from the watch, or else the reply to a write or deletion of our own.
+
+        Such a reply says nothing about other Leases, so it does not move `as_of`.
+        """
+        # A stamp must not confirm itself, so read the clock before this event corrects it.
+        before = self.progress.clock.correct(at)
+        view = self._view_for(event) if isinstance(event, Lease) else None
+        changed = [view] if view else []
+        if view is None or event.name not in view.store.leases:
+            changed += self._remove(event, view, at.now)  # Its label may have changed.
+        if isinstance(event, Lease):
+            if view is not None:
+                self._put(view, event, at, watched)
+            if watched:
+                self.progress.watched(event, before)
+        if self.ownership is not None:
+            self.ownership.changed([event.name], self.named[0].store, at.now)
+        self._catch_up(changed, at)
+
+    def begin_list(self, now: float) -> None:
+        if self._writes is not None:
+            self._writes.begin_list()
+        self.progress.list_sent_at, self._left_out_of_this_list = now, False
+        for view in self._views.values():
+            view.store.begin_list()
+
+    def add_listed(self, leases: Iterable[Lease], at: Instant) -> None:
+        for lease in leases:
+            if view := self._view_for(lease):
+                view.store.put_listed(lease, at)
+                self._keep_witness(view, lease)
+
+    def end_list(self, version: int, at: Instant) -> None:
+        restored = version < self.progress.listed_version
+        for view in self._views.values():
+            view.store.end_list(version)
+        self.progress.listed(version, at.now)
+        if self.ownership is not None:
+            self.ownership.listed(self.named[0].store, at.now)
+        caught_up = self._writes is not None and self._writes.end_list()
+        if restored or caught_up:  # The Leases are from the past, and their holders are not.
+            self.progress.gap_end = at.now
+        self._forget_unused()
+        self.groups_left_out = self._left_out_of_this_list
+        self.set_workloads(self._with_workloads, at)
+
+    def list_failed(self, now: float) -> None:
+        self.progress.list_failed(now)
+
+    def note_gap(self, at: Instant) -> None:
+        """Holders may have been unable to renew until now."""
+        self.progress.gap_end = at.now
+        self._catch_up(self._views.values(), at)
+
+    def set_workloads(self, groups: Set[GroupKey], at: Instant) -> None:
+        """These groups have a workload, so they exist even with no Lease."""
+        self._with_workloads = groups
+        for key in sorted(groups - self._views.keys()):
+            self._discover(key)
+        self._sweep_at = -math.inf
+        self._catch_up((), at)
+
+    def dry_run_succeeded(self, namespace: str, sent_at: float, at: Instant) -> None:
+        if witness := self.witnesses.get(namespace):
+            witness.proved(sent_at, at.now)
+            self._catch_up(self._in_namespace.get(namespace, {}).values(), at)
+
+    def nothing_to_test(self, namespace: str, at: Instant) -> None:
+        """With no Lease of ours there, there is none that we may test, and none to collect."""
+        self.witnesses.pop(namespace, None)
+        self._catch_up(self._in_namespace.get(namespace, {}).values(), at)
+
+    def _put(self, view: View, lease: Lease, at: Instant, watched: bool) -> None:
+        store, writes = view.store, None if watched else self._writes
+        before = store.leases.get(lease.name)
+        if writes is None:
+            store.put(lease, at)
+        else:
+            if lease.stamp is not None:
+                self.progress.clock.note(lease.stamp, writes.renewals.latest, at.now)
+            store.put(lease, at, writes.renewals.latest)
+            writes.wrote(lease, store)
+        if (witness := self._keep_witness(view, lease)) is None:
+            return
+        if writes is not None:
+            witness.proved(writes.renewals.latest, at.now)
+        elif before is not None and before.lease.uid == lease.uid:
+            # A new Lease would prove nothing, because a webhook may refuse only updates.
+            renewal = store.leases[lease.name].renewal
+            if renewal is not before.renewal and renewal.witnessed:
+                witness.proved(renewal.at, at.now)
+
+    def _remove(self, event: Event, kept_in: View | None, now: float) -> list[View]:
+        near = self._in_namespace.get(event.namespace, {}).values()
+        # A named group also remembers the deletion of a Lease that it has not seen yet.
+        views = [
+            view
+            for view in near
+            if view is not kept_in and (event.name in view.store.leases or not view.discovered)
+        ]
+        for view in views:
+            view.store.remove(event.name, event.version, now)
+        return views
+
+    def _catch_up(self, changed: Iterable[View], at: Instant) -> None:
+        clock, count = self.progress.clock, len(self._views)
+        corrected = clock.correct(at)
+        # Only once, because apiservers with different clocks would correct it back and forth.
+        date_again = clock.known and not self._dated_again and corrected != at
+        self._dated_again = clock.known
+        if date_again or count <= _FEW_GROUPS or at.now >= self._sweep_at:
+            changed = self._views.values()
+            longest = timing.POLL * self.progress.interval
+            self._sweep_at = at.now + min(longest, _SWEEP_SECONDS_PER_GROUP * count)
+        for view in changed:
+            if date_again:
+                view.store.date_again(corrected)
+            view.catch_up(corrected)
+            if (until := view.waits_until()) != math.inf:
+                self._waiting[view.key] = until
+            elif self._waiting:
+                self._waiting.pop(view.key, None)
+
+    # Groups come and go
+
+    def _exists(self, view: View) -> bool:
+        if not view.discovered or view.store.annotated or view.key in self._with_workloads:
+            return True
+        return view.store.overflowed  # Ours may be among the Leases that were left out.
+
+    def _view_for(self, lease: Lease) -> View | None:
+        if (name := self.scope.group_of(lease)) is None:
+            return None
+        view = self._in_namespace.get(lease.namespace, {}).get(name)
+        return view or self._discover(GroupKey(lease.namespace, name))
+
+    def _discover(self, key: GroupKey) -> View | None:
+        if not self.scope.discovers(key):
+            return None
+        if len(self._views) >= MOST_GROUPS:
+            self.groups_left_out = self._left_out_of_this_list = True
+            return None
+        view = self._add(key, discovered=True)
+        if self.groups_left_out:  # Its other Leases may have been among them.
+            view.store.note_overflow(in_this_list=self._left_out_of_this_list)
+        return view
+
+    def _add(self, key: GroupKey, *, discovered: bool) -> View:
+        store = LeaseStore(self.progress, self._room, self._own_holder)
+        view = View(key, store, self._writes, self.witnesses, discovered=discovered)
+        self._views[key] = self._in_namespace.setdefault(key.namespace, {})[key.name] = view
+        return view
+
+    def _forget_unused(self) -> None:
+        """Only after a LIST, because an older page could otherwise bring a deleted Lease back."""
+        for key, view in [*self._views.items()]:
+            if view.store.is_unused and not self._exists(view):
+                del self._views[key], self._in_namespace[key.namespace][key.name]
+                self._waiting.pop(key, None)
+                if not self._in_namespace[key.namespace]:
+                    del self._in_namespace[key.namespace]
+
+    def _keep_witness(self, view: View, lease: Lease) -> Witness | None:
+        """Only `run -A` needs one: a reader cannot write, and our renewals cover one namespace."""
+        if self._writes is None or not self.scope.all_namespaces:
+            return None
+        if (witness := view.witness) is None and view.may_write(lease) and lease.annotated:
+            witness = self.witnesses[lease.namespace] = Witness(self.progress.interval)
+        return witness
+
+    def _admits(self, store: LeaseStore) -> bool:
+        stores = (view.store for view in self._views.values())
+        return make_room(store, self._room.leases, stores)

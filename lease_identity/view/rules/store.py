@@ -1,0 +1,259 @@
+"""The Leases of one group, merged from LISTs, watch events and the replies to our own writes.
+
+These can arrive in any order, so the later resourceVersion wins, also for deletions. There is one
+exception: a consistent LIST wins over everything that arrived before it was sent, because versions
+go backwards when etcd is restored from a backup.
+"""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from lease_identity.kube.rules import Instant
+from lease_identity.lease.lease import Lease
+from lease_identity.runtime import timing
+from lease_identity.view.rules.dating import StampClock
+from lease_identity.view.rules.state import ObservedLease, observe
+
+_MOST_DELETIONS = 50_000
+
+MOST_LEASES_IN_GROUP = 50_000
+MOST_LEASES = 100_000
+
+
+@dataclass
+class Progress:
+    interval: float
+    clock: StampClock = field(default_factory=StampClock)
+    as_of: float = -math.inf  # Every change up to this moment is known.
+    list_sent_at: float = -math.inf  # Of the LIST that is in progress, or else the last one.
+    listed_version: int = 0  # The last LIST covered every change up to this one.
+    listed_as_of: float = -math.inf  # When that LIST was sent.
+    listed_at: float = -math.inf  # When it ended.
+    gap_end: float = -math.inf  # A gap is a time in which holders may have been unable to renew.
+    _interrupted: bool = False
+
+    @property
+    def silent_at(self) -> float:
+        return self.as_of + timing.CURRENT * self.interval
+
+    def is_silent(self, now: float) -> bool:
+        return now > self.silent_at
+
+    def next_list_at(self) -> float:
+        return min(
+            self.listed_at + timing.LIST_PERIOD * self.interval,
+            self.as_of + timing.SILENCE * self.interval,
+        )
+
+    def watched(self, lease: Lease, at: Instant) -> None:
+        """A watch sends events in order, so all is known up to the time of this Lease's renewal."""
+        # After a silence, events may be a backlog whose stamps only look recent. A LIST ends it.
+        if self.is_silent(at.now) or lease.version <= self.listed_version:
+            return
+        written_at = at.whole_second(lease.stamp)
+        if written_at is not None and not at.is_before(lease.stamp or 0):
+            self._advance(written_at, at.now)
+
+    def listed(self, version: int, now: float) -> None:
+        self.listed_version, self.listed_as_of = version, self.list_sent_at
+        self._advance(self.listed_as_of, now)
+        self.listed_at = now
+
+    def list_failed(self, now: float) -> None:
+        if now - self.as_of >= timing.SILENCE * self.interval:
+            self._interrupted = True
+
+    def _advance(self, as_of: float, now: float) -> None:
+        if as_of <= self.as_of:
+            return
+        if self._interrupted or (self.listed_at != -math.inf and self.is_silent(now)):
+            self.gap_end = now
+        self._interrupted = False
+        self.as_of = as_of
+
+
+class _Deletion(NamedTuple):
+    version: int
+    heard_at: float
+
+
+@dataclass
+class _Listing:
+    names: set[str] = field(default_factory=set)
+    overflowed: bool = False
+
+
+@dataclass
+class Room:
+    """The memory that the stores of an instance share."""
+
+    admits: Callable[["LeaseStore"], bool]  # Whether that store may take one more Lease.
+    leases: int = 0
+
+
+class LeaseStore:
+    def __init__(self, progress: Progress, room: Room, own_holder: str | None = None) -> None:
+        self.progress = progress
+        self.leases: dict[str, ObservedLease] = {}
+        self.doubted: list[str] = []  # The Leases whose age may be in doubt.
+        self.overflowed = False  # Some Leases were left out.
+        self.annotated = 0  # How many Leases have our annotation.
+        self.shortest_interval = progress.interval  # Ours, or a member's since the last LIST.
+        # Changes whenever the members may have changed. A renewal does not change it, so
+        # following a large group does not need a scan for each event.
+        self.revision = 0
+        self._interval = progress.interval
+        self._room = room
+        self._own_holder = own_holder
+        self._deletions: dict[str, _Deletion] = {}
+        self._listing = _Listing()
+        self._judged_at = -math.inf
+        self._states_last_until = math.inf
+
+    @property
+    def is_unused(self) -> bool:
+        return not (self.leases or self._deletions or self.overflowed)
+
+    def put(self, lease: Lease, at: Instant, sent_at: float | None = None) -> None:
+        """For the reply to a write of our own, `sent_at` is when we sent that write."""
+        if lease.version > max(self.progress.listed_version, self._known_version(lease.name)):
+            self._store(lease, at, sent_at)
+
+    def remove(self, name: str, version: int, now: float) -> None:
+        """Note that the Lease is gone: this version of it, and all earlier versions."""
+        if version < self._known_version(name):
+            return
+        if name in self.leases:
+            self._drop(name)
+        self._deletions.pop(name, None)
+        self._deletions[name] = _Deletion(version, now)
+        if len(self._deletions) > _MOST_DELETIONS:  # Only a LIST clears them, and that may fail.
+            del self._deletions[next(iter(self._deletions))]
+
+    def begin_list(self) -> None:
+        self._listing = _Listing()
+
+    def put_listed(self, lease: Lease, at: Instant) -> None:
+        name = lease.name
+        known = self.leases.get(name)
+        if lease.version > self._known_version(name, since=self.progress.list_sent_at) and (
+            known is None or (known.lease.version, known.lease.uid) != (lease.version, lease.uid)
+        ):
+            self._deletions.pop(name, None)
+            self._store(lease, at)
+        if name in self.leases:
+            self._listing.names.add(name)
+
+    def end_list(self, version: int) -> None:
+        listing, sent_at = self._listing, self.progress.list_sent_at
+        for name in self.leases.keys() - listing.names:
+            if self._known_version(name, since=sent_at) <= version:
+                self._drop(name)
+        self._deletions = {
+            name: deletion
+            for name, deletion in self._deletions.items()
+            if deletion.version > version and deletion.heard_at >= sent_at
+        }
+        intervals = (each.interval for each in self.leases.values())
+        self.shortest_interval = min(self._interval, min(intervals, default=math.inf))
+        self.overflowed = listing.overflowed
+        listing.names.clear()
+
+    def note_overflow(self, *, in_this_list: bool = True) -> None:
+        self.overflowed = True
+        self._listing.overflowed |= in_this_list
+
+    def shed(self) -> None:
+        """Forget a tenth of the Leases, to make room for other groups."""
+        self.note_overflow()
+        others = [name for name, each in self.leases.items() if not self._is_ours(each.lease)]
+        for name in others[-1 - len(others) // 10 :]:
+            self._drop(name)
+
+    def judge_at(self, at: float) -> None:
+        """Move the time at which states are judged forward."""
+        self._judged_at = at
+        if at > self._states_last_until:
+            self.revision += 1
+            self._states_last_until = min(
+                (observed.state_until(at) for observed in self.leases.values()), default=math.inf
+            )
+
+    def date_again(self, at: Instant) -> None:
+        """Date the renewals that we did not see happen again, now that we have a better clock."""
+        for before in [each for each in self.leases.values() if not each.renewal.witnessed]:
+            lease, then = before.lease, at.rewound(before.renewal.seen_at)
+            after = observe(lease, None, then, self._interval, ours=self._is_ours(lease))
+            self._keep(before, replace(after, heard_at=before.heard_at))
+
+    def _known_version(self, name: str, since: float = -math.inf) -> int:
+        if (observed := self.leases.get(name)) is not None:
+            return observed.lease.version if observed.heard_at >= since else 0
+        deletion = self._deletions.get(name)
+        return deletion.version if deletion and deletion.heard_at >= since else 0
+
+    def _store(self, lease: Lease, at: Instant, since: float | None = None) -> None:
+        before, ours, progress = self.leases.get(lease.name), self._is_ours(lease), self.progress
+        if before is None and not self._room.admits(self):
+            self.note_overflow()
+            if not ours:
+                return
+        if since is None and self._is_witnessed(lease, before):
+            since = progress.as_of
+            recent = at.now - since <= timing.CURRENT * self._interval
+            if recent and before and lease.stamp is not None and not lease.never_renewed:
+                progress.clock.note(lease.stamp, progress.listed_as_of, at.now)
+        at = progress.clock.correct(at)
+        self._keep(before, observe(lease, before, at, self._interval, since=since, ours=ours))
+
+    def _is_witnessed(self, lease: Lease, before: ObservedLease | None) -> bool:
+        """Whether this is a renewal that was written after the last LIST."""
+        if self.progress.listed_as_of == -math.inf or lease.version <= self.progress.listed_version:
+            return False
+        if before is None:  # An edit of its labels can bring an old Lease into the group.
+            return lease.stamp is not None and not lease.edited
+        return lease.version > before.lease.version and lease.renew_time != before.lease.renew_time
+
+    def _is_ours(self, lease: Lease) -> bool:
+        return lease.holder == self._own_holder
+
+    def _keep(self, before: ObservedLease | None, after: ObservedLease) -> None:
+        if before is None:
+            self._room.leases += 1
+        elif before.lease.profile == after.lease.profile:
+            after.lease.profile = before.lease.profile  # Snapshots then share one copy of the data.
+        self.leases[after.lease.name] = after
+        self.annotated += after.lease.annotated - (before is not None and before.lease.annotated)
+        self.shortest_interval = min(self.shortest_interval, after.interval)
+        if after.renewal.doubt and not (before and before.renewal is after.renewal):
+            self.doubted.append(after.lease.name)
+        self._states_last_until = min(self._states_last_until, after.state_until(self._judged_at))
+        if before is None or before.shown(self._judged_at) != after.shown(self._judged_at):
+            self.revision += 1
+
+    def _drop(self, name: str) -> None:
+        self.annotated -= self.leases.pop(name).lease.annotated
+        self._room.leases -= 1
+        self.revision += 1
+
+
+def describe_lease_limits() -> str:
+    return f"the limit of {MOST_LEASES_IN_GROUP:,} in a group, or {MOST_LEASES:,} in all"
+
+
+def make_room(store: LeaseStore, total: int, stores: Iterable[LeaseStore]) -> bool:
+    """Whether `store` may take one more Lease. If all are full, a much larger group gives way."""
+    if len(store.leases) >= MOST_LEASES_IN_GROUP:
+        return False
+    if total < MOST_LEASES:
+        return True
+    if store.overflowed:  # It has no count anyway.
+        return False
+    largest = max(stores, key=lambda each: len(each.leases))
+    # Between groups of similar size, the loss would only move around.
+    if len(largest.leases) <= max(MOST_LEASES // 100, 2 * len(store.leases)):
+        return False
+    largest.shed()
+    return True

@@ -1,1 +1,0 @@
-"""Following Leases, workloads and pods, and reporting what happens to the members."""

@@ -1,0 +1,109 @@
+"""How the constants of core/timing.py depend on each other. All are in intervals."""
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from lease_identity.hold.rules import next_beat
+from lease_identity.kube.rules import retry_delay
+from lease_identity.runtime import timing as t
+from tests.support.values import seeded
+
+
+def test_one_lost_request_does_not_make_a_lease_late():
+    assert next_beat(0, 0, 1, 1) + t.REQUEST_DEADLINE + retry_delay(1, 1, None, 1) < t.ON_TIME
+
+
+def test_a_late_holder_can_retry_once_more_before_it_is_stale():
+    assert t.ON_TIME + t.LONGEST_RETRY + t.REQUEST_DEADLINE < t.LIVE
+
+
+@seeded
+@given(st.floats(0.01, 86400), st.integers(1, 100), st.none() | st.floats(0, 1e9))
+def test_a_fixed_login_is_tried_before_the_others_count_again(interval, failures, retry_after):
+    wait = t.LOGIN_PAUSE * interval + retry_delay(failures, interval, retry_after, 1)
+    assert wait < t.SETTLE * interval
+
+
+def test_after_an_outage_a_holder_renews_before_it_is_counted_as_stale():
+    assert t.REQUEST_DEADLINE + t.LONGEST_RETRY < t.SETTLE
+
+
+def test_a_holder_whose_age_is_in_doubt_has_time_for_a_renewal_and_a_retry():
+    assert 1 + t.JITTER + t.REQUEST_DEADLINE + t.FIRST_RETRY < t.DOUBT <= t.LIVE
+
+
+def test_a_stale_member_is_seen_before_its_lease_can_be_collected():
+    assert t.LIVE + t.SILENCE < t.WITNESS
+
+
+def test_a_pod_is_vouched_for_no_longer_than_a_view_is_current():
+    assert t.POD_WATCH + t.POD_WATCH_GRACE <= t.CURRENT < t.POD_WATCH_STUCK
+
+
+def test_nothing_is_collected_while_holders_may_still_be_coming_back():
+    assert t.SETTLE_RESTARTS + t.SETTLE <= t.WITNESS
+
+
+def test_a_collector_sees_a_renewal_before_it_deletes():
+    # Its view may be this old, and a holder that is on time may have been silent for this long.
+    assert t.CURRENT + t.ON_TIME < t.WITNESS
+
+
+def test_one_renewing_member_keeps_a_view_from_needing_lists():
+    assert 1 + t.JITTER + t.EVENT_BATCH < t.SILENCE < t.LIST_PERIOD
+
+
+def test_lists_alone_keep_a_view_current():
+    deadline_of_a_page = 1
+    assert t.LIST_PAUSE < t.SILENCE
+    assert t.SILENCE + deadline_of_a_page < t.CURRENT
+
+
+def test_a_view_stops_being_current_before_silence_could_make_a_member_stale():
+    assert t.CURRENT + t.POLL < t.LIVE
+
+
+def test_a_watch_is_reopened_before_it_counts_as_stalled():
+    assert max(t.WATCH_PAUSE, t.LONGEST_RETRY) + t.EVENT_BATCH < t.WATCH_STALLED
+
+
+def test_a_quiet_watch_recovers_only_after_a_list_could_have_shown_it_stalled():
+    assert t.SILENCE + t.WATCH_STALLED <= t.WATCH_PROVEN
+
+
+def test_no_planned_wait_fails_liveness():
+    assert max(t.LIST_PERIOD, t.LONGEST_RETRY_AFTER) + t.LONGEST_RETRY < t.STUCK
+
+
+def test_a_failure_that_makes_the_lease_late_is_always_logged():
+    assert t.LASTING <= t.ON_TIME < t.FLAPPING
+
+
+def test_a_namespace_with_a_renewing_member_needs_no_dry_run():
+    assert 1 + t.JITTER + t.EVENT_BATCH < t.DRY_RUN_PAUSE
+
+
+def test_a_dry_run_ends_before_its_namespace_loses_its_counts():
+    assert t.DRY_RUN_PAUSE + t.DRY_RUN_POLL + t.REQUEST_DEADLINE < t.ON_TIME
+
+
+def test_watches_alone_keep_the_expected_counts_known():
+    assert t.WORKLOAD_WATCH < t.WORKLOADS_CURRENT
+    assert t.WORKLOADS_FORBIDDEN_PAUSE < t.STUCK
+
+
+def test_lists_keep_an_owner_informed_even_if_one_fails():
+    deadline_of_a_page = 1
+    assert t.LIST_PAUSE < t.KEY_LIST_PERIOD
+    assert t.KEY_LIST_PERIOD + deadline_of_a_page + t.FIRST_RETRY < t.CURRENT
+
+
+def test_a_key_has_an_owner_within_six_intervals():
+    after_a_join = t.CURRENT + t.HANDOVER + 1 + t.JITTER  # A renewal must prove the wait.
+    after_a_crash = t.ON_TIME + t.HANDOVER + t.KEY_LIST_PERIOD
+    if_its_lease_is_deleted_too = after_a_crash + t.ON_TIME
+    assert max(after_a_join, after_a_crash, if_its_lease_is_deleted_too) < 6
+
+
+def test_a_new_member_outwaits_an_owner_that_it_has_never_seen():
+    assert t.ON_TIME <= t.CURRENT

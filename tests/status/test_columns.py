@@ -1,0 +1,70 @@
+"""The columns that appear only if a member has a value for them, and if there is room."""
+
+import pytest
+
+from lease_identity.hold.settings import make_profile
+from lease_identity.lease.down_note import DownNote
+from lease_identity.status.printer import Printer
+from lease_identity.status.readings import GroupReading, Reading
+from lease_identity.status.tables import Layout
+from lease_identity.view.rules.member import describe
+from lease_identity.view.rules.state import observe
+from lease_identity.view.settings import make_scope
+from tests.status.helpers import words
+from tests.support.values import at, lease
+
+HEADER = ["NAME", "HOSTNAME", "STATE", "RENEWED", "EXPIRES"]
+CRASH = DownNote("OOMKilled", "", ended=True)
+
+
+def member(name="a", down=None, labels=(), **profile):
+    fields = {"profile": make_profile("ns", **profile), "down": down, "labels": labels}
+    return describe(observe(lease(name, namespace="ns", **fields), None, at(0), 10), 0)
+
+
+def lines(*members, **layout):
+    table = Layout().new_table(colour=False)
+    table.add_columns_for(members)
+    return table.lines([*map(table.row, members)], **layout)
+
+
+def test_new_columns_come_at_the_end_and_each_cell_is_one_word():
+    forged = member("b", DownNote("a b\n", "", False), pod="other/p", data={"version": "1 \x1b[2J"})
+    table = lines(member(pod="p", labels=(("version", "7"),)), forged, member("c"))
+    assert [row[5:] for row in words("\n".join(table))] == [
+        ["POD", "VERSION", "REASON"],
+        ["p", "7", "<none>"],
+        ["other/p", r"1\x20\x1b[2J", r"a\x20b\n"],
+        ["<none>"] * 3,
+    ]
+    assert lines(member(down=CRASH))[0].split() == [*HEADER, "REASON"]
+
+
+def test_a_watch_in_a_pipe_prints_the_header_again_for_a_new_column(capsys):
+    printer = Printer(make_scope(), "table", Layout(), watch=True)
+    for members in ([member(pod="p")], [member(pod="p", down=CRASH)], []):
+        printer.show(Reading([GroupReading(make_scope().main_group, members)]))
+    rows = [row for row in words(capsys.readouterr().out) if not row[0].isdecimal()]
+    assert [row[2:3] + row[5:] for row in rows] == [
+        ["STATE", "POD"],
+        ["live", "p"],
+        ["STATE", "POD", "REASON"],
+        ["stale", "p", "OOMKilled"],
+        ["gone", "p", "-"],
+    ]
+
+
+@pytest.mark.parametrize(
+    ("length", "columns"),
+    [
+        (30, "NAME HOSTNAME STATE POD REASON"),
+        (51, "NAME STATE RENEWED REASON"),
+        (100, "NAME STATE"),
+    ],
+)
+def test_a_narrow_terminal_drops_columns_and_shortens_nothing(length, columns):
+    crashed = member("a" * length, CRASH, pod="web-7d9c6b5f4-x2x", data={"version": "1.2.3+abc"})
+    header, row = lines(crashed, room=80)
+    assert header.split() == columns.split()
+    assert set(row.split()) < set(lines(crashed)[1].split())
+    assert len(row) <= max(80, length + 9)
