@@ -168,7 +168,7 @@ class Collector(Runnable):
     async def _delete(self, lease: Lease) -> str:
         result = await delete_if_unchanged(self._leases, lease)
         if result in ("deleted", "gone"):
-            self._reflector.apply_own(Deleted(lease.namespace, lease.name, lease.version))
+            self._reflector.apply_own(Deleted(lease.namespace, lease.name, lease.resource_version))
         else:
             self._answered.add(lease, monotonic())
         self._retries.succeeded()

@@ -68,9 +68,9 @@ class CollectionRule:
 
     def _witness_time(self, observed: ObservedLease) -> float:
         """Longer than a running holder would stay silent."""
-        lease, shortest = observed.lease, timing.WITNESS * self.own.interval
+        lease, shortest = observed.lease, timing.REQUIRED_SILENCE * self.own.interval
         if lease.interval and timing.LIVE * lease.interval <= (lease.duration or 0):
-            return max(shortest, timing.WITNESS * lease.interval)
+            return max(shortest, timing.REQUIRED_SILENCE * lease.interval)
         if observed.renewal.back_dated and not lease.interval:
             return shortest
         # Other software wrote it. We know only that its holder must renew within the duration.
@@ -90,11 +90,11 @@ class AnsweredDeletions:
         self._answered_at: dict[tuple[str, int], float] = {}
 
     def __contains__(self, lease: Lease) -> bool:
-        answered_at = self._answered_at.get((lease.uid, lease.version))
+        answered_at = self._answered_at.get((lease.uid, lease.resource_version))
         return answered_at is not None and answered_at >= self._progress.listed_as_of
 
     def add(self, lease: Lease, now: float) -> None:
-        self._answered_at[lease.uid, lease.version] = now
+        self._answered_at[lease.uid, lease.resource_version] = now
 
     def forget_outdated(self) -> None:
         since = self._progress.listed_as_of

@@ -129,7 +129,7 @@ class Gate:
             views.list_failed(monotonic())
             raise ApiError(f"cannot {work}: {error}", error.status) from None
         # An outage that is short in our intervals can be long enough to make a faster member stale.
-        long = max(timing.SILENCE * self._view.store.shortest_interval, 3 * self._period())
+        long = max(timing.API_QUIET * self._view.store.shortest_interval, 3 * self._period())
         if self._conditions.counts and long < views.progress.as_of - before < math.inf:
             views.note_gap(self._reflector.clock.instant())
 

@@ -21,7 +21,6 @@ _MOST_TRANSITIONS = 2**31 - 1
 _REPLACED = naming.PROFILE_ANNOTATIONS | {
     naming.STATS_ANNOTATION,
     naming.DOWN_ANNOTATION,
-    naming.AUTHOR_ANNOTATION,
     naming.WRITE_TEST_ANNOTATION,
 }
 
@@ -87,8 +86,6 @@ class Claim:
         annotations = profile_annotations(profile, self.settings.namespace)
         if stats is not None:
             annotations[naming.STATS_ANNOTATION] = write_object(stats_document(stats))
-        if annotations and self.settings.stable_id is not None:
-            annotations[naming.AUTHOR_ANNOTATION] = self.holder
         return annotations
 
 
@@ -164,7 +161,7 @@ class Witness:
 
     def dry_run_at(self) -> float:
         renewals = self.renewals
-        return max(self._retry_at, renewals.latest + timing.DRY_RUN_PAUSE * renewals.interval)
+        return max(self._retry_at, renewals.latest + timing.TRIAL_PAUSE * renewals.interval)
 
     def proved(self, sent_at: float, now: float) -> None:
         if sent_at > self.renewals.latest:

@@ -75,7 +75,9 @@ class LeaseClient:
 
     async def delete(self, lease: Lease) -> bool:
         """Delete exactly this version. Return False if a finalizer delays the deletion."""
-        options = {"preconditions": {"uid": lease.uid, "resourceVersion": str(lease.version)}}
+        options = {
+            "preconditions": {"uid": lease.uid, "resourceVersion": str(lease.resource_version)}
+        }
         there = self.in_namespace(lease.namespace)
         async with there._reply("delete", "DELETE", there._path_of(lease.name), options) as reply:
             return reply["kind"] == "Status" or not reply["metadata"].get("finalizers")

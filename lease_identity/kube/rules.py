@@ -70,7 +70,7 @@ class Deleted(NamedTuple):
 
     namespace: str
     name: str
-    version: int
+    resource_version: int
 
 
 def retry_delay(failures: int, interval: float, retry_after: float | None, chance: float) -> float:

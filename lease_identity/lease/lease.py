@@ -28,7 +28,7 @@ class Lease:
 
     name: str
     uid: str
-    version: int
+    resource_version: int
     group: str | None
     hostname: str
     holder: str
@@ -60,7 +60,7 @@ class Lease:
         return self.interval is not None
 
     @property
-    def member_version(self) -> str | None:
+    def version(self) -> str | None:
         """The member's own `version`: from its data, or else from its labels."""
         value = self.profile.value_of(naming.VERSION_KEY)
         return dict(self.labels).get(naming.VERSION_KEY) if value is None else value
@@ -104,16 +104,14 @@ def read_lease(body: Mapping[str, Any]) -> Lease:
     duration = spec.get("leaseDurationSeconds")
     writes = _read_writes(metadata.get("managedFields") or ())
     namespace = sys.intern(metadata.get("namespace", ""))
-    holder = spec.get("holderIdentity") or ""
-    of_holder = annotations if annotations.get(naming.AUTHOR_ANNOTATION, holder) == holder else {}
-    stats, down = of_holder.get(naming.STATS_ANNOTATION), annotations.get(naming.DOWN_ANNOTATION)
+    stats, down = annotations.get(naming.STATS_ANNOTATION), annotations.get(naming.DOWN_ANNOTATION)
     return Lease(
         name=metadata["name"],
         uid=metadata["uid"],
-        version=int(metadata["resourceVersion"]),
+        resource_version=int(metadata["resourceVersion"]),
         group=group and sys.intern(group),
         hostname=(annotations.get(naming.HOSTNAME_ANNOTATION) or hostname)[:LONGEST_TEXT],
-        holder=holder[:LONGEST_TEXT],
+        holder=(spec.get("holderIdentity") or "")[:LONGEST_TEXT],
         labels=tuple(islice(labels.items(), MOST_LABELS)),
         renew_time=spec.get("renewTime"),
         renewed=read_time(spec.get("renewTime")),
@@ -127,7 +125,7 @@ def read_lease(body: Mapping[str, Any]) -> Lease:
         namespace=namespace,
         acquire_time=spec.get("acquireTime"),
         transitions=spec.get("leaseTransitions") or 0,
-        profile=read_profile(of_holder, namespace),
+        profile=read_profile(annotations, namespace),
         stats=stats if stats and len(stats) <= LONGEST_STATS and stats.isascii() else None,
         down=read_note(down, spec.get("renewTime")) if down else None,
     )

@@ -34,8 +34,6 @@ DATA_PREFIX = "data.lease-identity/"
 STATS_ANNOTATION = "lease-identity/stats"
 DOWN_ANNOTATION = "lease-identity/down"
 WRITE_TEST_ANNOTATION = "lease-identity/write-test"  # Only `prune` writes it, and nobody reads it.
-# Which holder wrote the profile and the stats. A holder of format 1 keeps its predecessor's.
-AUTHOR_ANNOTATION = "lease-identity/written-by"
 
 _DNS_LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
 _DNS_NAME = rf"{_DNS_LABEL}(?:\.{_DNS_LABEL})*"

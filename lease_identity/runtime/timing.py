@@ -31,7 +31,7 @@ LIVE = 4
 # A LIST corrects what a watch has lost, even if the watch seems to work.
 LIST_PERIOD = 6
 # Without an update from the API for this long, a LIST checks whether the API is there.
-SILENCE = 1.5
+API_QUIET = 1.5
 # Without an update for this long, the view is not current.
 CURRENT = 3
 # After an outage, holders get this long to renew before the view counts them as stale.
@@ -67,10 +67,10 @@ COMMAND_POLL = 0.5
 
 # Proving that writes work in another namespace
 
-# If no renewal is seen there for this long, a dry run asks the API. A holder like us is faster.
-DRY_RUN_PAUSE = 1.1
-# A new namespace gets its first dry run within this time.
-DRY_RUN_POLL = 0.1
+# If no renewal is seen there for this long, a trial renewal asks the API. A holder like us is faster.
+TRIAL_PAUSE = 1.1
+# A new namespace gets its first trial renewal within this time.
+TRIAL_POLL = 0.1
 
 # Following workloads
 
@@ -104,7 +104,7 @@ GONE_POD_KEPT = 30
 # Collecting
 
 # A Lease is deleted only if it stayed unchanged for this long while our own renewals succeeded.
-WITNESS = 6
+REQUIRED_SILENCE = 6
 # A deletion can wait longer than a renewal, so it obeys a Retry-After of up to this.
 LONGEST_RETRY_AFTER = 6
 

@@ -11,12 +11,11 @@ from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
 from lease_identity.runtime import timing
 from lease_identity.runtime.manager import Runnable, why_not_live, why_not_ready
 from lease_identity.runtime.settings import Address, SettingError
-from lease_identity.serve.grpc_server import Context, OpenWatches, grpc_server, warning_when_full
+from lease_identity.serve.grpc_server import Context, OpenWatches, grpc_server
 from lease_identity.serve.listener import cannot_listen
 
 _SERVICES = {"liveness": why_not_live, "readiness": why_not_ready, "": why_not_ready}
 _LONGEST_POLL = 0.5
-_EVERY_INTERFACE = ("", "0.0.0.0", "::")  # grpc takes each of them to include IPv4.
 
 
 @contextlib.asynccontextmanager
@@ -34,10 +33,7 @@ async def serve_grpc_health(address: Address, runnables: Sequence[Runnable]) -> 
         except (OSError, UnicodeError, RuntimeError) as error:
             raise SettingError("grpc_listen", cannot_listen(address, error)) from None
         await server.start()
-        url = f"grpc://{Address(address.host, port)}"
-        host = "127.0.0.1" if address.host in _EVERY_INTERFACE else address.host
-        async with warning_when_full(url, lambda: asyncio.open_connection(host, port)):
-            yield url
+        yield f"grpc://{Address(address.host, port)}"
 
 
 class _Health(health_pb2_grpc.HealthServicer):

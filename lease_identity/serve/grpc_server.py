@@ -1,18 +1,15 @@
 """Shared by both gRPC servers: reflection, a fast stop, and limits on connections and watches."""
 
-import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator
 from typing import Any
 
 import grpc
 from grpc_reflection.v1alpha import reflection
 
 from lease_identity.runtime.limits import GRPC_SHARE, most_connections
-from lease_identity.serve.listener import CrowdWarning
 
 Context = grpc.aio.ServicerContext[Any, Any]
-Connect = Callable[[], Awaitable[tuple[asyncio.StreamReader, asyncio.StreamWriter]]]
 
 MOST_WATCHES = 64
 _OPTIONS = (
@@ -27,7 +24,6 @@ _OPTIONS = (
     ("grpc.http2.ping_timeout_ms", 10_000),
     ("grpc.http2.max_pings_without_data", 0),  # No limit: a watch may be quiet for days.
 )
-_CHECK_SECONDS = 4.0  # Less than an unused connection stays.
 
 
 @contextlib.asynccontextmanager
@@ -42,27 +38,6 @@ async def grpc_server(
         yield server
     finally:
         await server.stop(grace=None)  # A watch never ends by itself.
-
-
-@contextlib.asynccontextmanager
-async def warning_when_full(url: str, connect: Connect) -> AsyncIterator[None]:
-    """grpc does not report that it refuses connections, so we connect to it and see."""
-    warning, most = CrowdWarning(url), most_connections(GRPC_SHARE)
-
-    async def keep_checking() -> None:
-        while True:
-            await asyncio.sleep(_CHECK_SECONDS)
-            with contextlib.suppress(OSError):
-                reader, writer = await connect()
-                with contextlib.closing(writer):
-                    if not await reader.read(1024):  # With room, it sends its HTTP/2 settings.
-                        warning.note(f"is at its limit of {most} connections, and refuses new ones")
-
-    task = asyncio.create_task(keep_checking())
-    try:
-        yield
-    finally:
-        task.cancel()
 
 
 class OpenWatches:

@@ -82,24 +82,6 @@ def cannot_listen(address: Address, error: Exception) -> str:
     return f"cannot listen on {address} ({cause}); choose another address, or 'off'"
 
 
-class CrowdWarning:
-    """One warning for a listener that is full, and another only after a long time with room."""
-
-    def __init__(self, url: str) -> None:
-        self._url = url
-        self._full_at = -math.inf
-
-    def note(self, problem: str) -> None:
-        last, self._full_at = self._full_at, monotonic()
-        if self._full_at - last > _QUIET_SECONDS:
-            log.warning(
-                "%s %s; look for a client that does not close its connections",
-                self._url,
-                problem,
-                extra={"event": "connection_limit"},
-            )
-
-
 class _Connection(NamedTuple):
     peer: socket.socket
     transport: asyncio.Transport
@@ -114,7 +96,8 @@ class Acceptor:
         self._lifetime = lifetime
         self._protocol = protocol
         self._most = most
-        self._warning = CrowdWarning(url)
+        self._url = url
+        self._full_at = -math.inf
         self._loop = asyncio.get_running_loop()
         self._open: deque[_Connection] = deque()  # The oldest is first.
 
@@ -138,7 +121,7 @@ class Acceptor:
             except ConnectionError:
                 pass  # The client has already gone.
             except OSError as error:  # Most likely, the rest of the program took every descriptor.
-                self._warning.note(f"cannot accept a connection ({error.strerror})")
+                self._warn(f"cannot accept a connection ({error.strerror})")
                 await asyncio.sleep(_RETRY_SECONDS)
 
     async def _admit(self, peer: socket.socket) -> None:
@@ -155,9 +138,7 @@ class Acceptor:
         if self._is_full():
             await asyncio.sleep(self._open[0].accepted_at + _GRACE_SECONDS - self._loop.time())
         while self._is_full():
-            self._warning.note(
-                f"is at its limit of {self._most} connections, and closes the oldest"
-            )
+            self._warn(f"is at its limit of {self._most} connections, and closes the oldest")
             oldest = self._open.popleft()
             oldest.timer.cancel()
             _drop(oldest.peer, oldest.transport)
@@ -167,6 +148,13 @@ class Acceptor:
             closed.timer.cancel()
             self._open.remove(closed)
         return len(self._open) >= self._most
+
+    def _warn(self, problem: str) -> None:
+        """Once, and again only after a long time with room."""
+        last, self._full_at = self._full_at, monotonic()
+        if self._full_at - last > _QUIET_SECONDS:
+            line = "%s %s; look for a client that does not close its connections"
+            log.warning(line, self._url, problem, extra={"event": "connection_limit"})
 
 
 def _is_closed(peer: socket.socket) -> bool:

@@ -18,13 +18,7 @@ from lease_identity.runtime.clock import monotonic, slices
 from lease_identity.runtime.limits import RateLimit
 from lease_identity.runtime.text import quoted
 from lease_identity.serve import group_choice
-from lease_identity.serve.grpc_server import (
-    MOST_WATCHES,
-    Context,
-    OpenWatches,
-    grpc_server,
-    warning_when_full,
-)
+from lease_identity.serve.grpc_server import MOST_WATCHES, Context, OpenWatches, grpc_server
 from lease_identity.serve.mirror import Entry, Event, Mirror, Mirrors, ViewStatus
 from lease_identity.serve.socket_file import socket_file
 from lease_identity.serve.v1 import members_pb2 as pb
@@ -55,9 +49,7 @@ async def serve_members(path: str, mirrors: Mirrors) -> AsyncIterator[str]:
         add_MembersServicer_to_server(Members(mirrors), server)
         with socket_file(Path(path), lambda at: server.add_insecure_port(_url(at))):
             await server.start()
-            url = f"unix:{path}"
-            async with warning_when_full(url, lambda: asyncio.open_unix_connection(path)):
-                yield url
+            yield f"unix:{path}"
 
 
 def _url(path: Path) -> str:

@@ -174,7 +174,7 @@ def _why_late(reflector: Reflector) -> str | None:
     error = reflector.watch_retries.error
     if error is None or error.status != HTTPStatus.FORBIDDEN or reflector.list_retries.error:
         return None
-    lag = format_duration(timing.SILENCE * reflector.scope.renew_interval)
+    lag = format_duration(timing.API_QUIET * reflector.scope.renew_interval)
     return f"changes appear up to {lag} late, because the Leases cannot be watched: {error}"
 
 

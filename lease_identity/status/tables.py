@@ -1,11 +1,11 @@
 """Rows in plain columns, like kubectl. rich's Table takes many seconds for 10,000 rows."""
 
-import unicodedata
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import click
+from rich.cells import cell_len
 
 from lease_identity.runtime.text import plural, printable, some_of
 from lease_identity.status.columns import (
@@ -94,7 +94,9 @@ class Table:
         if not rows:
             return []
         for column in self._columns:
-            self._widths[column] = max(self._widths[column], *(_width(row[column]) for row in rows))
+            self._widths[column] = max(
+                self._widths[column], *(cell_len(row[column]) for row in rows)
+            )
         before, self._shown = self._shown, self._fitting(room)
         gap = _GAP if self._wide or self._fits(self._shown, _GAP, room) else _NARROW_GAP
         if header and (again or self._shown != before):
@@ -116,20 +118,13 @@ class Table:
         if self._colour and (colour := _COLOURS.get(row[self._verdict])):
             cells[self._verdict] = click.style(row[self._verdict], fg=colour)
         return gap.join(
-            cell + " " * (self._widths[each] - _width(row[each])) for each, cell in cells.items()
+            cell + " " * (self._widths[each] - cell_len(row[each])) for each, cell in cells.items()
         ).rstrip()
 
 
 def _cell(text: str, limit: int) -> str:
     """One word that the output can encode, so that a Lease cannot add or move a column."""
     return printable(encodable(text.replace(" ", r"\x20")), limit) or _NONE
-
-
-def _width(text: str) -> int:
-    if text.isascii():
-        return len(text)
-    spacing = (each for each in text if unicodedata.category(each) not in ("Mn", "Me"))
-    return sum(2 if unicodedata.east_asian_width(each) in "WF" else 1 for each in spacing)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -140,7 +140,7 @@ class Reflector(Runnable):
         async for leases, version in self._leases.pages(self.scope.selector):  # noqa: B007
             self.mark_alive()
             self.views.add_listed(leases, self.clock.instant())
-            newest = max([newest, *(lease.version for lease in leases)])
+            newest = max([newest, *(lease.resource_version for lease in leases)])
         self.views.end_list(version, self.clock.instant())
         self._listed_version, self._newest_listed = version, newest
         self._unwatched_list_at = monotonic()

@@ -46,7 +46,7 @@ class DryRuns(Runnable):
                     elif namespace not in self._in_flight:
                         self._in_flight.add(namespace)
                         tasks.create_task(self._test(namespace, failing=bool(witness.problem)))
-                await asyncio.sleep(min(next_at - now, timing.DRY_RUN_POLL * self.interval))
+                await asyncio.sleep(min(next_at - now, timing.TRIAL_POLL * self.interval))
 
     async def close(self) -> None:
         await self._leases.api.close()

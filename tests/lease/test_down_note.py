@@ -85,7 +85,7 @@ def test_no_note_makes_a_lease_go_sooner(skew, duration, first_seen, noted_after
     own = Renewals(10, run_start=0, latest=now)
     rule = CollectionRule("us", 3600, own)
     plain = lease(skew=skew, duration=duration)
-    noted = replace(plain, version=2, down=CRASH, edited=True)
+    noted = replace(plain, resource_version=2, down=CRASH, edited=True)
     before = observe(plain, None, at(first_seen), 10)
     seen_written = observe(noted, before, at(first_seen + noted_after), 10)
     for after in (seen_written, observe(noted, None, at(first_seen), 10)):

@@ -81,7 +81,7 @@ def test_a_member_that_takes_no_keys_is_given_none():
 )
 def test_only_its_own_word_or_its_end_frees_the_keys_of_a_rival(change, is_free_at_once):
     me = Me()
-    me.feed.event(41, replace(me.other, version=45, **change))
+    me.feed.event(41, replace(me.other, resource_version=45, **change))
     assert me.yields(41) != is_free_at_once
 
 

@@ -15,7 +15,7 @@ def events_of(*lists):
     view, feed = new_view()
     tracker, events = ChangeTracker(view), []
     for now, value in lists:
-        feed.list(now, value.version, value)
+        feed.list(now, value.resource_version, value)
         events += filter(None, map(event_for, tracker.update()))
     return events
 

@@ -1,4 +1,4 @@
-"""How the constants of core/timing.py depend on each other. All are in intervals."""
+"""How the constants of runtime/timing.py depend on each other. All are in intervals."""
 
 from hypothesis import given
 from hypothesis import strategies as st
@@ -33,7 +33,7 @@ def test_a_holder_whose_age_is_in_doubt_has_time_for_a_renewal_and_a_retry():
 
 
 def test_a_stale_member_is_seen_before_its_lease_can_be_collected():
-    assert t.LIVE + t.SILENCE < t.WITNESS
+    assert t.LIVE + t.API_QUIET < t.REQUIRED_SILENCE
 
 
 def test_a_pod_is_vouched_for_no_longer_than_a_view_is_current():
@@ -41,22 +41,22 @@ def test_a_pod_is_vouched_for_no_longer_than_a_view_is_current():
 
 
 def test_nothing_is_collected_while_holders_may_still_be_coming_back():
-    assert t.SETTLE_RESTARTS + t.SETTLE <= t.WITNESS
+    assert t.SETTLE_RESTARTS + t.SETTLE <= t.REQUIRED_SILENCE
 
 
 def test_a_collector_sees_a_renewal_before_it_deletes():
     # Its view may be this old, and a holder that is on time may have been silent for this long.
-    assert t.CURRENT + t.ON_TIME < t.WITNESS
+    assert t.CURRENT + t.ON_TIME < t.REQUIRED_SILENCE
 
 
 def test_one_renewing_member_keeps_a_view_from_needing_lists():
-    assert 1 + t.JITTER + t.EVENT_BATCH < t.SILENCE < t.LIST_PERIOD
+    assert 1 + t.JITTER + t.EVENT_BATCH < t.API_QUIET < t.LIST_PERIOD
 
 
 def test_lists_alone_keep_a_view_current():
     deadline_of_a_page = 1
-    assert t.LIST_PAUSE < t.SILENCE
-    assert t.SILENCE + deadline_of_a_page < t.CURRENT
+    assert t.LIST_PAUSE < t.API_QUIET
+    assert t.API_QUIET + deadline_of_a_page < t.CURRENT
 
 
 def test_a_view_stops_being_current_before_silence_could_make_a_member_stale():
@@ -68,7 +68,7 @@ def test_a_watch_is_reopened_before_it_counts_as_stalled():
 
 
 def test_a_quiet_watch_recovers_only_after_a_list_could_have_shown_it_stalled():
-    assert t.SILENCE + t.WATCH_STALLED <= t.WATCH_PROVEN
+    assert t.API_QUIET + t.WATCH_STALLED <= t.WATCH_PROVEN
 
 
 def test_no_planned_wait_fails_liveness():
@@ -79,12 +79,12 @@ def test_a_failure_that_makes_the_lease_late_is_always_logged():
     assert t.LASTING <= t.ON_TIME < t.FLAPPING
 
 
-def test_a_namespace_with_a_renewing_member_needs_no_dry_run():
-    assert 1 + t.JITTER + t.EVENT_BATCH < t.DRY_RUN_PAUSE
+def test_a_namespace_with_a_renewing_member_needs_no_trial_renewal():
+    assert 1 + t.JITTER + t.EVENT_BATCH < t.TRIAL_PAUSE
 
 
-def test_a_dry_run_ends_before_its_namespace_loses_its_counts():
-    assert t.DRY_RUN_PAUSE + t.DRY_RUN_POLL + t.REQUEST_DEADLINE < t.ON_TIME
+def test_a_trial_renewal_ends_before_its_namespace_loses_its_counts():
+    assert t.TRIAL_PAUSE + t.TRIAL_POLL + t.REQUEST_DEADLINE < t.ON_TIME
 
 
 def test_watches_alone_keep_the_expected_counts_known():

@@ -65,7 +65,7 @@ class KeyWorld(Timeline):
 
     def store(self, written):
         self.version += 1
-        self.leases[written.name] = written = replace(written, version=self.version)
+        self.leases[written.name] = written = replace(written, resource_version=self.version)
         self._announce(written)
         return written
 

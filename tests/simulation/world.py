@@ -145,7 +145,7 @@ class World(Timeline):
         if (
             not self.up
             or not stored
-            or (stored.uid, stored.version) != (judged.uid, judged.version)
+            or (stored.uid, stored.resource_version) != (judged.uid, judged.resource_version)
         ):
             return
         holder = self.holders[judged.name]
@@ -163,7 +163,7 @@ class World(Timeline):
         self._cache = self.listing()
         self.version -= 10**6
         for name, stored in self.leases.items():
-            self.leases[name] = replace(stored, version=stored.version - 10**6)
+            self.leases[name] = replace(stored, resource_version=stored.resource_version - 10**6)
 
     def _restart(self):
         if not within(self.plan.restores, self.now):

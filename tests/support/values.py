@@ -22,7 +22,7 @@ def lease(name="a", *, renewed=0.0, skew=0.0, version=1, **fields) -> Lease:
     defaults = {
         "name": name,
         "uid": f"uid-{name}",
-        "version": version,
+        "resource_version": version,
         "namespace": NAMESPACE,
         "group": "g",
         "hostname": "host",

@@ -11,7 +11,7 @@ from tests.support.views import new_view
 
 
 def versions(view):
-    return {name: each.lease.version for name, each in view.store.leases.items()}
+    return {name: each.lease.resource_version for name, each in view.store.leases.items()}
 
 
 def test_nothing_is_current_before_a_list():

@@ -1,6 +1,7 @@
 """The credentials for a request, kept up to date. The `kubernetes` package reads files once."""
 
 import base64
+import json
 import ssl
 import threading
 import time
@@ -13,7 +14,6 @@ from typing import TypeVar
 
 from lease_identity.kube.errors import ApiError
 from lease_identity.kube.login.grants import Grant, GrantCache, Issuer
-from lease_identity.kube.login.kubeconfig import decode
 from lease_identity.kube.login.tls import make_context
 from lease_identity.runtime.text import hide_secrets, is_file_content, printable
 
@@ -161,8 +161,8 @@ def read_source(source: Source, what: str) -> bytes | None:
             raise ApiError(f"{what} has content instead of a path; use a file's path") from None
         shown = printable(str(source), 200)
         raise ApiError(f"cannot read {what} {shown} ({problem}); fix the path") from None
-    with suppress(UnicodeError):
-        content = decode(content).encode()
+    # Windows editors write a BOM, and PowerShell's `>` writes UTF-16.
+    content = content.decode(json.detect_encoding(content), "replace").encode()
     if not content.strip():
         raise ApiError(f"{what} {printable(str(source), 200)} is empty; write it again")
     return content

@@ -4,7 +4,6 @@ The `kubernetes` package uses the last current-context, not the first, and crash
 """
 
 import base64
-import codecs
 import json
 import os
 import re
@@ -16,6 +15,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import yaml
+from yaml.reader import ReaderError
 
 from lease_identity.runtime.settings import SettingError
 from lease_identity.runtime.text import printable
@@ -128,12 +128,6 @@ def load_kubeconfig(explicit: str | os.PathLike[str] | None) -> Kubeconfig:
     return merged
 
 
-def decode(raw: bytes) -> str:
-    """Windows editors write a BOM, and PowerShell's `>` writes UTF-16."""
-    is_utf16 = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return raw.decode("utf-16" if is_utf16 else "utf-8-sig")
-
-
 def _candidates(explicit: str | os.PathLike[str] | None) -> list[Path]:
     if explicit:
         names = [os.fspath(explicit)]
@@ -170,12 +164,12 @@ def read_documents(path: Path, most: int | None = None) -> list[Any] | None:
     """The documents of a YAML or JSON file, or None if it is missing. Raises SettingError."""
     error = _whole(path).error
     try:
-        return list(islice(_parse(decode(path.read_bytes())), most))
+        return list(islice(_parse(path.read_bytes()), most))
     except (FileNotFoundError, NotADirectoryError):
         return None
     except OSError as failure:
         raise error(f"cannot read it ({failure.strerror}); use a readable file") from None
-    except UnicodeError:
+    except ReaderError:
         raise error("it is neither UTF-8 nor UTF-16 text; save it as UTF-8") from None
     except (yaml.YAMLError, ValueError, RecursionError) as failure:
         # The parser's message quotes the line, which may contain a token.
@@ -185,12 +179,12 @@ def read_documents(path: Path, most: int | None = None) -> list[Any] | None:
         raise error(f"not valid YAML{where}; check indentation, tabs and quotes") from None
 
 
-def _parse(text: str) -> Iterable[Any]:
+def _parse(raw: bytes) -> Iterable[Any]:
     try:
         # Not all JSON is valid YAML 1.1: JSON can have tab indentation and surrogate pairs.
-        return [json.loads(text, parse_int=_Unquoted, parse_float=_Unquoted, object_hook=_words)]
+        return [json.loads(raw, parse_int=_Unquoted, parse_float=_Unquoted, object_hook=_words)]
     except ValueError:
-        return yaml.load_all(text, _Loader)
+        return yaml.load_all(raw, _Loader)
 
 
 def _words(values: dict[str, Any]) -> dict[str, Any]:

@@ -22,7 +22,7 @@ from yarl import URL
 from lease_identity.kube.errors import ApiError, describe
 from lease_identity.kube.login.credentials import basic_authorization, read_source
 from lease_identity.kube.login.grants import LONGEST_HEAD_START, Grant
-from lease_identity.kube.login.kubeconfig import Section, decode, load_kubeconfig
+from lease_identity.kube.login.kubeconfig import Section, load_kubeconfig
 from lease_identity.kube.login.proxy import proxy_from_environment
 from lease_identity.kube.login.tls import make_context
 from lease_identity.runtime.settings import SettingError
@@ -137,7 +137,8 @@ def _rewrite(file: Path, old: dict[str, str], new: dict[str, str]) -> dict[str, 
     if not file.is_file() or not os.access(file, os.W_OK):
         return {}
     file = file.resolve()
-    text = decode(file.read_bytes())
+    raw = file.read_bytes()
+    text = raw.decode(json.detect_encoding(raw))
     scalars = [token for token in yaml.scan(text) if isinstance(token, yaml.ScalarToken)]
     written = {}
     for key, value in reversed(list(pairwise(scalars))):

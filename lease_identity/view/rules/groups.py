@@ -189,7 +189,7 @@ class GroupViews:
             if view is not kept_in and (event.name in view.store.leases or not view.discovered)
         ]
         for view in views:
-            view.store.remove(event.name, event.version, now)
+            view.store.remove(event.name, event.resource_version, now)
         return views
 
     def _catch_up(self, changed: Iterable[View], at: Instant) -> None:

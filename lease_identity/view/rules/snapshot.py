@@ -26,7 +26,7 @@ def count(leases: Iterable[ObservedLease], at: float, *, only_ours_overdue: bool
         lease, state = observed.lease, observed.state(at)
         states[state] += 1
         last_join = max(last_join, lease.acquire_time or "")
-        if not lease.ended and (version := lease.member_version):
+        if not lease.ended and (version := lease.version):
             versions.add(version)
         if state is State.LIVE:
             on_time += observed.on_time(at)

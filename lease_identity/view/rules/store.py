@@ -44,13 +44,13 @@ class Progress:
     def next_list_at(self) -> float:
         return min(
             self.listed_at + timing.LIST_PERIOD * self.interval,
-            self.as_of + timing.SILENCE * self.interval,
+            self.as_of + timing.API_QUIET * self.interval,
         )
 
     def watched(self, lease: Lease, at: Instant) -> None:
         """A watch sends events in order, so all is known up to the time of this Lease's renewal."""
         # After a silence, events may be a backlog whose stamps only look recent. A LIST ends it.
-        if self.is_silent(at.now) or lease.version <= self.listed_version:
+        if self.is_silent(at.now) or lease.resource_version <= self.listed_version:
             return
         written_at = at.whole_second(lease.stamp)
         if written_at is not None and not at.is_before(lease.stamp or 0):
@@ -62,7 +62,7 @@ class Progress:
         self.listed_at = now
 
     def list_failed(self, now: float) -> None:
-        if now - self.as_of >= timing.SILENCE * self.interval:
+        if now - self.as_of >= timing.API_QUIET * self.interval:
             self._interrupted = True
 
     def _advance(self, as_of: float, now: float) -> None:
@@ -118,7 +118,9 @@ class LeaseStore:
 
     def put(self, lease: Lease, at: Instant, sent_at: float | None = None) -> None:
         """For the reply to a write of our own, `sent_at` is when we sent that write."""
-        if lease.version > max(self.progress.listed_version, self._known_version(lease.name)):
+        if lease.resource_version > max(
+            self.progress.listed_version, self._known_version(lease.name)
+        ):
             self._store(lease, at, sent_at)
 
     def remove(self, name: str, version: int, now: float) -> None:
@@ -138,8 +140,12 @@ class LeaseStore:
     def put_listed(self, lease: Lease, at: Instant) -> None:
         name = lease.name
         known = self.leases.get(name)
-        if lease.version > self._known_version(name, since=self.progress.list_sent_at) and (
-            known is None or (known.lease.version, known.lease.uid) != (lease.version, lease.uid)
+        if lease.resource_version > self._known_version(
+            name, since=self.progress.list_sent_at
+        ) and (
+            known is None
+            or (known.lease.resource_version, known.lease.uid)
+            != (lease.resource_version, lease.uid)
         ):
             self._deletions.pop(name, None)
             self._store(lease, at)
@@ -190,7 +196,7 @@ class LeaseStore:
 
     def _known_version(self, name: str, since: float = -math.inf) -> int:
         if (observed := self.leases.get(name)) is not None:
-            return observed.lease.version if observed.heard_at >= since else 0
+            return observed.lease.resource_version if observed.heard_at >= since else 0
         deletion = self._deletions.get(name)
         return deletion.version if deletion and deletion.heard_at >= since else 0
 
@@ -210,11 +216,17 @@ class LeaseStore:
 
     def _is_witnessed(self, lease: Lease, before: ObservedLease | None) -> bool:
         """Whether this is a renewal that was written after the last LIST."""
-        if self.progress.listed_as_of == -math.inf or lease.version <= self.progress.listed_version:
+        if (
+            self.progress.listed_as_of == -math.inf
+            or lease.resource_version <= self.progress.listed_version
+        ):
             return False
         if before is None:  # An edit of its labels can bring an old Lease into the group.
             return lease.stamp is not None and not lease.edited
-        return lease.version > before.lease.version and lease.renew_time != before.lease.renew_time
+        return (
+            lease.resource_version > before.lease.resource_version
+            and lease.renew_time != before.lease.renew_time
+        )
 
     def _is_ours(self, lease: Lease) -> bool:
         return lease.holder == self._own_holder

@@ -67,7 +67,7 @@ class OwnWrites:
         if (write := self._before_list) is None:
             return False
         was_missing, shown = self._missing, write.is_shown()
-        if write.store.progress.listed_version < write.lease.version:
+        if write.store.progress.listed_version < write.lease.resource_version:
             self._missing = True
         elif shown:
             self._missing = False

@@ -68,10 +68,8 @@ spec:
         - record: group:lease_identity_expected:min
           expr: min by (lease_namespace, lease_group) (lease_identity_expected_members)
 
-        # Release 0.1 exports no maximum.
         - record: group:lease_identity_expected:max
-          expr: |
-            max by (lease_namespace, lease_group) (lease_identity_expected_members_max or lease_identity_expected_members)
+          expr: max by (lease_namespace, lease_group) (lease_identity_expected_members_max)
 
         - record: group:lease_identity_versions:max
           expr: |

@@ -121,5 +121,8 @@ spec:
           sources:
           - serviceAccountToken:
               path: token
+              # With exactly this value, the token lasts a year, like the one that Kubernetes mounts
+              # by default. Otherwise it would expire during a long outage of the API.
+              expirationSeconds: 3607
           - configMap:
               name: kube-root-ca.crt
