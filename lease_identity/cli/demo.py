@@ -3,20 +3,19 @@
 import contextlib
 import sys
 
-import click
-
 from lease_identity.cli import options
+from lease_identity.runtime.settings import Settings, switch
 from lease_identity.status.terminal import is_terminal, warn, write
 
 
-@click.command(
+class DemoSettings(Settings):
+    once: bool = switch("Run the demo once and exit, with status 0 only if every step was seen.")
+
+
+@options.command(
+    DemoSettings,
     short_help="Show how `run` works, on a temporary local control plane.",
     epilog=options.examples("demo", "demo --once"),
-)
-@options.option(
-    "--once",
-    is_flag=True,
-    help="Run the demo once and exit, with status 0 only if every step was seen.",
 )
 def demo(once: bool) -> int:
     """Start a real etcd and kube-apiserver on loopback, and show how `run` works.
@@ -42,7 +41,8 @@ def _demo(once: bool) -> int:
     from lease_identity.demo.replicas import Replicas
     from lease_identity.demo.story import StepNotSeen, play
     from lease_identity.kube.errors import ApiError
-    from lease_identity.local import ControlPlane, ControlPlaneError
+    from lease_identity.local.errors import ControlPlaneError
+    from lease_identity.local.plane import ControlPlane
     from lease_identity.runtime.process import run_interruptibly
     from lease_identity.status.screen import Screen
     from lease_identity.status.tables import Layout

@@ -17,8 +17,8 @@ from lease_identity.cli.run import run
 from lease_identity.cli.status import status
 from lease_identity.cli.wait import wait
 from lease_identity.cli.words import as_click_expects
-from lease_identity.runtime.flags import flag_for, variable_of, variable_warnings
-from lease_identity.runtime.settings import SettingError, whole_number_advice
+from lease_identity.runtime.flags import variable_for, variable_warnings
+from lease_identity.runtime.settings import SettingError, flag_for
 from lease_identity.runtime.text import printable
 from lease_identity.runtime.version import VERSION
 
@@ -80,10 +80,10 @@ def main(program: str = "lease-identity", default: str | None = None) -> NoRetur
         error.show()
         sys.exit(_WRONG_SETTING)
     except SettingError as error:
-        _fail(f"{_name(flag_for(error.setting))}: {error.problem}", _WRONG_SETTING)
+        _fail(f"{_name(error.setting)}: {error.problem}", _WRONG_SETTING)
     except click.BadParameter as error:
-        where = f"{_name(error.param.opts[-1])}: " if error.param else ""
-        _fail(where + _problem(error), _WRONG_SETTING)
+        where = f"{_name(str(error.param.name))}: " if error.param else ""
+        _fail(where + error.message, _WRONG_SETTING)
     except click.UsageError as error:
         command = error.ctx.command_path if error.ctx else program
         problem = error.format_message()
@@ -101,18 +101,10 @@ def kubectl_complete() -> None:
     click.echo("\n".join(completions(cli, sys.argv[1:])))
 
 
-def _name(flag: str) -> str:
+def _name(keyword: str) -> str:
     """The flag, and its variable if that is set, because the command line does not show it."""
-    variable = variable_of(flag)
+    flag, variable = flag_for(keyword), variable_for(keyword)
     return f"{flag} ({variable})" if os.environ.get(variable) else flag
-
-
-def _problem(error: click.BadParameter) -> str:
-    """The message from click, except for its unclear "is not in the range x>=0"."""
-    kind = error.param and error.param.type
-    if isinstance(kind, click.IntRange):
-        return whole_number_advice(kind.min, kind.max)
-    return error.message
 
 
 def _print_warnings(warnings: list[str]) -> None:

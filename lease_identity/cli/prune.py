@@ -7,15 +7,18 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from lease_identity.cli import options
-from lease_identity.cli.connecting import connect, give_up
+from lease_identity.cli.options import connect, give_up
+from lease_identity.hold.settings import GroupSettings
+from lease_identity.kube.settings import ClusterSettings, KubectlSettings
 from lease_identity.lease.durations import format_duration
 from lease_identity.lease.naming import SYSTEM_NAMESPACES, is_object_name
-from lease_identity.runtime.settings import SettingError
+from lease_identity.runtime.settings import SettingError, switch
 from lease_identity.runtime.text import plural, quoted, some_of
 from lease_identity.status.terminal import warn, write
-from lease_identity.view.rules.scope import Scope
+from lease_identity.view.rules.scope import GroupKey, Scope
+from lease_identity.view.rules.snapshot import Current
 from lease_identity.view.rules.state import State
-from lease_identity.view.settings import read_scope
+from lease_identity.view.settings import scope_of_group
 
 if TYPE_CHECKING:
     from lease_identity.collect.prune import Candidate, Pruner
@@ -32,13 +35,18 @@ _OUTCOMES = {
 _EPILOG = """\b
 Exit status:
   0   Every chosen Lease is deleted, or there was none.
-  1   A Lease was kept: it is live, it changed meanwhile, or a NAME is not in the group.
+  1   A Lease changed meanwhile, or a NAME was kept or is not in the group.
   2   A setting is wrong, or the namespace does not exist.
   3   A request to the API failed.
 """
 
 
-@click.command(
+class PruneSettings(ClusterSettings, GroupSettings, KubectlSettings):
+    dry_run: bool = switch("Only print what would be deleted.")
+
+
+@options.command(
+    PruneSettings,
     short_help="Delete the Leases of members that are gone.",
     epilog=_EPILOG
     + options.examples(
@@ -47,16 +55,15 @@ Exit status:
     ),
 )
 @click.argument("names", metavar="[NAME]...", nargs=-1)
-@options.cluster_options
-@options.option("--dry-run", is_flag=True, help="Only print what would be deleted.")
-@options.kubectl_options
 def prune(names: tuple[str, ...], **flags: Any) -> int:
     """Delete the ended and expired Leases of a group. It never deletes a live Lease.
 
     With NAMEs, delete only those Leases, even if they are only stale. Unless a member has ended,
-    its Lease is first watched for 2 intervals, in case its holder is still running.
+    its Lease is first watched, in case its holder is still running: for 2 intervals, or for its
+    whole duration if it states no interval.
     """
-    scope = read_scope(flags)
+    settings = PruneSettings.where_set(**flags)
+    scope = scope_of_group(settings)
     wanted = [*dict.fromkeys(_read_name(name, scope.namespace) for name in names)]
     if scope.namespace in SYSTEM_NAMESPACES:
         problem = f"Kubernetes acts on the Leases in {scope.namespace}, so they are never deleted"
@@ -64,8 +71,8 @@ def prune(names: tuple[str, ...], **flags: Any) -> int:
 
     from lease_identity.runtime.process import run_interruptibly
 
-    cluster, deadline = connect(flags)
-    return run_interruptibly(lambda: _prune(cluster, scope, deadline, wanted, flags["dry_run"]))
+    cluster, deadline = connect(flags), settings.request_timeout
+    return run_interruptibly(lambda: _prune(cluster, scope, deadline, wanted, settings.dry_run))
 
 
 def _read_name(text: str, namespace: str) -> str:
@@ -85,10 +92,11 @@ async def _prune(
 
     pruner = Pruner(cluster, scope, deadline)
     try:
-        chosen = await pruner.choose(names)
-        if not pruner.view.store.leases:
+        candidates = pruner.choose(group := await pruner.read(), names)
+        if not group.leases:
             await _explain_empty_group(cluster, scope)
-        refused = _explain_choice(pruner, chosen, names)
+        refused = _explain_choice(scope.main_group, group, candidates, names)
+        chosen = [each for each in candidates if not each.why_kept]
         if dry_run:
             write(*(f"{each.lease.name} ({each.why}) would be deleted" for each in chosen))
         elif not await _delete(pruner, chosen):
@@ -112,23 +120,27 @@ async def _explain_empty_group(cluster: "Cluster", scope: Scope) -> None:
     warn(f"warning: {why}")
 
 
-def _explain_choice(pruner: "Pruner", chosen: list["Candidate"], names: Collection[str]) -> bool:
+def _explain_choice(
+    key: GroupKey, group: Current, chosen: list["Candidate"], names: Collection[str]
+) -> bool:
     """Return whether a name was refused."""
-    view, taken = pruner.view, {each.lease.name for each in chosen}
-    states = {name: each.state(view.as_of) for name, each in sorted(view.store.leases.items())}
+    taken = {each.lease.name for each in chosen}
+    states = {each.lease.name: each.state(group.as_of) for each in group.by_name()}
+    for each in (kept := [each for each in chosen if each.why_kept]):
+        warn(f"{'error' if names else 'warning'}: {each.lease.name} is kept: {each.why_kept}")
     refused = [name for name in names if name not in taken]
     for name in refused:
         if name in states:
             warn(f"error: {name} is live, so it is kept")
         else:
-            warn(f"error: the group {view.key} has no Lease {name}; check --group and --namespace")
+            warn(f"error: the group {key} has no Lease {name}; check --group and --namespace")
     if not names:
         left = [n for n, state in states.items() if state is not State.LIVE and n not in taken]
         if not chosen:
-            warn(f"the group {view.key} has no ended or expired Leases")
+            warn(f"the group {key} has no ended or expired Leases")
         if left:
             warn(f"kept, because they may come back: {some_of(left)}; to delete one, name it")
-    return bool(refused)
+    return bool(refused or (names and kept))
 
 
 async def _delete(pruner: "Pruner", chosen: list["Candidate"]) -> bool:

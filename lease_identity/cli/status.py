@@ -1,20 +1,26 @@
 """`lease-identity status`."""
 
 import contextlib
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from lease_identity.cli import options
-from lease_identity.cli.connecting import NOT_KNOWN, connect, give_up
-from lease_identity.cli.keywords import ignored_namespace, read_group_argument, reader_keywords
-from lease_identity.pods.settings import Expectation, make_expectation
-from lease_identity.runtime.settings import SettingError
+from lease_identity.cli.options import (
+    NOT_KNOWN,
+    connect,
+    give_up,
+    ignored_namespace,
+    read_group_argument,
+    reader_keywords,
+)
+from lease_identity.kube.settings import ClusterSettings, KubectlSettings
+from lease_identity.pods.settings import ExpectedSettings
+from lease_identity.runtime.settings import SettingError, choice, setting, switch
 from lease_identity.runtime.text import quoted
 from lease_identity.status.terminal import is_terminal, warn
-from lease_identity.view.rules.scope import Scope
 from lease_identity.view.rules.state import State
-from lease_identity.view.settings import read_scope
 
 if TYPE_CHECKING:
     from lease_identity.kube.cluster import Cluster
@@ -39,16 +45,45 @@ Exit status:
 """
 
 
-class _Request(NamedTuple):
-    scope: Scope
-    expectation: Expectation
-    layout: "Layout"
-    output: str
-    deadline: float
-    needs_expected: bool  # The user asked for the check, so it must not pass unchecked.
+def _read_states(setting: str, texts: Sequence[str]) -> set[State]:
+    words = [word for text in texts for word in text.lower().replace(",", " ").split() or [text]]
+    if wrong := [word for word in words if word not in list(State)]:
+        problem = f"{quoted(wrong[0])} is not a valid state; use {', '.join(State)}"
+        raise SettingError(setting, problem)
+    return set(map(State, words))
 
 
-@click.command(
+class StatusSettings(ClusterSettings, ExpectedSettings, KubectlSettings):
+    state: set[State] = setting(
+        _read_states,
+        "Print only the members in these states. The counts still include all members.",
+        unset=set,
+        metavar="STATE[,...]",
+        repeat=str.split,
+    )
+    output: str = choice(
+        "The output format. wide has more columns, and never drops one to fit the terminal.",
+        *("table", "wide", "json", "yaml", "name"),
+        default="table",
+        flags=("-o", "--output"),
+    )
+    no_headers: bool = switch("Print only the rows of a table.")
+    watch: bool = switch("Keep running, and show changes.", "-w", "--watch")
+
+    def layout(self) -> "Layout":
+        from lease_identity.status.tables import Layout
+
+        return Layout(
+            all_groups=self.scope.all_groups,
+            states=self.state,
+            wide=self.output == "wide",
+            headers=not self.no_headers,
+        )
+
+
+@options.command(
+    StatusSettings,
+    without=["watch_group"],
     short_help="Print a group's members, or all groups, once or continuously.",
     epilog=_EPILOG
     + options.examples(
@@ -59,119 +94,79 @@ class _Request(NamedTuple):
     ),
 )
 @click.argument("name", metavar="[GROUP]", required=False)
-@options.cluster_options
-@options.reader_options
-@options.all_groups_options
-@options.expected_option()
-@options.option(
-    "--state",
-    multiple=True,
-    metavar="STATE[,...]",
-    help="Print only the members in these states. The counts still include all members.",
-)
-@options.option(
-    "-o",
-    "--output",
-    type=click.Choice(["table", "wide", "json", "yaml", "name"]),
-    default="table",
-    help="The output format. wide has more columns, and never drops one to fit the terminal.",
-)
-@options.option("--no-headers", is_flag=True, help="Print only the rows of a table.")
-@options.option("-w", "--watch", is_flag=True, help="Keep running, and show changes.")
-@options.kubectl_options
 def status(name: str | None, **flags: Any) -> int:
     """Print the members of a group and their states. GROUP is the same as --group.
 
     With --all-groups or -A, print one row for each group.
     """
     arguments = read_group_argument(name, flags)
-    scope = read_scope(reader_keywords(flags | arguments, arguments))
+    settings = StatusSettings.where_set(**reader_keywords(flags | arguments, arguments))
     if warning := ignored_namespace(flags):
         warn(f"warning: {warning}")
-    expectation = make_expectation(flags["expected"], scope)
-    states = _read_states(flags["state"])
-    quiet = [KeyboardInterrupt] if flags["watch"] else []
-    with contextlib.suppress(*quiet):
+    with contextlib.suppress(*[KeyboardInterrupt] if settings.watch else []):
         from lease_identity.runtime.process import run_interruptibly
-        from lease_identity.status.tables import Layout
 
-        layout = Layout(
-            all_groups=scope.all_groups,
-            states=states,
-            wide=flags["output"] == "wide",
-            headers=not flags["no_headers"],
-        )
-        cluster, deadline = connect(flags)
-        asked = flags["expected"] is not None
-        request = _Request(scope, expectation, layout, flags["output"], deadline, asked)
-        return run_interruptibly(lambda: _show(cluster, request, watch=flags["watch"]))
+        cluster = connect(flags)
+        return run_interruptibly(lambda: _show(cluster, settings))
     return 0
 
 
-def _read_states(texts: tuple[str, ...]) -> set[State]:
-    words = [word for text in texts for word in text.lower().replace(",", " ").split() or [text]]
-    if wrong := [word for word in words if word not in list(State)]:
-        problem = f"{quoted(wrong[0])} is not a valid state; use {', '.join(State)}"
-        raise SettingError("state", problem)
-    return set(map(State, words))
-
-
-async def _show(cluster: "Cluster", request: _Request, *, watch: bool) -> int:
+async def _show(cluster: "Cluster", settings: StatusSettings) -> int:
     from lease_identity.kube.errors import ApiError
-    from lease_identity.view.listing import NotCurrent
+    from lease_identity.view.listing import NoCount
 
-    show = _watch if watch else _print_once
+    show = _watch if settings.watch else _print_once
     try:
-        return await cluster.login.patiently(lambda: show(cluster, request))
+        return await cluster.login.patiently(lambda: show(cluster, settings))
     except ApiError as error:
-        work = "count the members" if isinstance(error, NotCurrent) else "list the Leases"
+        work = "count the members" if isinstance(error, NoCount) else "list the Leases"
         return give_up(work, cluster.server, error)
 
 
-async def _print_once(cluster: "Cluster", request: _Request) -> int:
+async def _print_once(cluster: "Cluster", settings: StatusSettings) -> int:
     from lease_identity.status.printer import Printer
     from lease_identity.status.readings import read_once
 
-    reading = await read_once(cluster, request.scope, request.expectation, request.deadline)
-    Printer(request.scope, request.output, request.layout, watch=False).show(reading)
-    return _exit_status(reading, request)
+    reading = await read_once(cluster, settings, settings.request_timeout)
+    Printer(settings.scope, settings.output, settings.layout(), watch=False).show(reading)
+    return _exit_status(reading, settings)
 
 
-def _exit_status(reading: "Reading", request: _Request) -> int:
+def _exit_status(reading: "Reading", settings: StatusSettings) -> int:
     groups = reading.groups
     if any(group.is_outside_expected for group in groups):
         return _COUNT_DIFFERS
     if reading.workloads_unknown or any(g.not_current or g.expected_unknown for g in groups):
         return NOT_KNOWN
-    if not request.needs_expected:
+    if settings.expected is None:  # If the user asked for the check, it must not pass unchecked.
         return 0
-    if not groups and (fixed := request.expectation.fixed) is not None:
+    if not groups and (fixed := settings.expectation.fixed) is not None:
         return 0 if fixed.fits(0) else _COUNT_DIFFERS
     checked = [group.expected is not None for group in groups]
     # Among all groups, it is normal that some have no workload.
-    return 0 if any(checked) and (all(checked) or not request.scope.only_name) else NOT_KNOWN
+    return 0 if any(checked) and (all(checked) or not settings.scope.only_name) else NOT_KNOWN
 
 
-async def _watch(cluster: "Cluster", request: _Request) -> int:
+async def _watch(cluster: "Cluster", settings: StatusSettings) -> int:
     import logging
 
     from lease_identity.kube.errors import place
     from lease_identity.status.printer import Printer
     from lease_identity.status.readings import follow
 
-    scope = request.scope
+    scope = settings.scope
     logging.disable()  # Readings report problems, and a log line would break the table.
     with contextlib.ExitStack() as stack:
-        show, tick = Printer(scope, request.output, request.layout, watch=True).show, None
-        if request.output in ("table", "wide") and is_terminal():
+        show, tick = Printer(scope, settings.output, settings.layout(), watch=True).show, None
+        if settings.output in ("table", "wide") and is_terminal():
             from lease_identity.status.screen import TICK_SECONDS, Screen
 
             title = f"Groups {place(scope.read_namespace)}"
             if not scope.all_groups:
                 title = f"Group {scope.main_group.name} in {scope.namespace}"
-            screen = stack.enter_context(Screen(request.layout, f"{title} (Ctrl-C to quit)"))
+            screen = stack.enter_context(Screen(settings.layout(), f"{title} (Ctrl-C to quit)"))
             show, tick = screen.show, TICK_SECONDS
-        readings = follow(cluster, scope, request.expectation, tick, request.deadline)
+        readings = follow(cluster, settings, tick, settings.request_timeout)
         async with contextlib.aclosing(readings):
             async for reading in readings:
                 show(reading)

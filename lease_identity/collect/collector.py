@@ -3,7 +3,7 @@
 import asyncio
 import math
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
@@ -12,7 +12,8 @@ from lease_identity.collect.rules import AnsweredDeletions, CollectionRule
 from lease_identity.collect.settings import CollectorSettings, GcMode
 from lease_identity.kube.cluster import Cluster
 from lease_identity.kube.errors import ApiError
-from lease_identity.kube.leases import LeaseClient, delete_if_unchanged, page_deadline
+from lease_identity.kube.leases import LeaseClient, delete_if_unchanged
+from lease_identity.kube.resources import page_deadline
 from lease_identity.kube.retries import RetryTracker, Sweeper
 from lease_identity.kube.rules import Deleted
 from lease_identity.lease.durations import format_age, format_duration
@@ -22,13 +23,19 @@ from lease_identity.runtime.clock import Signal, monotonic, sleep_until
 from lease_identity.runtime.limits import most_deletions
 from lease_identity.runtime.logs import log
 from lease_identity.runtime.manager import Runnable
+from lease_identity.runtime.metrics import Sample, Series, labels_of
 from lease_identity.runtime.text import plural
 from lease_identity.view.log_lines import MOST_LINES, lease_fields, name_and_place
 from lease_identity.view.reflector import Reflector, rest_after_scan
 from lease_identity.view.rules.state import ObservedLease
 from lease_identity.view.rules.view import View
 
-_RESULTS = ("deleted", "gone", "changed", "failed", "dry_run")
+_NO_RESULTS = dict.fromkeys(("deleted", "gone", "changed", "failed", "dry_run"), 0)
+
+_ACTIVE = Series(
+    "gc_active", "1 while collection is on, our own Lease is on time and the view is current."
+)
+_DELETIONS = Series("gc_deletions_total", "Attempts to delete a Lease that was due.", by="result")
 
 
 class _Due(NamedTuple):
@@ -49,9 +56,9 @@ class Collector(Runnable):
         on_deleted: Callable[[View, Lease, str], None] | None = None,
     ) -> None:
         super().__init__(reflector.interval)
-        self.mode = settings.mode
-        self._wanted_concurrency = settings.concurrency
-        self._concurrency = min(settings.concurrency, most_deletions())
+        self.mode = settings.gc
+        self._wanted_concurrency = settings.gc_concurrency
+        self._concurrency = min(settings.gc_concurrency, most_deletions())
         self._rule = rule
         self._reflector = reflector
         self._views = reflector.views
@@ -71,8 +78,10 @@ class Collector(Runnable):
     def is_active(self, view: View) -> bool:
         return self.mode is not GcMode.OFF and self._rule.active(view, monotonic())
 
-    def results(self, view: View) -> dict[str, int]:
-        return dict.fromkeys(_RESULTS, 0) | self._results.get(view, {})
+    def samples(self) -> Iterator[Sample]:
+        for view in self._views:
+            yield _ACTIVE, (labels := labels_of(*view.key)), self.is_active(view)
+            yield _DELETIONS, labels, _NO_RESULTS | self._results.get(view, {})
 
     def describe(self) -> list[str]:
         return [f"collection {self.mode}"]
@@ -119,7 +128,7 @@ class Collector(Runnable):
             for observed in view.store.leases.values():
                 lease = observed.lease
                 if (deletable_at := rule.deletable_at(observed)) >= now:
-                    if deletable_at < next_due_at and rule.witnessed(observed):
+                    if deletable_at < next_due_at and rule.was_silent(observed):
                         next_due_at = deletable_at
                 elif lease in self._answered or lease.uid in self._reported:
                     continue
@@ -168,7 +177,9 @@ class Collector(Runnable):
     async def _delete(self, lease: Lease) -> str:
         result = await delete_if_unchanged(self._leases, lease)
         if result in ("deleted", "gone"):
-            self._reflector.apply_own(Deleted(lease.namespace, lease.name, lease.resource_version))
+            self._reflector.apply_deletion(
+                Deleted(lease.namespace, lease.name, lease.resource_version)
+            )
         else:
             self._answered.add(lease, monotonic())
         self._retries.succeeded()

@@ -5,27 +5,29 @@ import math
 from collections.abc import AsyncGenerator, Collection, Sequence
 from typing import NamedTuple
 
-from lease_identity.collect.rules import silence_needed, why_prunable
+from lease_identity.collect.rules import silence_for_prune, why_prunable, why_prune_keeps
 from lease_identity.collect.settings import DEFAULT_GC_CONCURRENCY
 from lease_identity.kube.cluster import Cluster
 from lease_identity.kube.errors import ApiError, is_changed_or_gone
 from lease_identity.kube.leases import LeaseClient, Result, delete_if_unchanged
-from lease_identity.lease.down_note import FIELD_MANAGER, with_annotation
+from lease_identity.lease.down_note import with_annotation
 from lease_identity.lease.lease import Lease, read_lease
-from lease_identity.lease.naming import WRITE_TEST_ANNOTATION
+from lease_identity.lease.naming import NOTE_MANAGER, WRITE_TEST_ANNOTATION
 from lease_identity.runtime import timing
 from lease_identity.runtime.clock import monotonic, sleep_until
-from lease_identity.view.listing import list_until_sure
+from lease_identity.view.listing import as_listed, list_until_sure
 from lease_identity.view.reflector import Reflector
-from lease_identity.view.rules.groups import GroupViews
 from lease_identity.view.rules.scope import Scope
+from lease_identity.view.rules.snapshot import Current
 from lease_identity.view.rules.state import ObservedLease
 
 
 class Candidate(NamedTuple):
     lease: Lease
     why: str
+    interval: float
     silence: float
+    why_kept: str | None
 
 
 class Pruner:
@@ -33,8 +35,7 @@ class Pruner:
 
     def __init__(self, cluster: Cluster, scope: Scope, deadline: float) -> None:
         self._cluster = cluster
-        self._deadline = deadline
-        self._reflector = Reflector(cluster, GroupViews(scope), deadline)
+        self._reflector = Reflector(cluster, scope, deadline)
         self._leases = LeaseClient(cluster, scope.namespace, deadline, DEFAULT_GC_CONCURRENCY)
         self.view = self._reflector.main_view
 
@@ -42,15 +43,22 @@ class Pruner:
         await self._reflector.close()
         await self._leases.api.close()
 
-    async def choose(self, names: Collection[str]) -> list[Candidate]:
-        views = self._reflector.views
-        await self._cluster.login.patiently(
-            lambda: list_until_sure(self._cluster, views, self._deadline)
-        )
+    async def read(self) -> Current:
+        await self._cluster.login.patiently(lambda: list_until_sure(self._reflector))
+        return as_listed(self.view)
+
+    def choose(self, group: Current, names: Collection[str]) -> list[Candidate]:
+        interval = self._reflector.interval
         return [
-            Candidate(observed.lease, why, silence_needed(observed))
-            for _, observed in sorted(self.view.store.leases.items())
-            if (why := why_prunable(observed, self.view.as_of, names))
+            Candidate(
+                observed.lease,
+                why,
+                observed.interval,
+                silence_for_prune(observed, interval),
+                why_prune_keeps(observed, group.as_of, interval, named=bool(names)),
+            )
+            for _, observed in sorted(group.leases.items())
+            if (why := why_prunable(observed, group.as_of, names))
         ]
 
     async def delete(
@@ -74,7 +82,7 @@ class Pruner:
                 writable_since = min(writable_since, monotonic())
                 writable_for = max(0.0, sent_at - writable_since)
             await self._reflector.list_once()
-            interval = min(each.silence for each in chosen) / timing.SETTLE
+            interval = min(each.interval for each in chosen)
             next_test_at = monotonic() + timing.COMMAND_POLL * interval
 
     async def _delete_now(
@@ -103,7 +111,7 @@ class Pruner:
         # A write that changes nothing would not reach etcd. The version is new each time.
         body = with_annotation(stored, WRITE_TEST_ANNOTATION, stored["metadata"]["resourceVersion"])
         try:
-            await self._leases.update(body, FIELD_MANAGER)
+            await self._leases.update(body, NOTE_MANAGER)
         except ApiError as error:
             if is_changed_or_gone(error):
                 return False

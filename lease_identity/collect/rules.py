@@ -5,7 +5,8 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Self
 
-from lease_identity.hold.rules import Renewals
+from lease_identity.hold.rules import WriteProof
+from lease_identity.lease.durations import format_age, format_duration
 from lease_identity.lease.lease import Lease
 from lease_identity.runtime import timing
 from lease_identity.view.rules.state import ObservedLease, State
@@ -13,12 +14,28 @@ from lease_identity.view.rules.store import Progress
 from lease_identity.view.rules.trust import NotCurrentReason
 from lease_identity.view.rules.view import View
 
+# How long `prune` watches at most, if it does not know how often the holder renews.
+LONGEST_GUESS_SECONDS = 60.0
+
+
+def required_silence(
+    observed: ObservedLease, intervals: float, our_interval: float, if_invalid: float
+) -> float:
+    """Longer than a running holder would stay silent. No Lease is deleted before that."""
+    lease = observed.lease
+    if lease.interval and timing.LIVE * lease.interval <= (lease.duration or 0):
+        return intervals * lease.interval
+    if observed.renewal.back_dated and not lease.interval:
+        return intervals * our_interval
+    # Other software wrote it. We know only that its holder must renew within the duration.
+    return (observed.valid and lease.duration) or if_invalid
+
 
 @dataclass(frozen=True)
 class CollectionRule:
     own_name: str
     own_duration: float
-    own: Renewals
+    own: WriteProof
     view: View | None = None  # Of the group that this rule is applied to.
 
     def for_group(self, view: View) -> Self:
@@ -32,7 +49,7 @@ class CollectionRule:
         return self.own.on_time(now) and reason in (None, NotCurrentReason.PARTIAL)
 
     def is_due(self, observed: ObservedLease, now: float) -> bool:
-        return now > self.deletable_at(observed) and self.witnessed(observed)
+        return now > self.deletable_at(observed) and self.was_silent(observed)
 
     def deletable_at(self, observed: ObservedLease) -> float:
         """The first condition: when the Lease has lasted for its full duration."""
@@ -44,37 +61,31 @@ class CollectionRule:
             return observed.created_at + self.own_duration
         return max(observed.live_until, observed.expires_at)
 
-    def witnessed(self, observed: ObservedLease) -> bool:
+    def was_silent(self, observed: ObservedLease) -> bool:
         """The second condition: the Lease did not change while our own renewals succeeded.
 
         Our renewals show that its holder could have renewed too. This matters because a full etcd
         or a broken webhook refuses all renewals but still accepts DELETE. A webhook may cover only
-        some namespaces, so in another namespace its witness must show the same.
+        some namespaces, so in another namespace the proof there must show the same.
         """
-        return min(each.latest for each in self._proofs()) >= self._witnessed_at(observed)
+        return min(each.latest for each in self._proofs()) >= self._silent_at(observed)
 
     def expected_at(self, observed: ObservedLease, now: float) -> float:
         """When the Lease will be deleted, if nothing changes."""
-        witnessed_at = min(self._witnessed_at(observed), now + self._witness_time(observed))
-        return max(now, self.deletable_at(observed), witnessed_at)
+        silent_at = min(self._silent_at(observed), now + self._required_silence(observed))
+        return max(now, self.deletable_at(observed), silent_at)
 
-    def _witnessed_at(self, observed: ObservedLease) -> float:
+    def _silent_at(self, observed: ObservedLease) -> float:
         run_start = max(each.run_start for each in self._proofs())
-        return max(observed.renewal.seen_at, run_start) + self._witness_time(observed)
+        return max(observed.renewal.seen_at, run_start) + self._required_silence(observed)
 
-    def _proofs(self) -> list[Renewals]:
-        witness = self.view and self.view.witness
-        return [self.own, witness.renewals] if witness else [self.own]
+    def _proofs(self) -> list[WriteProof]:
+        there = self.view.proof_there if self.view else None
+        return [self.own, there] if there else [self.own]
 
-    def _witness_time(self, observed: ObservedLease) -> float:
-        """Longer than a running holder would stay silent."""
-        lease, shortest = observed.lease, timing.REQUIRED_SILENCE * self.own.interval
-        if lease.interval and timing.LIVE * lease.interval <= (lease.duration or 0):
-            return max(shortest, timing.REQUIRED_SILENCE * lease.interval)
-        if observed.renewal.back_dated and not lease.interval:
-            return shortest
-        # Other software wrote it. We know only that its holder must renew within the duration.
-        return max(shortest, (observed.valid and lease.duration) or self.own_duration)
+    def _required_silence(self, observed: ObservedLease) -> float:
+        intervals, ours = timing.REQUIRED_SILENCE, self.own.interval
+        return max(intervals * ours, required_silence(observed, intervals, ours, self.own_duration))
 
 
 class AnsweredDeletions:
@@ -111,9 +122,23 @@ def why_prunable(observed: ObservedLease, at: float, names: Collection[str]) -> 
     return state if names or state is State.EXPIRED else None
 
 
-def silence_needed(observed: ObservedLease) -> float:
-    """How long the Lease must stay without a renewal, while it can be written.
+def silence_for_prune(observed: ObservedLease, our_interval: float) -> float:
+    """A Lease also expires if the API refuses its renewals. A running holder then retries soon."""
+    if observed.lease.ended:
+        return 0
+    return required_silence(observed, timing.SETTLE, our_interval, LONGEST_GUESS_SECONDS)
 
-    A Lease also expires if the API refuses its renewals. A holder that runs then retries this soon.
-    """
-    return 0 if observed.lease.ended else timing.SETTLE * observed.interval
+
+def why_prune_keeps(
+    observed: ObservedLease, at: float, our_interval: float, *, named: bool
+) -> str | None:
+    """For a Lease that `why_prunable` has chosen."""
+    silence, lease = silence_for_prune(observed, our_interval), observed.lease
+    if silence <= timing.SETTLE * observed.interval:
+        return None
+    doubt = f"its holder states no interval, and may renew only once in {format_duration(silence)}"
+    if not named and observed.valid and (age := at - observed.renewal.at) < silence:
+        return f"{doubt}; it last renewed {format_age(age)} ago, so its clock may be behind"
+    if silence > LONGEST_GUESS_SECONDS:
+        return f"{doubt}; leave it to `run`, or use kubectl delete lease -n {lease.namespace}"
+    return None

@@ -19,14 +19,13 @@ from lease_identity.demo.replicas import (
     Replicas,
 )
 from lease_identity.kube.cluster import load_cluster
-from lease_identity.local import ControlPlane
-from lease_identity.pods.settings import make_expectation
+from lease_identity.local.plane import ControlPlane
+from lease_identity.pods.settings import ExpectedSettings
 from lease_identity.runtime import timing
 from lease_identity.runtime.clock import monotonic
 from lease_identity.status.readings import Reading, follow
 from lease_identity.view.rules.member import Member, summarize_members
 from lease_identity.view.rules.state import State
-from lease_identity.view.settings import make_scope
 
 _TICK_SECONDS = 0.2
 _STEP_SECONDS = 90
@@ -50,8 +49,10 @@ class Display(Protocol):
 
 async def play(plane: ControlPlane, replicas: Replicas, display: Display, *, stay: bool) -> None:
     cluster = load_cluster(plane.kubeconfig, None)
-    scope = make_scope(namespace=NAMESPACE, group=GROUP, renew_interval=RENEW_SECONDS)
-    readings = follow(cluster, scope, make_expectation(EXPECTED, scope), _TICK_SECONDS)
+    settings = ExpectedSettings(
+        namespace=NAMESPACE, group=GROUP, renew_interval=RENEW_SECONDS, expected=EXPECTED
+    )
+    readings = follow(cluster, settings, _TICK_SECONDS)
     async with contextlib.aclosing(readings):
         stage = _Stage(readings, display)
         await _tell(stage, replicas)

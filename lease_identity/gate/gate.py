@@ -11,46 +11,41 @@ from lease_identity.gate.rules import Verdict, WaitResult, WaitTimeout, judge
 from lease_identity.gate.settings import Conditions
 from lease_identity.kube.cluster import Cluster
 from lease_identity.kube.errors import ApiError
+from lease_identity.kube.settings import DEADLINE
 from lease_identity.lease.durations import format_duration
-from lease_identity.pods.expected import expected_counts, why_no_count
-from lease_identity.pods.settings import Expectation
+from lease_identity.pods.expected import ExpectedCounts, why_no_count
 from lease_identity.runtime import timing
 from lease_identity.runtime.clock import monotonic, sleep_until
 from lease_identity.runtime.text import some_of
 from lease_identity.view.hints import NamespaceState, namespace_state, why_empty
-from lease_identity.view.listing import DEADLINE, NotCurrent
+from lease_identity.view.listing import NoCount, as_listed
 from lease_identity.view.reflector import Reflector
-from lease_identity.view.rules.groups import GroupViews
-from lease_identity.view.rules.scope import Scope
 
 _SHORTEST_POLL_SECONDS, _LONGEST_POLL_SECONDS = 0.2, 1.0
 
 
 class Gate:
     def __init__(
-        self,
-        cluster: Cluster,
-        scope: Scope,
-        conditions: Conditions,
-        expectation: Expectation,
-        deadline: float = DEADLINE,
+        self, cluster: Cluster, conditions: Conditions, deadline: float = DEADLINE
     ) -> None:
         self._cluster = cluster
         self._conditions = conditions
         # The same view for every LIST, so that it can give members time to renew after an outage.
-        self._reflector = Reflector(cluster, views := GroupViews(scope), deadline)
+        self._reflector = Reflector(cluster, conditions.scope, deadline)
         self._view = self._reflector.main_view
-        self._expected = expected_counts(cluster, views, expectation, deadline=deadline)
+        self._expected = ExpectedCounts(
+            cluster, self._reflector.views, conditions.expectation, deadline=deadline
+        )
         self._had_members = False
         self._why_empty: str | None = None
 
-    async def wait(self, timeout: float, report: Callable[[str], None]) -> WaitResult:
+    async def wait(self, report: Callable[[str], None]) -> WaitResult:
         """`report` is told what we wait for, whenever that changes.
 
         At the timeout this raises `WaitTimeout`, or `ApiError` if the last check could not be made.
         """
         try:
-            return await self._poll(timeout, report)
+            return await self._poll(self._conditions.timeout, report)
         finally:
             for runnable in (self._reflector, *self._expected.runnables):
                 await runnable.close()
@@ -85,7 +80,7 @@ class Gate:
         return min(_LONGEST_POLL_SECONDS, max(_SHORTEST_POLL_SECONDS, seconds))
 
     def _is_in_doubt(self, error: ApiError) -> bool:
-        return isinstance(error, NotCurrent) and self._view.doubt is not None
+        return isinstance(error, NoCount) and self._view.doubt is not None
 
     async def _check_within(self, seconds: float | None) -> Verdict:
         try:
@@ -95,15 +90,12 @@ class Gate:
             raise ApiError("the API has not answered") from None
 
     async def _check(self) -> Verdict:
-        view, scope, workloads = self._view, self._reflector.scope, self._expected.workloads
+        view, scope, auto = self._view, self._reflector.scope, self._expected.setting.auto
         began_at = monotonic()
         await self._list()
-        if reason := view.not_current_reason(view.store.progress.as_of):
-            raise NotCurrent(str(self._reflector.explain(view, reason)))
-
-        members, expected = view.members(), self._expected.of(view.key, began_at)
+        members, expected = as_listed(view).members(), self._expected.of(view.key, began_at)
         self._had_members |= bool(members)
-        exists = self._had_members or (workloads is not None and expected is not None)
+        exists = self._had_members or (auto and expected is not None)
         if exists and not members:
             state = await namespace_state(self._cluster, scope.namespace)
             exists = state not in (NamespaceState.MISSING, NamespaceState.TERMINATING)
@@ -113,20 +105,19 @@ class Gate:
         if not exists:
             self._why_empty = self._why_empty or await why_empty(self._cluster, scope)
             verdict.problems.append(self._why_empty)
-        elif workloads is not None and expected is None:
-            verdict.problems.append(why_no_count(view.key, workloads.store))
+        elif auto and expected is None:
+            verdict.problems.append(why_no_count(view.key, self._expected.store))
         return verdict
 
     async def _list(self) -> None:
         views, work = self._reflector.views, "read the workloads"
         before = views.progress.as_of
         try:
-            if self._expected.workloads is not None:
-                await self._expected.workloads.list_once()
+            await self._expected.list_once()
             work = "list the Leases"
             await self._reflector.list_once()  # Last, so that the verdict is as recent as possible.
         except ApiError as error:
-            views.list_failed(monotonic())
+            views.progress.list_failed(monotonic())
             raise ApiError(f"cannot {work}: {error}", error.status) from None
         # An outage that is short in our intervals can be long enough to make a faster member stale.
         long = max(timing.API_QUIET * self._view.store.shortest_interval, 3 * self._period())

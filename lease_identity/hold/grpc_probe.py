@@ -18,7 +18,7 @@ from google.protobuf.message import DecodeError
 # would conflict with a host program's own copy of health.proto.
 from google.protobuf.wrappers_pb2 import Int32Value, StringValue
 
-from lease_identity.hold.settings import ProbeSettings
+from lease_identity.hold.settings import ProbeTarget
 
 _PREFIX = struct.Struct(">?I")  # Before each message: whether it is compressed, and its length.
 _MOST_BYTES = 64 * 1024
@@ -29,22 +29,22 @@ _FAILURES = {"5": "it does not know this service", "12": "it does not serve grpc
 _NOT_GRPC = "its answer is not gRPC"
 
 
-async def ask_grpc(settings: ProbeSettings, tls: ssl.SSLContext | None) -> str | None:
-    reader, writer = await asyncio.open_connection(settings.host, settings.port, ssl=tls)
+async def ask_grpc(target: ProbeTarget, tls: ssl.SSLContext | None) -> str | None:
+    reader, writer = await asyncio.open_connection(target.host, target.port, ssl=tls)
     try:
-        return await _call(_request(settings), reader, writer)
+        return await _call(_request(target), reader, writer)
     except (h2.exceptions.H2Error, DecodeError):
         return _NOT_GRPC
     finally:
         writer.transport.abort()  # A hung server would never finish a TLS shutdown.
 
 
-def _request(settings: ProbeSettings) -> h2.connection.H2Connection:
-    message = StringValue(value=unquote(settings.path.removeprefix("/"))).SerializeToString()
+def _request(target: ProbeTarget) -> h2.connection.H2Connection:
+    message = StringValue(value=unquote(target.path.removeprefix("/"))).SerializeToString()
     headers = {
         ":method": "POST",
-        ":scheme": "https" if settings.scheme == "grpcs" else "http",
-        ":authority": settings.address,
+        ":scheme": "https" if target.scheme == "grpcs" else "http",
+        ":authority": target.address,
         ":path": "/grpc.health.v1.Health/Check",
         "content-type": "application/grpc",
         "te": "trailers",

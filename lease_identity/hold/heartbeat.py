@@ -3,18 +3,25 @@
 This is not a lock and gives no fencing. A Lease shows only that its holder's writes reach the API.
 """
 
+import copy
 import math
-import random
 import uuid
-from bisect import bisect_left
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from functools import partial
-from typing import NamedTuple
 
-from lease_identity.hold.probe import Prober
-from lease_identity.hold.rules import Claim, HolderState, Renewals, make_claim, next_beat
-from lease_identity.hold.settings import HolderSettings, ProbeSettings
+from lease_identity.hold.probe import Probe
+from lease_identity.hold.rules import (
+    HolderState,
+    OtherHolder,
+    Write,
+    WriteProof,
+    changed_by_admission,
+    make_own_lease,
+    next_beat,
+    see_other_holder,
+)
+from lease_identity.hold.settings import HolderSettings
 from lease_identity.hold.stats import make_meter
 from lease_identity.hold.writes import Creation, release, write_note
 from lease_identity.kube.cluster import Cluster
@@ -24,108 +31,133 @@ from lease_identity.kube.retries import RetryTracker
 from lease_identity.lease.down_note import PROBE_FAILED, DownNote
 from lease_identity.lease.durations import format_duration
 from lease_identity.lease.lease import Json, Lease, read_lease
+from lease_identity.lease.naming import GROUP_LABEL
 from lease_identity.lease.profile import Profile
 from lease_identity.runtime import timing
-from lease_identity.runtime.clock import Inbox, Signal, monotonic, sleep_until
+from lease_identity.runtime.clock import Inbox, Signal, chance, monotonic, sleep_until
 from lease_identity.runtime.logs import log
 from lease_identity.runtime.manager import Runnable
-from lease_identity.runtime.text import printable
-from lease_identity.view.rules.state import ObservedLease, State, observe
+from lease_identity.runtime.metrics import Histogram, Sample, Series
+from lease_identity.runtime.text import printable, some_of
 
-BUCKET_SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0)
+# So that a server that is starting does not wait a whole interval for its Lease.
+_RECHECK_SECONDS = 1.0
+
+_STATE = Series("holder_state", "1 for the state that this holder is in.", by="state")
+_RENEWALS = Series("renewals_total", "Attempts to renew this instance's Lease.", by="result")
+_DURATIONS = Series(
+    "renewal_duration_seconds",
+    "How long each attempt to renew this instance's Lease took.",
+    buckets=(0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0),
+)
+_RECREATIONS = Series(
+    "recreations_total", "How many times this instance's Lease was gone and was created again."
+)
+_PROBES = Series("probes_total", "Health checks of the server next to this holder.", by="result")
 
 
-class Write(NamedTuple):
-    """A renewal that has succeeded."""
-
-    lease: Lease
-    replaced: Lease | None  # None if it created the Lease.
-    sent_at: float
-
-
-def new_claim(settings: HolderSettings) -> Claim:
-    return make_claim(settings, uuid.uuid4())
+class _Unhealthy(Exception):
+    """The probe fails, so there is no renewal."""
 
 
 class Heartbeat(Runnable):
     name = "heartbeat"
 
-    def __init__(self, cluster: Cluster, claim: Claim, probe: ProbeSettings | None) -> None:
-        super().__init__(claim.settings.renew_interval)
-        self.clock = cluster.clock
-        self.claim = claim
-        self.lease_name = claim.name
-        self.prober = None if probe is None else Prober(probe, self.interval)
-        self.renewals = Renewals(self.interval)
-        self.retries = RetryTracker("renew the Lease", self.interval)
-        self.attempts = Attempts()
-        self.recreations = 0
+    def __init__(self, cluster: Cluster, settings: HolderSettings) -> None:
+        super().__init__(settings.renew_interval)
+        self.settings = settings
+        self.own = make_own_lease(settings, uuid.uuid4())
+        self.lease_name = self.own.name
+        self.probe = Probe(settings.probe_target) if settings.probe_target else None
+        self.renewals = WriteProof(self.interval)
         self.beat = Signal()
-        self.announcement = Announcement(claim.settings.profile, self.interval)
+        self.announcement = Announcement(settings.profile, self.interval)
         self.listeners: list[Callable[[Write], None]] = []  # A view may start after the heartbeat.
-        self._meter = make_meter() if claim.settings.stats else None
+        self._clock = cluster.clock
+        self._retries = RetryTracker("renew the Lease", self.interval)
+        self._attempts = {"success": 0, "failure": 0}
+        self._durations = Histogram(_DURATIONS)
+        self._probe_seconds = 0.0  # In the present attempt.
+        self._recreations = 0
+        self._meter = make_meter() if settings.stats else None
         self._note_retries = RetryTracker(f"write the note {PROBE_FAILED}", self.interval)
         self._note_due_from = math.inf  # Infinite if there is no renewal that still needs a note.
         # A holder that recovers much later than the others is miscounted, and may be collected.
         cluster.limit_pauses(timing.LOGIN_PAUSE * self.interval)
         deadline = timing.REQUEST_DEADLINE * self.interval
-        self._leases = LeaseClient(cluster, claim.settings.namespace, deadline)
+        self._leases = LeaseClient(cluster, settings.namespace, deadline)
         self._stored: Json | None = None  # The last version from the server that was ours.
         self._has_held = False
         self._creation = Creation(self._leases)
-        self._other_holder: ObservedLease | None = None
+        self._other_holder: OtherHolder | None = None
         self._known_at = -math.inf  # When the last request that showed us the Lease was sent.
-
-    @property
-    def runnables(self) -> list[Runnable]:
-        """This loop, and its probe if it has one."""
-        return [self.prober, self] if self.prober else [self]
+        self._changed_by_admission: list[str] = []
 
     def describe(self) -> list[str]:
-        pod, meter = self.claim.settings.profile.pod, self._meter
+        pod, meter = self.settings.profile.pod, self._meter
         return [
-            f"namespace {self.claim.settings.namespace}",
-            f"Lease {self.claim.name}",
+            f"namespace {self.settings.namespace}",
+            f"Lease {self.own.name}",
             *([f"pod {pod}"] if pod else []),
             *([f"stats of this {meter.scope} only"] if meter else []),
             f"renew interval {format_duration(self.interval)}",
-            f"lease duration {format_duration(self.claim.settings.lease_duration)}",
+            f"lease duration {format_duration(self.settings.lease_duration)}",
         ]
 
     def why_not_ready(self) -> list[str]:
+        if f"the label {GROUP_LABEL}" in self._changed_by_admission:
+            return [f"our Lease is not in its group: admission changes the label {GROUP_LABEL}"]
         if self.renewals.on_time(monotonic()):
             return []
         state, cause = self.renewals.state, "a renewal is late"
         if state is HolderState.DISPLACED:
             cause = "displaced by another process with the same stable id"
-        elif state is HolderState.PAUSED and self.prober and self.prober.problem:
-            cause = f"paused while the probe fails ({self.prober.problem})"
-        elif (error := self.retries.error) is not None:
+        elif state is HolderState.PAUSED and self.probe and self.probe.problem:
+            cause = f"paused while the probe fails ({self.probe.problem})"
+        elif (error := self._retries.error) is not None:
             cause = f"renewals are failing ({error})"
         elif state is HolderState.STARTING:
             cause = "it has not been written yet"
         return [f"our Lease is not on time: {cause}"]
 
+    def why_no_lease(self) -> str:
+        if self.probe and (self.probe.problem or not any(self.probe.results.values())):
+            return f"the probe fails: {self.probe.problem or 'it has not answered'}"
+        return str(self._retries.error or "the API has not answered")
+
+    def samples(self) -> Iterator[Sample]:
+        # The server stops with the heartbeat, so a series for `stopped` would always be 0.
+        states = (each for each in HolderState if each is not HolderState.STOPPED)
+        yield _STATE, None, {each: each is self.renewals.state for each in states}
+        yield _RENEWALS, None, dict(self._attempts)
+        yield _DURATIONS, None, copy.deepcopy(self._durations)
+        yield _RECREATIONS, None, self._recreations
+        yield _PROBES, None, dict(self.probe.results) if self.probe else None
+
+    async def wait_for_the_lease(self) -> None:
+        while self.renewals.state is not HolderState.HOLDING:
+            await self.beat.wait()
+
     async def run(self) -> None:
-        if self._meter and (server := self.claim.settings.profile.server_container):
+        if self._meter and (server := self.settings.profile.server_container):
             line = "the stats are those of this sidecar; it cannot see the container %s"
             log.warning(line, server, extra={"event": "sidecar_stats"})
         origin = monotonic()
         while True:
-            began_at = self.mark_alive()
-            if self.prober is not None and not self.prober.healthy:
-                await self._pause(self.prober)
+            began_at, self._probe_seconds = self.mark_alive(), 0.0
+            try:
+                await self._beat(began_at)
+            except _Unhealthy:
+                await self._pause(began_at + min(self.interval, _RECHECK_SECONDS))
                 origin = monotonic()
                 continue
-            try:
-                await self._beat()
             except ApiError as error:
                 wait = partial(sleep_until, self._count_failure(error, began_at))
             else:
                 # A displaced process only reads. That sends no update, and proves no recovery.
                 displaced = self.renewals.state is HolderState.DISPLACED
-                self.retries.succeeded(quietly=displaced)
-                next_at = next_beat(origin, began_at, self.interval, random.random())
+                self._retries.succeeded(quietly=displaced)
+                next_at = next_beat(origin, began_at, self.interval, chance())
                 wait = partial(
                     sleep_until if displaced else self.announcement.wait_for_update, next_at
                 )
@@ -136,27 +168,29 @@ class Heartbeat(Runnable):
         self.announcement.draining = True
         try:
             if self._has_held or self._creation.task:
-                await release(self.claim, self._leases, self._stored, self._creation)
+                may_renew = not (self.probe and self.probe.problem)
+                await release(self.own, self._leases, self._stored, self._creation, may_renew)
         finally:
             await self._leases.api.close()
 
-    async def _pause(self, prober: Prober) -> None:
-        """Wait for the probe's next answer, or write the note `ProbeFailed` if it is time to."""
-        if prober.healthy is None:
-            return await prober.answered.wait()
+    async def _pause(self, until: float) -> None:
+        """Wait for the next probe. If its time comes meanwhile, write the note `ProbeFailed`."""
+        assert self.probe is not None
         self.renewals.paused()
         stale_at = self.renewals.latest + timing.LIVE * self.interval
-        due_at = max(self._note_due_from, -math.inf if prober.failed_often_enough else stale_at)
-        if monotonic() < due_at:
-            return await prober.answered.wait(due_at)
+        due_at = max(self._note_due_from, -math.inf if self.probe.failed_often_enough else stale_at)
+        if due_at <= max(until, monotonic()):
+            await sleep_until(due_at)
+            await self._write_note(DownNote(PROBE_FAILED, self.probe.problem or "", ended=False))
+        await sleep_until(until)
 
-        note = DownNote(PROBE_FAILED, prober.problem or "", ended=False)
+    async def _write_note(self, note: DownNote) -> None:
         stored, self._stored = self._stored, None  # If the reply is lost, we must read it again.
         try:
             self._stored = await write_note(
                 self._leases,
-                self.claim.name,
-                lambda lease: note if lease.holder == self.claim.holder else None,
+                self.own.name,
+                lambda lease: note if lease.holder == self.own.holder else None,
                 stored,
             )
         except ApiError as error:
@@ -165,46 +199,55 @@ class Heartbeat(Runnable):
             self._note_retries.succeeded()
             self._note_due_from = math.inf
 
-    async def _beat(self) -> None:
-        began_at = monotonic()
+    async def _check_server(self) -> datetime:
+        """Return the `renewTime`. It is before the probe, so the server was running after it."""
+        wall_time, asked_at = datetime.now(UTC), monotonic()
+        if self.probe is not None and await self.probe.check():
+            raise _Unhealthy
+        self._probe_seconds += monotonic() - asked_at
+        return wall_time
+
+    async def _beat(self, began_at: float) -> None:
+        wall_time = await self._check_server()
         if self._stored is not None:
             try:
-                return await self._write(self._stored, began_at)
+                return await self._write(self._stored, wall_time, began_at)
             except ApiError as error:
                 if not is_changed_or_gone(error):
                     raise
             self._stored = None  # Edited, deleted, or written by a request whose reply we lost.
-        elif self._creation.task is None and self.claim.settings.stable_id is None:
-            return await self._write(None, began_at)  # The name is new, so no GET is needed.
+        elif self._creation.task is None and self.settings.stable_id is None:
+            return await self._write(None, wall_time, began_at)  # A new name needs no GET.
 
         asked_at = monotonic()
-        found = await self._leases.get(self.claim.name)
+        found = await self._leases.get(self.own.name)
         if found is not None and self._yields_to(found):
             self._known_at = asked_at
             return self._step_back(read_lease(found))
-        return await self._write(found, began_at)
+        # The edit may be a note that the server has just died.
+        return await self._write(found, await self._check_server(), began_at)
 
-    async def _write(self, stored: Json | None, began_at: float) -> None:
+    async def _write(self, stored: Json | None, wall_time: datetime, began_at: float) -> None:
         profile, stats = self.announcement.profile, self._meter.read() if self._meter else None
-        body = self.claim.renewal(stored, datetime.now(UTC), profile, stats)
+        body = self.own.renewal(stored, wall_time, profile, stats)
         sent_at = monotonic()
         self._stored = await (self._leases.update(body) if stored else self._creation.create(body))
         if stored:
             self._creation.may_still_land = False
 
-        extra = {"lease": self.claim.name}
+        extra = {"lease": self.own.name}
         if self._other_holder is not None:
             log.info("took the Lease back", extra={"event": "taken_back", **extra})
         elif stored is None and self._has_held:
-            self.recreations += 1
+            self._recreations += 1
             log.warning(
                 "our Lease was gone; created it again", extra={"event": "recreated", **extra}
             )
         self._has_held, self._other_holder, self._known_at = True, None, sent_at
         self.announcement.sent, self._note_due_from = profile, -math.inf
-        now = monotonic()
-        self.renewals.succeeded(sent_at, now)
-        self.attempts.add("success", now - began_at)
+        self.renewals.succeeded(sent_at, monotonic())
+        self._count("success", began_at)
+        self._report_admission(changed_by_admission(body, self._stored))
         for listener in self.listeners:
             listener(
                 Write(read_lease(self._stored), read_lease(stored) if stored else None, sent_at)
@@ -212,17 +255,15 @@ class Heartbeat(Runnable):
 
     def _yields_to(self, found: Json) -> bool:
         """Whether another process with our stable id holds the Lease, and may keep it."""
-        if self.claim.settings.stable_id is None or self.claim.is_holder_of(found):
+        if self.settings.stable_id is None or self.own.is_holder_of(found):
             return False
         if not self._has_held:
             return False  # The newest process wins, because the previous one may have crashed.
-        at = self.clock.instant()
-        self._other_holder = observe(
-            read_lease(found), self._other_holder, at, self.interval, since=self._known_at
-        )
+        at, lease = self._clock.instant(), read_lease(found)
+        self._other_holder = see_other_holder(lease, self._other_holder, self._known_at, at)
         # The failure that we just had may also be the only reason why the holder did not renew.
-        settling = at.now - self.retries.failed_at < timing.SETTLE * self.interval
-        return settling or self._other_holder.state(at.now) is State.LIVE
+        settling = at.now - self._retries.failed_at < timing.SETTLE * self.interval
+        return settling or self._other_holder.is_live(at.now, self.interval)
 
     def _step_back(self, lease: Lease) -> None:
         if self.renewals.state is not HolderState.DISPLACED:
@@ -234,26 +275,29 @@ class Heartbeat(Runnable):
             )
         self.renewals.displaced()
 
+    def _report_admission(self, changed: list[str]) -> None:
+        before, self._changed_by_admission = self._changed_by_admission, changed
+        if set(changed) - set(before):
+            log.warning(
+                "admission changes or removes %s on our Lease, so others do not see what we write; "
+                "exempt these Leases from the mutating webhook or policy",
+                printable(some_of(changed), 600),
+                extra={"event": "lease_changed", "lease": self.own.name},
+            )
+        elif before and not changed:
+            extra = {"event": "recovered", "lease": self.own.name}
+            log.info("our Lease is stored as we write it again", extra=extra)
+
+    def _count(self, result: str, began_at: float) -> None:
+        self._attempts[result] += 1
+        self._durations.add(monotonic() - began_at - self._probe_seconds)
+
     def _count_failure(self, error: ApiError, began_at: float) -> float:
-        now = monotonic()
+        """Return when to try again. That try starts with a probe, which must not delay it."""
         if self.renewals.state is not HolderState.DISPLACED:
-            self.renewals.failed()
-            self.attempts.add("failure", now - began_at)
-        return now + self.retries.failed(error)
-
-
-class Attempts:
-    """Plain numbers, so that a holder without metrics does not load prometheus-client."""
-
-    def __init__(self) -> None:
-        self.results = {"success": 0, "failure": 0}
-        self.by_bucket = [0] * (len(BUCKET_SECONDS) + 1)  # The last bucket has no upper limit.
-        self.total_seconds = 0.0
-
-    def add(self, result: str, seconds: float) -> None:
-        self.results[result] += 1
-        self.by_bucket[bisect_left(BUCKET_SECONDS, seconds)] += 1
-        self.total_seconds += seconds
+            self.renewals.failed(str(error))
+            self._count("failure", began_at)
+        return monotonic() + self._retries.failed(error) - self._probe_seconds
 
 
 class Announcement:

@@ -1,32 +1,34 @@
-"""Writing a Lease. Different releases share a namespace, so they must all agree on this format."""
+"""What a holder writes and when, and what its writes prove.
 
+Different releases share a namespace, so they must all agree on the format of a Lease.
+"""
+
+import contextlib
 import enum
 import math
 from dataclasses import dataclass
 from datetime import datetime
+from typing import NamedTuple
 from uuid import UUID
 
 from lease_identity.hold.settings import HolderSettings
+from lease_identity.kube.rules import Instant
 from lease_identity.lease import naming
 from lease_identity.lease.annotation_json import write_object
 from lease_identity.lease.durations import format_duration
-from lease_identity.lease.lease import Json, micro_time
+from lease_identity.lease.lease import Json, Lease, micro_time
 from lease_identity.lease.profile import Profile, profile_annotations
 from lease_identity.lease.stats import Stats, stats_document
 from lease_identity.runtime import timing
 
 _LONGEST_HOSTNAME = 32_768  # Characters; all annotations together may take 256 KiB.
 _MOST_TRANSITIONS = 2**31 - 1
-# Each renewal removes these and the data, and writes only its own. So a predecessor's do not stay.
-_REPLACED = naming.PROFILE_ANNOTATIONS | {
-    naming.STATS_ANNOTATION,
-    naming.DOWN_ANNOTATION,
-    naming.WRITE_TEST_ANNOTATION,
-}
+
+_OUR_SPEC = "holderIdentity", "leaseDurationSeconds", "renewTime"
 
 
 @dataclass(frozen=True)
-class Claim:
+class OwnLease:
     """The identity of one process: the name of its Lease, and its `holderIdentity`."""
 
     settings: HolderSettings
@@ -43,24 +45,22 @@ class Claim:
         profile: Profile | None = None,
         stats: Stats | None = None,
     ) -> Json:
-        """The Lease to write: the stored Lease with our fields set. Fields added by others stay."""
+        """The Lease to write. It replaces all that any holder wrote. What others added stays."""
         settings = self.settings
         metadata = dict(stored["metadata"]) if stored else {}
-        metadata.pop("managedFields", None)  # If they are left out, the server updates them.
+        # If they are left out, the server updates them.
+        from_holders = _labels_of_holders(metadata.pop("managedFields", None) or [])
+        labels, annotations = metadata.get("labels") or {}, metadata.get("annotations") or {}
         metadata["name"] = self.name
         metadata["namespace"] = settings.namespace
         metadata["labels"] = {
-            **(metadata.get("labels") or {}),
+            **{key: text for key, text in labels.items() if key not in from_holders},
             **settings.labels,
             naming.GROUP_LABEL: settings.group,
             naming.HOSTNAME_LABEL: naming.hostname_label(settings.hostname),
         }
         metadata["annotations"] = {
-            **{
-                key: text
-                for key, text in (metadata.get("annotations") or {}).items()
-                if key not in _REPLACED and not key.startswith(naming.DATA_PREFIX)
-            },
+            **{key: text for key, text in annotations.items() if not naming.is_ours(key)},
             **self._about_us(profile or settings.profile, stats),
             naming.HOSTNAME_ANNOTATION: settings.hostname[:_LONGEST_HOSTNAME],
             naming.INTERVAL_ANNOTATION: format_duration(settings.renew_interval),
@@ -89,12 +89,65 @@ class Claim:
         return annotations
 
 
-def make_claim(settings: HolderSettings, process_id: UUID) -> Claim:
+def _labels_of_holders(managed_fields: list[Json]) -> set[str]:
+    keys: set[str] = set()
+    for entry in managed_fields:
+        if entry.get("manager") == naming.HOLDER_MANAGER:
+            with contextlib.suppress(KeyError, TypeError):  # A client may write any JSON there.
+                keys.update(entry["fieldsV1"]["f:metadata"]["f:labels"])
+    return {key.removeprefix("f:") for key in keys}
+
+
+def changed_by_admission(sent: Json, stored: Json) -> list[str]:
+    """What we wrote and the server did not store. Admission may add to a Lease as it likes."""
+    changed = []
+    for kind in ("label", "annotation"):
+        kept = stored["metadata"].get(f"{kind}s") or {}
+        for key, text in sent["metadata"][f"{kind}s"].items():
+            # The server replaces the bytes of a hostname that are not UTF-8.
+            if key not in kept or (kept[key] != text and key != naming.HOSTNAME_ANNOTATION):
+                changed.append(f"the {kind} {key}")
+    spec = stored.get("spec") or {}
+    return changed + [f"spec.{key}" for key in _OUR_SPEC if spec.get(key) != sent["spec"][key]]
+
+
+class Write(NamedTuple):
+    """A renewal that has succeeded."""
+
+    lease: Lease
+    replaced: Lease | None  # None if it created the Lease.
+    sent_at: float
+
+
+class OtherHolder(NamedTuple):
+    """Another process with our stable id."""
+
+    lease: Lease
+    renewed_at: float
+
+    def is_live(self, now: float, our_interval: float) -> bool:
+        lease = self.lease
+        lasts = min(timing.LIVE * (lease.interval or our_interval), lease.duration or 0)
+        stopped = lease.released or lease.down or lease.renewed is None
+        return not stopped and now < self.renewed_at + lasts
+
+
+def see_other_holder(
+    lease: Lease, before: OtherHolder | None, since: float, at: Instant
+) -> OtherHolder:
+    """`since` is when we last saw the Lease. A new renewal is not older than that."""
+    if before is not None and before.lease.has_renewal_of(lease):
+        return OtherHolder(lease, before.renewed_at)
+    stamped_at = at.whole_second(lease.stamp)
+    return OtherHolder(lease, at.now if stamped_at is None else max(since, stamped_at))
+
+
+def make_own_lease(settings: HolderSettings, process_id: UUID) -> OwnLease:
     suffix = str(process_id)
     if settings.stable_id is not None:
         suffix = naming.stable_suffix(settings.stable_id, settings.group)
     holder = f"{naming.hostname_label(settings.hostname)}_{process_id}"
-    return Claim(settings, name=f"{settings.group}-{suffix}", holder=holder)
+    return OwnLease(settings, name=f"{settings.group}-{suffix}", holder=holder)
 
 
 class HolderState(enum.StrEnum):
@@ -106,68 +159,70 @@ class HolderState(enum.StrEnum):
     STOPPED = "stopped"
 
 
+class Standing(enum.Enum):
+    """What is known about writes at one moment."""
+
+    WORKING = enum.auto()
+    REFUSED = enum.auto()
+    UNTRIED = enum.auto()
+    LAPSED = enum.auto()  # No write has failed, and no recent one was tried.
+
+
 @dataclass
-class Renewals:
-    """The renewals of one holder. A run of on-time renewals is our only proof that writes work."""
+class WriteProof:
+    """Proof that Leases can be renewed: a run of writes that were on time.
+
+    One proof follows our own renewals. With `run -A`, another follows each namespace, from the
+    renewals that we see there and from trial renewals.
+    """
 
     interval: float
     state: HolderState = HolderState.STARTING
     latest: float = -math.inf  # When the last successful write was sent.
-    run_start: float = math.inf  # When the first renewal of the present run was answered.
-    last_failed: bool = False  # Kept during a pause, which does not show that writes work again.
+    run_start: float = math.inf  # When the first write of the present run was answered.
+    # Why the last write failed. Kept during a pause, which does not show that writes work again.
+    problem: str | None = None
     retried_at: float = -math.inf  # When the first successful write after a failure was sent.
     recovered_at: float = -math.inf  # The same, if a failure or a freeze made the Lease late.
+    _retry_at: float = -math.inf
 
     def succeeded(self, sent: float, now: float) -> None:
-        if self.last_failed:
+        if sent < self.latest:
+            return
+        if self.problem is not None:
             self.retried_at = sent
-            if not self.on_time(now):
-                self.recovered_at = sent
-        elif self.state is HolderState.HOLDING and not self.on_time(now):
-            self.recovered_at = sent  # We were frozen, and would not have noticed an outage.
         if not self.on_time(now):
             self.run_start = now
-        self.latest = sent
-        self.state, self.last_failed = HolderState.HOLDING, False
+            # While we were frozen, we would not have noticed an outage.
+            if self.problem is not None or self.state is HolderState.HOLDING:
+                self.recovered_at = sent
+        self.state, self.latest = HolderState.HOLDING, sent
+        self.problem, self._retry_at = None, -math.inf
 
-    def failed(self) -> None:
-        self.state, self.last_failed = HolderState.FAILING, True
+    def failed(self, problem: str, retry_at: float = -math.inf) -> None:
+        self.state, self.problem, self._retry_at = HolderState.FAILING, problem, retry_at
 
     def paused(self) -> None:
         self.state = HolderState.PAUSED
 
     def displaced(self) -> None:
-        self.state = HolderState.DISPLACED
-        self.latest = -math.inf
+        self.state, self.latest = HolderState.DISPLACED, -math.inf
 
     def on_time(self, now: float) -> bool:
         return now - self.latest <= timing.ON_TIME * self.interval
 
-    def refused(self, now: float) -> bool:
-        """Whether our writes are not succeeding, so that other holders' writes may fail too."""
-        return (self.last_failed or self.state is HolderState.STARTING) and not self.on_time(now)
+    def standing(self, now: float) -> Standing:
+        if self.on_time(now):
+            return Standing.WORKING
+        if self.problem is not None:
+            return Standing.REFUSED
+        return Standing.UNTRIED if self.state is HolderState.STARTING else Standing.LAPSED
+
+    def trial_at(self) -> float:
+        """When a trial renewal is due, unless a real renewal comes first."""
+        return max(self._retry_at, self.latest + timing.TRIAL_PAUSE * self.interval)
 
 
 def next_beat(origin: float, sent: float, interval: float, chance: float) -> float:
     """The first renewal after `sent` on the fixed schedule. `chance` is random, from 0 to 1."""
     return origin + ((sent - origin) // interval + 1 + timing.JITTER * chance) * interval
-
-
-class Witness:
-    def __init__(self, interval: float) -> None:
-        self.renewals = Renewals(interval)
-        self.problem: str | None = None  # Why the last dry run failed, until there is proof again.
-        self._retry_at = -math.inf
-
-    def dry_run_at(self) -> float:
-        renewals = self.renewals
-        return max(self._retry_at, renewals.latest + timing.TRIAL_PAUSE * renewals.interval)
-
-    def proved(self, sent_at: float, now: float) -> None:
-        if sent_at > self.renewals.latest:
-            self.renewals.succeeded(sent_at, now)
-            self.problem, self._retry_at = None, -math.inf
-
-    def refused(self, problem: str, retry_at: float) -> None:
-        self.renewals.failed()
-        self.problem, self._retry_at = problem, retry_at

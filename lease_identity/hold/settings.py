@@ -1,13 +1,13 @@
-"""Validated settings. Creating one with an invalid value raises `SettingError`."""
+"""The settings of a holder."""
 
+import math
 import re
 import socket
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
+from typing import ClassVar
 from urllib.parse import SplitResult, urlsplit
 
-from lease_identity.kube.cluster import to_path
 from lease_identity.lease import naming
 from lease_identity.lease.durations import format_duration
 from lease_identity.lease.naming import (
@@ -18,7 +18,6 @@ from lease_identity.lease.naming import (
 )
 from lease_identity.lease.profile import (
     MOST_DATA_BYTES,
-    NO_PROFILE,
     Profile,
     pack_data,
     parse_peer_address,
@@ -26,21 +25,27 @@ from lease_identity.lease.profile import (
 )
 from lease_identity.runtime import timing
 from lease_identity.runtime.settings import (
-    DEFAULT_RENEW_INTERVAL,
     LONGEST_DURATION,
     Address,
     Duration,
     SettingError,
-    check_group,
-    check_interval,
-    check_namespace,
-    check_switch,
-    check_whole_number,
+    Settings,
+    at_commas,
+    never_split,
+    read_data,
+    read_labels,
+    setting,
+    switch,
+    to_path,
     to_seconds,
+    to_switch,
+    whole_number,
 )
 from lease_identity.runtime.text import hiding_causes, quoted
 
+DEFAULT_RENEW_INTERVAL = 10.0
 DEFAULT_LEASE_DURATION = 3600.0
+_SHORTEST_INTERVAL = 0.01
 _LONGEST_STABLE_ID = 2**16 - 1  # The hash stores the length in two bytes.
 _RESERVED_LABELS = {
     naming.GROUP_LABEL: "set the group instead",
@@ -48,85 +53,96 @@ _RESERVED_LABELS = {
     naming.APISERVER_LABEL: "Kubernetes would treat the Lease as a real apiserver's Lease",
 }
 
-_CONTAINER_FORM = "container name; use the name from the pod's spec"
 
 _SCHEMES = ("http", "https", "tcp", "grpc", "grpcs")
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 _HOST = re.compile(r"[\w.:%-]+")
 _KUBELET_TIMEOUT = 1.0
 
-_PROFILE = "pod", "pod_uid", "container", "server_container", "address", "data"
+
+def _to_namespace(setting: str, namespace: str) -> str:
+    if not (isinstance(namespace, str) and naming.is_namespace(namespace)):
+        raise SettingError(
+            setting,
+            f"{quoted(namespace)} is not a valid namespace name; use up to 63 lower-case letters, "
+            "digits and '-', with a letter or digit at both ends",
+        )
+    return namespace
 
 
-@dataclass(frozen=True, kw_only=True)
-class HolderSettings:
-    """What a holder writes, and how often."""
-
-    hostname: str
-    namespace: str = DEFAULT_NAMESPACE
-    group: str = DEFAULT_GROUP
-    renew_interval: float = DEFAULT_RENEW_INTERVAL
-    lease_duration: float = DEFAULT_LEASE_DURATION
-    labels: Mapping[str, str] = field(default_factory=dict)
-    stable_id: str | None = None
-    release: bool | None = None
-    profile: Profile = NO_PROFILE  # At the start. A program may change it later.
-    stats: bool = False
-
-    def __post_init__(self) -> None:
-        check_namespace(self.namespace)
-        if self.namespace in SYSTEM_NAMESPACES:
-            raise SettingError(
-                "namespace",
-                f"cannot hold a Lease in {self.namespace}, because Kubernetes acts on the Leases "
-                f"there; use another namespace, such as {DEFAULT_NAMESPACE}",
-            )
-        check_group("group", self.group)
-        check_interval(self.renew_interval)
-        _check_lease_duration(self.lease_duration, self.renew_interval)
-        _check_text("hostname", self.hostname)
-        _check_labels(self.labels)
-        object.__setattr__(self, "labels", dict(self.labels))  # The caller may change them later.
-        if self.release is not None:
-            check_switch("release", self.release)
-        check_switch("stats", self.stats)
-        if self.stable_id is not None:
-            _check_text("stable_id", self.stable_id)
-            if len(naming.to_bytes(self.stable_id)) > _LONGEST_STABLE_ID:
-                raise SettingError(
-                    "stable_id", f"it is too long; use at most {_LONGEST_STABLE_ID:,} bytes"
-                )
-
-    @property
-    def releases(self) -> bool:
-        return self.stable_id is None if self.release is None else self.release
+def to_group(setting: str, group: str) -> str:
+    if not (isinstance(group, str) and naming.is_group(group)):
+        raise SettingError(
+            setting,
+            f"{quoted(group)} is not a valid group name; use up to 63 lower-case letters, digits, "
+            "'-' and '.', with a letter or digit at both ends and on both sides of each '.'",
+        )
+    return group
 
 
-def _check_lease_duration(duration: float, interval: float) -> None:
+def _to_interval(setting: str, value: Duration) -> float:
+    interval = to_seconds(setting, value)
+    if not _SHORTEST_INTERVAL <= interval <= 86400:
+        raise SettingError(
+            setting,
+            f"{interval:g}s is out of range; use {format_duration(_SHORTEST_INTERVAL)} to 24h",
+        )
+    return interval
+
+
+class GroupSettings(Settings):
+    """For all who hold or read the Leases of a group."""
+
+    holds: ClassVar = False
+
+    namespace: str = setting(
+        _to_namespace,
+        "The namespace of the Leases.",
+        default=DEFAULT_NAMESPACE,
+        metavar="NAME",
+        flags=("-n", "--namespace"),
+    )
+    group: str = setting(
+        to_group,
+        "The name prefix of the Leases, and their k8s.io/component label.",
+        default=DEFAULT_GROUP,
+        metavar="NAME",
+    )
+    renew_interval: float = setting(
+        _to_interval,
+        "The time between renewals. Also assumed for Leases that do not state their interval.",
+        default=format_duration(DEFAULT_RENEW_INTERVAL),
+        metavar="DURATION",
+    )
+
+
+def _to_lease_duration(setting: str, value: Duration) -> float:
+    duration = to_seconds(setting, value)
     if not 1 <= duration <= LONGEST_DURATION or duration != int(duration):
         raise SettingError(
-            "lease_duration",
+            setting,
             f"{duration:g}s is not a valid lease duration; "
             f"use whole seconds, from 1 to {LONGEST_DURATION}",
         )
-    if duration < timing.LIVE * interval:
-        raise SettingError(
-            "lease_duration",
-            f"{format_duration(duration)} is less than {timing.LIVE} renew intervals of "
-            f"{format_duration(interval)}; raise it to at least "
-            f"{format_duration(-(-timing.LIVE * interval // 1))}, or shorten the interval",
-        )
+    return duration
 
 
-def _check_text(setting: str, text: str) -> None:
+def _to_text(setting: str, text: str) -> str:
     if not (isinstance(text, str) and text):
         raise SettingError(
             setting,
             f"{quoted(text)} is not valid; use text that is not empty, or remove this setting",
         )
+    return text
 
 
-def _check_labels(labels: Mapping[str, str]) -> None:
+def _to_stable_id(setting: str, text: str) -> str:
+    if len(naming.to_bytes(_to_text(setting, text))) > _LONGEST_STABLE_ID:
+        raise SettingError(setting, f"it is too long; use at most {_LONGEST_STABLE_ID:,} bytes")
+    return text
+
+
+def _to_labels(_: str, labels: Mapping[str, str]) -> dict[str, str]:
     if not isinstance(labels, Mapping):
         raise SettingError("labels", f"{quoted(labels)} is not a mapping of keys to values")
     for key, value in labels.items():
@@ -142,53 +158,31 @@ def _check_labels(labels: Mapping[str, str]) -> None:
             raise SettingError(
                 "labels", f"{quoted(value)} is not a valid value for {key}; use {NAME_RULE}"
             )
+    return dict(labels)  # The caller may change them later.
 
 
-def make_profile(
-    namespace: str,
-    *,
-    pod: str | None = None,
-    pod_uid: str | None = None,
-    container: str | None = None,
-    server_container: str | None = None,
-    address: str | None = None,
-    data: Mapping[str, str] | None = None,
-) -> Profile:
-    """`namespace` is that of the Lease."""
-    in_pod = {"pod_uid": pod_uid, "container": container, "server_container": server_container}
-    for setting, value in in_pod.items():
-        if pod is None and value is not None:
-            raise SettingError(setting, "there is no pod; set the pod too, or remove this setting")
-    uid = _word("pod_uid", pod_uid, naming.is_uid, "uid; use the pod's metadata.uid")
-    pod = _word(
-        "pod",
-        pod,
-        lambda text: parse_pod(text, namespace, uid),
-        "pod; use NAME or NAMESPACE/NAME, from the pod's metadata",
-    )
-    container = _word("container", container, naming.is_container, _CONTAINER_FORM)
-    server = _word("server_container", server_container, naming.is_container, _CONTAINER_FORM)
-    if server is not None and server == container:
-        raise SettingError(
-            "server_container",
-            "it is the holder's own container; name the server's, or remove this setting",
-        )
-    return Profile(
-        pod=None if pod is None else parse_pod(pod, namespace, uid),
-        container=container,
-        server_container=server,
-        address=to_peer_address(address),
-        packed_data=_checked_data(_mapping({} if data is None else data)),
-    )
+def _word(is_valid: Callable[[str], object], form: str) -> Callable[[str, object], str]:
+    def check(setting: str, text: object) -> str:
+        if not (isinstance(text, str) and is_valid(text.strip())):
+            raise SettingError(setting, f"{quoted(text)} is not a valid {form}")
+        return text.strip()
+
+    return check
 
 
-def to_peer_address(address: str | None) -> str | None:
+_to_container = _word(naming.is_container, "container name; use the name from the pod's spec")
+_to_pod = _word(
+    lambda text: parse_pod(text, DEFAULT_NAMESPACE, None),
+    "pod; use NAME or NAMESPACE/NAME, from the pod's metadata",
+)
+
+
+def to_peer_address(setting: str, address: str) -> str | None:
     form = (
         "address; use a HOST:PORT that peers can reach, such as 10.0.0.5:8000, "
         "web-0.web:8000 or [fd00::5]:8000"
     )
-    text = _word("address", address, parse_peer_address, form)
-    return text and parse_peer_address(text)
+    return parse_peer_address(_word(parse_peer_address, form)(setting, address))
 
 
 def with_data(profile: Profile, changes: Mapping[str, str | None]) -> Profile:
@@ -196,14 +190,6 @@ def with_data(profile: Profile, changes: Mapping[str, str | None]) -> Profile:
     data = {**profile.data, **_mapping(changes)}
     kept = {key: value for key, value in data.items() if value is not None}
     return profile._replace(packed_data=_checked_data(kept))
-
-
-def _word(setting: str, text: object, is_valid: Callable[[str], object], form: str) -> str | None:
-    if text is None:
-        return None
-    if not (isinstance(text, str) and is_valid(text.strip())):
-        raise SettingError(setting, f"{quoted(text)} is not a valid {form}")
-    return text.strip()
 
 
 def _mapping(data: object) -> Mapping[str, object]:
@@ -234,7 +220,7 @@ def _checked_data(data: Mapping[str, object]) -> bytes:
 
 
 @dataclass(frozen=True, kw_only=True)
-class ProbeSettings:
+class ProbeTarget:
     scheme: str
     host: str
     port: int
@@ -255,68 +241,8 @@ class ProbeSettings:
         return f"{self.scheme}://{self.address}{self.path.partition('?')[0]}"
 
 
-def probe_settings(
-    url: str | None,
-    *,
-    renew_interval: float,
-    timeout: Duration | None = None,
-    ca: str | None = None,
-    cert: str | None = None,
-    key: str | None = None,
-    insecure: bool = False,
-    failures: int | None = None,
-) -> ProbeSettings | None:
-    """Validate the probe's settings. Return None if there is no probe."""
-    seconds = None if timeout is None else to_seconds("probe_timeout", timeout)
-    tls = {"probe_ca": ca, "probe_cert": cert, "probe_key": key, "probe_insecure": insecure}
-    tls_given = [setting for setting, value in tls.items() if value]
-    if url is None:
-        others = {"probe_timeout": timeout, "probe_failures": failures}
-        if given := tls_given + [name for name, value in others.items() if value is not None]:
-            raise SettingError(
-                given[0], "there is no probe; set the probe's URL, or remove this setting"
-            )
-        return None
-
-    if failures is not None:
-        check_whole_number("probe_failures", failures, 1)
-    parts, host, port = _split(url)
-    if tls_given and parts.scheme not in ("https", "grpcs"):
-        raise SettingError(
-            tls_given[0], f"{parts.scheme}:// does not use TLS; use https:// or grpcs://"
-        )
-    if key and not cert:
-        raise SettingError(
-            "probe_key", "there is no certificate for this key; set the probe's certificate too"
-        )
-    if ca and insecure:
-        raise SettingError(
-            "probe_insecure", "the probe's CA would be ignored; remove the CA or this setting"
-        )
-    if seconds is None:
-        seconds = min(_KUBELET_TIMEOUT, renew_interval)
-    if not 0 < seconds <= renew_interval:
-        raise SettingError(
-            "probe_timeout",
-            "it must be more than 0, and at most the renew interval "
-            f"({format_duration(renew_interval)})",
-        )
-    return ProbeSettings(
-        scheme=parts.scheme,
-        host=host,
-        port=port,
-        path=f"{parts.path}?{parts.query}" if parts.query else parts.path,
-        timeout=seconds,
-        ca=ca,
-        cert=cert,
-        key=key,
-        insecure=insecure,
-        failures=failures,
-    )
-
-
 @hiding_causes()
-def _split(url: str) -> tuple[SplitResult, str, int]:
+def _to_probe_url(_: str, url: str) -> SplitResult:
     # Errors do not include the URL, because it may contain a password.
     form = f"use SCHEME://HOST:PORT[/PATH], where SCHEME is one of {', '.join(_SCHEMES)}"
     try:
@@ -340,30 +266,178 @@ def _split(url: str) -> tuple[SplitResult, str, int]:
         raise SettingError(
             "probe", "a gRPC probe cannot have a query; use grpc://HOST:PORT[/SERVICE]"
         )
-    assert parts.hostname
-    assert port
-    return parts, parts.hostname, port
+    return parts
 
 
-def read_holder(keywords: Mapping[str, Any]) -> tuple[HolderSettings, ProbeSettings | None]:
-    check_namespace(keywords["namespace"])
-    settings = HolderSettings(
-        namespace=keywords["namespace"],
-        group=keywords["group"],
-        hostname=socket.gethostname() if keywords["hostname"] is None else keywords["hostname"],
-        renew_interval=to_seconds("renew_interval", keywords["renew_interval"]),
-        lease_duration=to_seconds("lease_duration", keywords["lease_duration"]),
-        labels={} if keywords["labels"] is None else keywords["labels"],
-        stable_id=keywords["stable_id"],
-        release=keywords["release"],
-        profile=make_profile(keywords["namespace"], **{key: keywords[key] for key in _PROFILE}),
-        stats=keywords["stats"],
+class HolderSettings(GroupSettings):
+    holds: ClassVar = True
+
+    lease_duration: float = setting(
+        _to_lease_duration,
+        "How long the Lease lasts after its last renewal. "
+        "It must be whole seconds, and at least 4 intervals.",
+        default=format_duration(DEFAULT_LEASE_DURATION),
+        metavar="DURATION",
     )
-    return settings, probe_settings(
-        keywords["probe"],
-        renew_interval=settings.renew_interval,
-        timeout=keywords["probe_timeout"],
-        insecure=keywords["probe_insecure"],
-        failures=keywords["probe_failures"],
-        **{key: to_path(f"probe_{key}", keywords[f"probe_{key}"]) for key in ("ca", "cert", "key")},
+    hostname: str = setting(
+        _to_text,
+        "The hostname to write in the Lease: any text.",
+        unset=lambda: _to_text("hostname", socket.gethostname()),
+        shown_default="this machine's hostname",
     )
+    labels: Mapping[str, str] = setting(
+        _to_labels,
+        "An extra label for the Lease. You can repeat this flag. "
+        "In the environment variable, separate labels with commas.",
+        unset=dict,
+        metavar="KEY=VALUE",
+        flags=("--label",),
+        repeat=at_commas,
+        read=read_labels,
+    )
+    stable_id: str | None = setting(
+        _to_stable_id, "Keep the same Lease across restarts. Its name is based on this text."
+    )
+    release: bool | None = setting(
+        to_switch,
+        "Delete the Lease on a clean exit.",
+        flags=("--release/--no-release",),
+        shown_default="release, unless --stable-id is set",
+    )
+    pod: str | None = setting(
+        _to_pod,
+        "The pod that this holder runs in. The default namespace is that of the Lease.",
+        metavar="[NAMESPACE/]NAME",
+    )
+    pod_uid: str | None = setting(
+        _word(naming.is_uid, "uid; use the pod's metadata.uid"),
+        "The pod's uid. `run --pods` needs it.",
+        metavar="UID",
+    )
+    container: str | None = setting(
+        _to_container, "The container that this holder runs in.", metavar="NAME"
+    )
+    server_container: str | None = setting(
+        _to_container,
+        "For a sidecar: the container of the server that the Lease stands for.",
+        metavar="NAME",
+    )
+    address: str | None = setting(
+        to_peer_address,
+        "Where peers reach this member. Put an IPv6 address in brackets.",
+        metavar="HOST:PORT",
+    )
+    data: bytes = setting(
+        lambda _, data: _checked_data(_mapping(data)),
+        "Any text to publish, up to 4 KiB in all. You can repeat this flag. "
+        'For several keys in the environment variable, use JSON: {"a": "1", "b": "2"}.',
+        unset=lambda: pack_data({}),
+        metavar="KEY=VALUE",
+        repeat=never_split,
+        read=read_data,
+    )
+    stats: bool = switch(
+        "Record CPU time, memory and process count with each renewal. "
+        "A sidecar sees only its own container, not the server's."
+    )
+    probe: SplitResult | None = setting(
+        _to_probe_url,
+        "Renew only while this server is healthy. The format is "
+        "SCHEME://HOST:PORT[/PATH or /SERVICE]. SCHEME is http, https, tcp, grpc or grpcs.",
+        metavar="URL",
+    )
+    probe_ca: str | None = setting(to_path, "The CA of the probed server.", metavar="PATH")
+    probe_cert: str | None = setting(to_path, "The probe's client certificate.", metavar="PATH")
+    probe_key: str | None = setting(to_path, "The key for --probe-cert.", metavar="PATH")
+    probe_insecure: bool = switch("Do not verify the probed server's certificate.")
+    probe_timeout: float | None = setting(
+        to_seconds,
+        "How long to wait for an answer before the probe fails.",
+        metavar="DURATION",
+        shown_default="1s, or the interval if that is shorter",
+    )
+    probe_failures: int | None = whole_number(
+        "Make the member stale after this many failed probes in a row.",
+        shown_default="4 intervals after the last renewal",
+    )
+
+    @property
+    def releases(self) -> bool:
+        return self.stable_id is None if self.release is None else self.release
+
+    def _check_together(self) -> None:
+        if self.namespace in SYSTEM_NAMESPACES:
+            raise SettingError(
+                "namespace",
+                f"cannot hold a Lease in {self.namespace}, because Kubernetes acts on the Leases "
+                f"there; use another namespace, such as {DEFAULT_NAMESPACE}",
+            )
+        if self.lease_duration < (shortest := timing.LIVE * self.renew_interval):
+            raise SettingError(
+                "lease_duration",
+                f"{format_duration(self.lease_duration)} is less than {timing.LIVE} renew "
+                f"intervals of {format_duration(self.renew_interval)}; raise it to at least "
+                f"{format_duration(math.ceil(shortest))}, or shorten the interval",
+            )
+        self.profile = self._make_profile()  # At the start. A program may change it later.
+        self.probe_target = self._make_probe_target()
+        super()._check_together()
+
+    def _make_profile(self) -> Profile:
+        for name in ("pod_uid", "container", "server_container"):
+            if self.pod is None and name in self.given:
+                raise SettingError(name, "there is no pod; set the pod too, or remove this setting")
+        if self.server_container is not None and self.server_container == self.container:
+            raise SettingError(
+                "server_container",
+                "it is the holder's own container; name the server's, or remove this setting",
+            )
+        return Profile(
+            pod=None if self.pod is None else parse_pod(self.pod, self.namespace, self.pod_uid),
+            container=self.container,
+            server_container=self.server_container,
+            address=self.address,
+            packed_data=self.data,
+        )
+
+    def _make_probe_target(self) -> ProbeTarget | None:
+        tls = "probe_ca", "probe_cert", "probe_key", "probe_insecure"
+        tls_given = [name for name in tls if getattr(self, name)]
+        if (url := self.probe) is None:
+            if given := tls_given + sorted(self.given & {"probe_timeout", "probe_failures"}):
+                raise SettingError(
+                    given[0], "there is no probe; set the probe's URL, or remove this setting"
+                )
+            return None
+        if tls_given and url.scheme not in ("https", "grpcs"):
+            raise SettingError(
+                tls_given[0], f"{url.scheme}:// does not use TLS; use https:// or grpcs://"
+            )
+        if self.probe_key and not self.probe_cert:
+            raise SettingError(
+                "probe_key", "there is no certificate for this key; set the probe's certificate too"
+            )
+        if self.probe_ca and self.probe_insecure:
+            raise SettingError(
+                "probe_insecure", "the probe's CA would be ignored; remove the CA or this setting"
+            )
+        if (timeout := self.probe_timeout) is None:
+            timeout = min(_KUBELET_TIMEOUT, self.renew_interval)
+        if not 0 < timeout <= self.renew_interval:
+            raise SettingError(
+                "probe_timeout",
+                "it must be more than 0, and at most the renew interval "
+                f"({format_duration(self.renew_interval)})",
+            )
+        return ProbeTarget(
+            scheme=url.scheme,
+            host=str(url.hostname),
+            port=url.port or _DEFAULT_PORTS[url.scheme],
+            path=f"{url.path}?{url.query}" if url.query else url.path,
+            timeout=timeout,
+            ca=self.probe_ca,
+            cert=self.probe_cert,
+            key=self.probe_key,
+            insecure=self.probe_insecure,
+            failures=self.probe_failures,
+        )

@@ -8,11 +8,12 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from http import HTTPStatus
 
-from lease_identity.hold.rules import Claim
+from lease_identity.hold.rules import OwnLease
 from lease_identity.kube.errors import ApiError, is_changed_or_gone
 from lease_identity.kube.leases import LeaseClient
-from lease_identity.lease.down_note import FIELD_MANAGER, STOPPED, DownNote, with_note
+from lease_identity.lease.down_note import STOPPED, DownNote, with_note
 from lease_identity.lease.lease import Json, Lease, read_lease
+from lease_identity.lease.naming import NOTE_MANAGER
 from lease_identity.runtime.logs import log
 
 _MOST_TRIES = 3
@@ -76,7 +77,7 @@ async def write_note(
         if note is None or lease.renew_time is None or not note.replaces(lease.down):
             break
         try:
-            return await leases.update(with_note(stored, note), FIELD_MANAGER)
+            return await leases.update(with_note(stored, note), NOTE_MANAGER)
         except ApiError as error:
             stored, tries = None, tries + 1
             if not is_changed_or_gone(error) or tries == _MOST_TRIES:
@@ -85,7 +86,7 @@ async def write_note(
 
 
 async def release(
-    claim: Claim, leases: LeaseClient, stored: Json | None, creation: Creation
+    own: OwnLease, leases: LeaseClient, stored: Json | None, creation: Creation, may_renew: bool
 ) -> None:
     """`stored` is the Lease as last seen.
 
@@ -99,7 +100,7 @@ async def release(
             await leases.api.reset()  # There is no time to wait on a half-open socket.
             while True:
                 try:
-                    latest = await _leave_if_ours(claim, leases, stored)
+                    latest = await _leave_if_ours(own, leases, stored, may_renew)
                     outcome = _RELEASED if outcome == _RELEASED else latest
                     if outcome == _KEPT or not creation.may_still_land:
                         break
@@ -115,34 +116,38 @@ async def release(
     except TimeoutError:
         if creation.task is not None:
             creation.task.cancel()
-    _log_outcome(claim, outcome, cause)
+    _log_outcome(own, outcome, cause)
 
 
-async def _leave_if_ours(claim: Claim, leases: LeaseClient, stored: Json | None) -> str:
-    stored = stored or await leases.get(claim.name)
-    if stored is not None and not claim.is_holder_of(stored):
+async def _leave_if_ours(
+    own: OwnLease, leases: LeaseClient, stored: Json | None, may_renew: bool
+) -> str:
+    stored = stored or await leases.get(own.name)
+    if stored is not None and not own.is_holder_of(stored):
         return "left Lease %s to its new holder"
     try:
-        if stored is not None and claim.settings.releases:
-            await leases.delete(read_lease(await _drain(claim, leases, stored)))
+        if stored is not None and own.settings.releases:
+            stored = await _drain(own, leases, stored) if may_renew else stored
+            await leases.delete(read_lease(stored))
             return _RELEASED
         if stored is not None:
-            await leases.update(with_note(stored, _STOPPED), FIELD_MANAGER)
+            await leases.update(with_note(stored, _STOPPED), NOTE_MANAGER)
             return _KEPT
     except ApiError as error:
         if error.status != HTTPStatus.NOT_FOUND:
             raise
-    return f"found no Lease %s to {'release' if claim.settings.releases else 'keep'}"
+    return f"found no Lease %s to {'release' if own.settings.releases else 'keep'}"
 
 
-async def _drain(claim: Claim, leases: LeaseClient, stored: Json) -> Json:
+async def _drain(own: OwnLease, leases: LeaseClient, stored: Json) -> Json:
     """If the Lease vanished without this, the others would wait before they take our keys.
 
     It only saves them time, so a failure must not keep us from deleting the Lease.
     """
-    if not (profile := read_lease(stored).profile).claims_keys:
+    lease = read_lease(stored)
+    if lease.down or not lease.profile.claims_keys:  # A renewal would cancel the note.
         return stored
-    body = claim.renewal(stored, datetime.now(UTC), profile._replace(draining=True))
+    body = own.renewal(stored, datetime.now(UTC), lease.profile._replace(draining=True))
     try:
         async with asyncio.timeout(_DRAIN_SECONDS):
             return await leases.update(body)
@@ -150,8 +155,8 @@ async def _drain(claim: Claim, leases: LeaseClient, stored: Json) -> Json:
         return stored
 
 
-def _log_outcome(claim: Claim, outcome: str | None, cause: str) -> None:
-    if claim.settings.releases:
+def _log_outcome(own: OwnLease, outcome: str | None, cause: str) -> None:
+    if own.settings.releases:
         done, failed = "released", "not_released"
         failure = "cannot release Lease %s: %s; a collector will delete it after it expires"
     else:
@@ -160,6 +165,6 @@ def _log_outcome(claim: Claim, outcome: str | None, cause: str) -> None:
             f"cannot write the note {STOPPED} on Lease %s: %s; it will become stale without it"
         )
     if outcome is not None:
-        log.info(outcome, claim.name, extra={"event": done, "lease": claim.name})
+        log.info(outcome, own.name, extra={"event": done, "lease": own.name})
     else:
-        log.warning(failure, claim.name, cause, extra={"event": failed, "lease": claim.name})
+        log.warning(failure, own.name, cause, extra={"event": failed, "lease": own.name})

@@ -1,8 +1,8 @@
 """One request to the API. It has a deadline, notes the server's time, and fails with `ApiError`.
 
-Leases are plain JSON. The typed models of the `kubernetes` package drop the fraction of a renewTime
-that is a whole second, and the server refuses that. They also fail on a whole LIST if one Lease in
-it has the year 0000.
+Objects are plain JSON. The typed models of the `kubernetes` package drop the fraction of a
+renewTime that is a whole second, and the server refuses that. They also fail on a whole LIST if one
+object in it has a time in the year 0000.
 """
 
 import asyncio
@@ -39,7 +39,7 @@ class Api(Connection):
 
     def __init__(self, cluster: Cluster, deadline: float, pool_size: int = 1) -> None:
         super().__init__(cluster, pool_size=pool_size)
-        self._deadline = deadline
+        self.deadline = deadline
 
     async def call(self, method: str, path: str, body: Json | None = None) -> Json:
         async with self.reconnecting_on_failure(method), self._bounded():
@@ -73,14 +73,6 @@ class Api(Connection):
                 return _OrdinaryAnswer(message, code, retry_after)
         return ApiError(message, code, retry_after)
 
-    def read_event(self, line: bytes) -> tuple[str, Json]:
-        """The type and the object in one line of a watch. An ERROR event raises `ApiError`."""
-        event = decode(line)
-        change, body = event["type"], event["object"]
-        if change == "ERROR":
-            raise self.refusal(int(body["code"]), body)
-        return change, body
-
     @contextlib.asynccontextmanager
     async def reconnecting_on_failure(self, method: str) -> AsyncIterator[None]:
         try:
@@ -104,14 +96,14 @@ class Api(Connection):
         raise self.refusal(response.status, status, retry_after)
 
     @contextlib.asynccontextmanager
-    async def _bounded(self, extra_seconds: float = 0) -> AsyncIterator[None]:
+    async def _bounded(self) -> AsyncIterator[None]:
         with hiding_causes():
             try:
-                async with asyncio.timeout(self._deadline + extra_seconds):
+                async with asyncio.timeout(self.deadline):
                     yield
             except TimeoutError:
                 source = f" from {login}" if (login := self._cluster.login.waiting_for) else ""
-                waited = format_duration(self._deadline + extra_seconds)
+                waited = format_duration(self.deadline)
                 raise ApiError(f"no answer{source} within {waited}") from None
             except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError):
                 raise ApiError("the connection broke during the reply") from None

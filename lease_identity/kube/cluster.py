@@ -17,14 +17,13 @@ from lease_identity.kube.login.user import impersonation_headers, read_sources
 from lease_identity.kube.overrides import NO_OVERRIDES, Overrides
 from lease_identity.kube.rules import Instant, ServerTime
 from lease_identity.runtime.clock import monotonic
-from lease_identity.runtime.settings import SettingError
-from lease_identity.runtime.text import hiding_causes, is_file_content, printable
+from lease_identity.runtime.settings import SettingError, StrPath, to_path
+from lease_identity.runtime.text import hiding_causes, printable
 from lease_identity.runtime.version import VERSION
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 DNS_LIFETIME = 10.0  # aiohttp's default.
 
-StrPath = str | os.PathLike[str]
 
 _FLAGS = Section(Path("the flags"), "", {})  # In place of a context.
 
@@ -73,14 +72,6 @@ class Cluster:
         """Notice new credentials or a new address within this time. Call it before connecting."""
         self.login.limit_pauses(seconds)
         self.dns_lifetime = min(self.dns_lifetime, seconds)
-
-
-def to_path(setting: str, value: StrPath | None) -> str | None:
-    if not isinstance(value, str | os.PathLike | None):
-        raise SettingError(setting, f"use a file's path, not {type(value).__name__}")
-    if value and is_file_content(os.fspath(value)):
-        raise SettingError(setting, "it has content instead of a path; use a file's path")
-    return None if value is None else os.fspath(value)
 
 
 @hiding_causes()

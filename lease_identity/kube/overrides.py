@@ -1,41 +1,19 @@
-"""kubectl's flags that replace a part of the kubeconfig."""
+"""Applies kubectl's flags to the sections of a kubeconfig."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from lease_identity.kube.login.kubeconfig import Section
+from lease_identity.kube.settings import KubectlSettings
 from lease_identity.runtime.settings import SettingError
-from lease_identity.runtime.text import is_file_content, printable
+from lease_identity.runtime.text import printable
 
 _IMPERSONATION = ("as", "as-uid", "as-groups", "as-user-extra")
 _AUTHORITY = ("certificate-authority", "certificate-authority-data", "insecure-skip-tls-verify")
 
 
-@dataclass(frozen=True, kw_only=True)
-class Overrides:
-    cluster: str | None = None
-    user: str | None = None
-    server: str | None = None
-    certificate_authority: str | None = None
-    insecure_skip_tls_verify: bool = False
-    token: str | None = field(default=None, repr=False)
-    as_user: str | None = None
-    as_groups: tuple[str, ...] = ()
-
-    def __post_init__(self) -> None:
-        # An empty value is often a shell variable that is not set. Ignoring it would use other
-        # credentials, or another cluster, than the user thinks.
-        texts = {"server": self.server, "token": self.token, "as": self.as_user}
-        texts |= {"user": self.user, "cluster": self.cluster}
-        for setting, text in [*texts.items(), *(("as_group", each) for each in self.as_groups)]:
-            if text is not None and not (text.strip() and text.strip().isprintable()):
-                raise SettingError(setting, "use one line of text that is not empty")
-        if self.certificate_authority and is_file_content(self.certificate_authority):
-            raise SettingError("certificate_authority", "it has content instead of a path")
-        if self.certificate_authority and self.insecure_skip_tls_verify:
-            raise SettingError("certificate_authority", "remove it, or --insecure-skip-tls-verify")
-
+class Overrides(KubectlSettings):
     def choose(self, kind: str, sections: dict[str, Section], default: str) -> str:
         """The name of the "cluster" or the "user"."""
         name: str | None = getattr(self, kind)
@@ -68,7 +46,7 @@ class Overrides:
             values = _without(values, _IMPERSONATION) | {"as": self.as_user.strip()}
         if self.as_groups:
             if not values.get("as"):
-                raise SettingError("as_group", "this needs a user; add --as")
+                raise SettingError("as_groups", "this needs a user; add --as")
             values["as-groups"] = [group.strip() for group in self.as_groups]
         return replace(user, values=values)
 

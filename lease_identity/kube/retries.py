@@ -10,7 +10,7 @@ from lease_identity.kube.errors import ApiError
 from lease_identity.kube.rules import retry_delay
 from lease_identity.lease.durations import format_age
 from lease_identity.runtime import timing
-from lease_identity.runtime.clock import monotonic
+from lease_identity.runtime.clock import chance, monotonic
 from lease_identity.runtime.logs import log
 from lease_identity.runtime.text import plural
 
@@ -54,7 +54,7 @@ class RetryTracker:
             self._logged = True
             line = "cannot %s: %s; %s"
             log.warning(line, self._work, error, self._meanwhile, extra={"event": "failing"})
-        return retry_delay(self._failures, self._interval, error.retry_after, random.random())
+        return retry_delay(self._failures, self._interval, error.retry_after, chance())
 
     def succeeded(self, *, quietly: bool = False) -> None:
         if self.error is None:
@@ -90,7 +90,7 @@ class Sweeper:
         """After an `ApiError`, nothing more is sent until `resume_at`. The rest is dropped."""
         # In a random order, instances rarely try the same Lease. Those that failed before go last,
         # so that a Lease that the API refuses does not delay the others.
-        random.shuffle(due)
+        random.Random().shuffle(due)
         due.sort(key=lambda each: uid_of(each) in self.failed)
         queue = iter(due)
 

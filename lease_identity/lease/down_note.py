@@ -10,10 +10,6 @@ from typing import Any, NamedTuple
 from lease_identity.lease import naming
 from lease_identity.lease.annotation_json import read_object, write_object
 
-# A write moves the time of its field manager's whole entry in managedFields. Under the holder's
-# manager, a note would therefore look like a renewal.
-FIELD_MANAGER = "lease-identity-down"
-
 STOPPED = "Stopped"
 PROBE_FAILED = "ProbeFailed"
 

@@ -12,6 +12,11 @@ INTERVAL_ANNOTATION = "lease-identity/renew-interval"
 POD_GROUP_LABEL = "lease-identity/group"  # Also on the workloads that own the pods.
 VERSION_KEY = "version"
 
+# Field managers. The server records which of them wrote each field, and when.
+HOLDER_MANAGER = "lease-identity"
+# A write moves the time of its manager's whole entry, so as the holder a note would be a renewal.
+NOTE_MANAGER = "lease-identity-down"
+
 POD_ANNOTATION = "lease-identity/pod"
 POD_UID_ANNOTATION = "lease-identity/pod-uid"
 CONTAINER_ANNOTATION = "lease-identity/container"
@@ -52,6 +57,10 @@ DEFAULT_GROUP = "kube-apiserver"
 NAME_RULE = "up to 63 letters, digits, '-', '_' and '.', with a letter or digit at both ends"
 # Kubernetes itself acts on the Leases in these namespaces.
 SYSTEM_NAMESPACES = ("kube-system", "kube-node-lease")
+
+
+def is_ours(annotation: str) -> bool:
+    return annotation.startswith(("lease-identity/", DATA_PREFIX))
 
 
 def is_namespace(text: str) -> bool:

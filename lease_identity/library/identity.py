@@ -5,20 +5,19 @@ from collections.abc import Mapping
 from types import EllipsisType
 from typing import TYPE_CHECKING, Any, Self
 
-from lease_identity.hold.heartbeat import Heartbeat, new_claim
 from lease_identity.hold.rules import HolderState
 from lease_identity.hold.settings import (
     DEFAULT_LEASE_DURATION,
-    read_holder,
+    DEFAULT_RENEW_INTERVAL,
     to_peer_address,
     with_data,
 )
-from lease_identity.kube.cluster import Cluster, StrPath
 from lease_identity.lease.durations import format_duration
 from lease_identity.lease.naming import DEFAULT_GROUP, DEFAULT_NAMESPACE
 from lease_identity.lease.profile import Profile
-from lease_identity.library.holding import Holding
-from lease_identity.runtime.manager import Manager
+from lease_identity.library.instance import Instances, identity_instance
+from lease_identity.library.settings import IdentitySettings
+from lease_identity.runtime.logs import log
 from lease_identity.runtime.manager_thread import (
     ManagerThread,
     enter,
@@ -26,36 +25,32 @@ from lease_identity.runtime.manager_thread import (
     leave,
     leave_async,
 )
-from lease_identity.runtime.settings import (
-    DEFAULT_RENEW_INTERVAL,
-    Duration,
-    SettingError,
-    to_timeout,
-)
+from lease_identity.runtime.settings import Duration, SettingError, StrPath, to_timeout
 
 _READ_ONLY = ("name", "holder", "state")
 
 
-class Holder:
+class BaseIdentity:
     """A program's own Lease. Its attributes are read-only."""
 
-    def __init__(self, holding: Holding) -> None:
-        self._lease_holding = holding
+    def __init__(self, instances: Instances) -> None:
+        self._lease_instances = instances
 
     @property
     def name(self) -> str:
         """The Lease's name. Without a stable id, each start and each process has a new name."""
-        return self._lease_holding.run.heartbeat.claim.name
+        return self._lease_instances.current.heartbeat.own.name
 
     @property
     def holder(self) -> str:
         """The Lease's `holderIdentity`."""
-        return self._lease_holding.run.heartbeat.claim.holder
+        return self._lease_instances.current.heartbeat.own.holder
 
     @property
     def state(self) -> HolderState:
         """`starting`, `holding`, `failing`, `paused`, `displaced` or `stopped`."""
-        return self._lease_holding.state
+        instance = self._lease_instances.current
+        return HolderState.STOPPED if instance.thread.stopped else instance.heartbeat.renewals.state
 
     def update(
         self,
@@ -71,18 +66,19 @@ class Holder:
 
         def change(profile: Profile) -> Profile:
             if address is not ...:
-                profile = profile._replace(address=to_peer_address(address))
+                checked = None if address is None else to_peer_address("address", address)
+                profile = profile._replace(address=checked)
             return profile if data is None else with_data(profile, data)
 
-        self._lease_holding.update(change)
+        self._lease_instances.update(change)
 
     def drain(self) -> None:
         """Own no keys from now on, and tell the others at once. The member stays live.
 
         This lasts until the block ends. Any thread may call it, and so may a signal handler.
         """
-        if not (run := self._lease_holding.run).thread.stopped:
-            run.heartbeat.announcement.drain()
+        if not (instance := self._lease_instances.current).thread.stopped:
+            instance.heartbeat.announcement.drain()
 
     if not TYPE_CHECKING:  # Otherwise a type checker would accept any assignment.
 
@@ -95,20 +91,20 @@ class Holder:
             super().__delattr__(name)
 
 
-def holding_of(holder: Holder) -> Holding:
-    return holder._lease_holding
+def instances_of(identity: BaseIdentity) -> Instances:
+    return identity._lease_instances
 
 
-def _refuse_change(kind: type[Holder], name: str, change: str) -> None:
+def _refuse_change(kind: type[BaseIdentity], name: str, change: str) -> None:
     """A program's subclass may have attributes of its own, with any name that is free."""
-    ours = name in _READ_ONLY and getattr(kind, name) is getattr(Holder, name)
-    if not name.startswith("_") and (ours or kind in (Holder, Identity)):
-        maker = "install()" if kind is Holder else "a new Identity()"
+    ours = name in _READ_ONLY and getattr(kind, name) is getattr(BaseIdentity, name)
+    if not name.startswith("_") and (ours or kind in (BaseIdentity, Identity)):
+        maker = "install()" if kind is BaseIdentity else "a new Identity()"
         advice = "use update()" if name in ("data", "address") else f"pass its settings to {maker}"
         raise AttributeError(f"cannot {change} {name!r}: an identity is read-only; {advice}")
 
 
-class Identity(Holder):
+class Identity(BaseIdentity):
     """Holds a Lease while a `with` or `async with` block runs.
 
     The keywords match the flags of `hold`. An invalid keyword raises `SettingError` immediately.
@@ -148,24 +144,45 @@ class Identity(Holder):
         context: str | None = None,
         timeout: Duration | None = 30.0,
     ) -> None:
-        self._settings, self._probe = read_holder(locals())
+        settings = IdentitySettings(
+            group=group,
+            namespace=namespace,
+            labels=labels,
+            hostname=hostname,
+            renew_interval=renew_interval,
+            lease_duration=lease_duration,
+            stable_id=stable_id,
+            release=release,
+            pod=pod,
+            pod_uid=pod_uid,
+            container=container,
+            server_container=server_container,
+            address=address,
+            data=data,
+            stats=stats,
+            probe=probe,
+            probe_ca=probe_ca,
+            probe_cert=probe_cert,
+            probe_key=probe_key,
+            probe_insecure=probe_insecure,
+            probe_timeout=probe_timeout,
+            probe_failures=probe_failures,
+            kubeconfig=kubeconfig,
+            context=context,
+        )
         self._timeout = None if timeout is None else to_timeout("timeout", timeout)
-
-        def assemble(cluster: Cluster) -> tuple[Heartbeat, ManagerThread]:
-            heartbeat = Heartbeat(cluster, new_claim(self._settings), self._probe)
-            manager = Manager(heartbeat.runnables)
-            return heartbeat, ManagerThread(manager, lambda: _wait_for_the_lease(heartbeat))
-
-        super().__init__(Holding(kubeconfig, context, assemble))
+        super().__init__(Instances(settings, lambda cluster: identity_instance(cluster, settings)))
 
     @classmethod
     def from_env(cls, **keywords: Any) -> Self:
         """Read the `LEASE_IDENTITY_` variables of `hold`. A keyword overrides its variable."""
-        from lease_identity.library.environment import read_environment
-        from lease_identity.runtime.flags import variable_for
+        from lease_identity.runtime.flags import read_variables, variable_for, variable_warnings
 
+        known = [*map(variable_for, IdentitySettings.declared)]
+        for warning in variable_warnings(known, "is not a setting of Identity"):
+            log.warning("%s", warning, extra={"event": "unknown_variable"})
         try:
-            return cls(**read_environment(overridden=keywords), **keywords)
+            return cls(**read_variables(IdentitySettings, without=keywords), **keywords)
         except SettingError as error:
             variable = variable_for(error.setting)
             if error.setting in keywords or not os.environ.get(variable):
@@ -177,34 +194,23 @@ class Identity(Holder):
         return self
 
     def __exit__(self, *_: object) -> None:
-        leave(self._lease_holding.run.thread)
+        leave(self._lease_instances.current.thread)
 
     async def __aenter__(self) -> Self:
         await enter_async(self.__start(), self._timeout, self.__why_late)
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await leave_async(self._lease_holding.run.thread)
+        await leave_async(self._lease_instances.current.thread)
 
     # A program's subclass may well have a `_start` of its own.
     def __start(self) -> ManagerThread:
-        thread = self._lease_holding.run.thread
+        thread = self._lease_instances.current.thread
         if thread.launched and not thread.stopped:
             raise RuntimeError("this Identity is already entered; create another Identity")
-        self._lease_holding.start()
-        return self._lease_holding.run.thread
+        self._lease_instances.start()
+        return self._lease_instances.current.thread
 
     def __why_late(self) -> str:
-        cause = _why_no_lease(self._lease_holding.run.heartbeat)
+        cause = self._lease_instances.current.heartbeat.why_no_lease()
         return f"no Lease after {format_duration(self._timeout or 0)}: {cause}"
-
-
-async def _wait_for_the_lease(heartbeat: Heartbeat) -> None:
-    while heartbeat.renewals.state is not HolderState.HOLDING:
-        await heartbeat.beat.wait()
-
-
-def _why_no_lease(heartbeat: Heartbeat) -> str:
-    if (prober := heartbeat.prober) is not None and not prober.healthy:
-        return f"the probe fails: {prober.problem or 'it has not answered'}"
-    return str(heartbeat.retries.error or "the API has not answered")

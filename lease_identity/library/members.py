@@ -1,23 +1,21 @@
 """`list_members`, `watch_members` and `wait_for_members`. They run on the caller's event loop."""
 
-import math
 from collections.abc import AsyncGenerator, Mapping, Sequence
 
 from lease_identity.gate.gate import Gate
 from lease_identity.gate.rules import WaitResult
-from lease_identity.gate.settings import make_conditions
-from lease_identity.kube.cluster import Cluster, StrPath, load_cluster
-from lease_identity.pods.settings import make_expectation
-from lease_identity.runtime.clock import monotonic
+from lease_identity.gate.settings import Conditions
+from lease_identity.hold.settings import DEFAULT_RENEW_INTERVAL
+from lease_identity.kube.cluster import Cluster, load_cluster
 from lease_identity.runtime.logs import log
 from lease_identity.runtime.manager import Manager
-from lease_identity.runtime.settings import DEFAULT_RENEW_INTERVAL, Duration, to_timeout
-from lease_identity.view.listing import list_until_sure
+from lease_identity.runtime.settings import LONGEST_DURATION, Duration, StrPath, to_timeout
+from lease_identity.view.listing import as_listed, list_until_sure
 from lease_identity.view.reflector import Reflector
-from lease_identity.view.rules.groups import GroupViews
 from lease_identity.view.rules.member import Member
 from lease_identity.view.rules.scope import Scope
-from lease_identity.view.settings import read_scope
+from lease_identity.view.rules.snapshot import Current
+from lease_identity.view.settings import make_scope
 
 
 async def list_members(
@@ -35,10 +33,16 @@ async def list_members(
 
     Raises `ApiError` if the API cannot be read. `timeout` applies to each page of the response.
     """
-    scope = read_scope(locals())
-    views = GroupViews(scope)
-    await list_until_sure(load_cluster(kubeconfig, context), views, to_timeout("timeout", timeout))
-    return views.named[0].members()
+    scope = make_scope(
+        group=group,
+        namespace=namespace,
+        selector=selector,
+        apiservers=apiservers,
+        renew_interval=renew_interval,
+    )
+    reflector = Reflector(load_cluster(kubeconfig, context), scope, to_timeout("timeout", timeout))
+    await list_until_sure(reflector)
+    return as_listed(reflector.main_view).members()
 
 
 def watch_members(
@@ -57,20 +61,25 @@ def watch_members(
     and it continues afterwards. So its last members may be old: to act on them, use `Group`.
     A slow reader gets only the latest members, not every change.
     """
-    scope = read_scope(locals())
+    scope = make_scope(
+        group=group,
+        namespace=namespace,
+        selector=selector,
+        apiservers=apiservers,
+        renew_interval=renew_interval,
+    )
     return _watch(load_cluster(kubeconfig, context), scope)
 
 
 async def _watch(cluster: Cluster, scope: Scope) -> AsyncGenerator[list[Member], None]:
-    reflector = Reflector(cluster, GroupViews(scope))
-    view, last = reflector.main_view, None
-    changes = reflector.changes(view)
+    reflector, last = Reflector(cluster, scope), None
+    changes = reflector.changes([reflector.main_view])
     async with Manager([reflector]) as manager:
         while True:
-            await manager.guard(anext(changes))
-            if view.not_current_reason(monotonic()) is None and (members := view.members()) != last:
-                last = members
-                yield list(members)
+            (snapshot,) = (await manager.result_of(anext(changes))).values()
+            if isinstance(snapshot, Current) and not (last and snapshot.has_members_of(last)):
+                last = snapshot
+                yield snapshot.members()
 
 
 async def wait_for_members(
@@ -93,13 +102,17 @@ async def wait_for_members(
     After `timeout` (0 checks once, and None waits forever) it raises `WaitTimeout`, or `ApiError`
     if the API could not be read at the end. Earlier failures of the API do not raise.
     """
-    scope = read_scope(locals())
-    conditions = make_conditions(
-        counts=expected is not None, all=all, supports=supports, agree=agree
+    conditions = Conditions.where_set(
+        group=group,
+        namespace=namespace,
+        selector=selector,
+        apiservers=apiservers,
+        renew_interval=renew_interval,
+        expected=expected,
+        all=all,
+        supports=supports,
+        agree=agree,
+        timeout=LONGEST_DURATION if timeout is None else timeout,
     )
-    seconds = math.inf if timeout is None else to_timeout("timeout", timeout, may_be_zero=True)
-    expectation = make_expectation(expected, scope)
-    gate = Gate(load_cluster(kubeconfig, context), scope, conditions, expectation)
-    return await gate.wait(
-        seconds, lambda line: log.info("waiting: %s", line, extra={"event": "waiting"})
-    )
+    gate = Gate(load_cluster(kubeconfig, context), conditions)
+    return await gate.wait(lambda line: log.info("waiting: %s", line, extra={"event": "waiting"}))

@@ -1,26 +1,24 @@
 """Hands one group to the program's threads, as snapshots that never change."""
 
 import asyncio
-import math
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Callable, Generator
 from concurrent.futures import Future
 from typing import Generic, NamedTuple, Self, TypeVar
 
 from lease_identity.hold.heartbeat import Heartbeat
-from lease_identity.ownership.rules import NO_SHARE, Share
-from lease_identity.pods.expected import ExpectedCounts
+from lease_identity.kube.cluster import Cluster
+from lease_identity.ownership.rules import DRAINING, Decision, OwnershipRule
 from lease_identity.runtime import timing
 from lease_identity.runtime.clock import monotonic
 from lease_identity.runtime.logs import log
 from lease_identity.runtime.manager import Runnable
-from lease_identity.runtime.manager_thread import wait_for
+from lease_identity.runtime.manager_thread import ManagerThread, wait_for
+from lease_identity.runtime.metrics import MetricSources
 from lease_identity.runtime.threads import latch
 from lease_identity.view.reflector import Reflector, rest_after_scan
-from lease_identity.view.rules.member import Member, describe
-from lease_identity.view.rules.state import ObservedLease
+from lease_identity.view.rules.member import Member
+from lease_identity.view.rules.snapshot import Current, NotCurrent, Snapshot, still
 from lease_identity.view.rules.trust import NotCurrentReason
-
-DRAINING = "it is draining"
 
 T = TypeVar("T")
 
@@ -28,54 +26,45 @@ T = TypeVar("T")
 Steps = Generator[T | Future[None], None, None]
 
 
-class GroupSnapshot(NamedTuple):
-    replaced: Future[None]  # Set when there is a newer snapshot, or when there will be no more.
-    not_current: str | None = NotCurrentReason.UNLISTED
-    current_until: float = -math.inf
-    leases: Mapping[str, ObservedLease] = {}
-    as_of: float = -math.inf
-    members_revision: int = 0
-    share: Share = NO_SHARE
-    share_revision: int = 0
-    no_share: str | None = NotCurrentReason.UNLISTED
-
-    def why_not_current(self) -> str | None:
-        """After the process was frozen, a reader may run before the next snapshot is made."""
-        outdated = monotonic() > self.current_until
-        return self.not_current or (NotCurrentReason.SILENT if outdated else None)
-
-    def members(self) -> list[Member] | None:
-        if self.why_not_current():
-            return None
-        return [describe(self.leases[name], self.as_of) for name in sorted(self.leases)]
+class Published(NamedTuple):
+    replaced: Future[None]  # Set when there is a newer one, or when there will be no more.
+    snapshot: Snapshot = NotCurrent(NotCurrentReason.UNLISTED)
+    keys: Decision = Decision()
 
 
 class Publisher(Runnable):
     name = "group"
 
     def __init__(
-        self, reflector: Reflector, expected: ExpectedCounts, heartbeat: Heartbeat | None
+        self, reflector: Reflector, heartbeat: Heartbeat | None, ownership: OwnershipRule | None
     ) -> None:
         super().__init__(reflector.interval)
-        self.snapshot = GroupSnapshot(latch())
+        self.published = Published(latch())
         self.reflector = reflector
-        self.expected = expected
         self.heartbeat = heartbeat
         self._view = reflector.views.named[0]
-        self._rule = reflector.views.ownership
+        self._ownership = ownership
 
-    def take_keys(self) -> bool:
+    def runs_in(self, thread: ManagerThread, cluster: Cluster, metrics: MetricSources) -> None:
+        self.thread, self.cluster, self.metrics = thread, cluster, metrics
+        thread.ended.add_done_callback(lambda _: self._wake_readers())  # It may never start.
+
+    def latest(self) -> Published | None:
+        """None after it has stopped, and in a forked child. Any thread may call this."""
+        published = self.published  # First, because the last one is never replaced.
+        return None if self.thread.stopped else published
+
+    def take_keys(self) -> None:
         """Take part in `owns()` from now on, if this process can. Any thread may call this."""
-        if self._rule is not None:
-            self._rule.wanted = True
-        return self._rule is not None
+        if self._ownership is not None:
+            self._ownership.wanted = True
 
     async def run(self) -> None:
         while True:
             now = self.mark_alive()
             self._publish(now)
-            moments = [now + timing.POLL * self.interval, self.snapshot.current_until]
-            moments += [self._rule.next_change_at(now)] if self._rule else []
+            moments = [now + timing.POLL * self.interval, self._view.store.progress.silent_at]
+            moments += [self._ownership.next_change_at(now)] if self._ownership else []
             await self.reflector.changed.wait(min(each for each in moments if each >= now))
             await rest_after_scan([self._view], now)
 
@@ -85,59 +74,31 @@ class Publisher(Runnable):
         self._publish(monotonic())
 
     async def close(self) -> None:
-        self.wake_readers()
+        self._wake_readers()
         if self.heartbeat is not None:
             self.heartbeat.announcement.take_keys(self, False)
 
-    def wake_readers(self) -> None:
-        """After the loop has ended, or if it never started."""
-        self._replace(GroupSnapshot(latch()))
+    def _wake_readers(self) -> None:
+        self._replace(Published(latch()))
 
     def _publish(self, now: float) -> None:
-        view, before = self._view, self.snapshot
-        reason = view.not_current_reason(now)
-        not_current = reason and str(self.reflector.explain(view, reason))
-        share, no_share = self._share(now, not_current)
-        # If the old share ran out before this one came, `owns()` may have been false in between.
-        lapsed = before.share is not NO_SHARE and now > before.share.until
-        changed = lapsed or (share.seed, share.rivals) != (before.share.seed, before.share.rivals)
-        self._replace(
-            GroupSnapshot(
-                replaced=latch(),
-                not_current=not_current,
-                current_until=view.store.progress.silent_at,
-                leases={} if reason else dict(view.store.leases),
-                as_of=view.as_of,
-                members_revision=view.store.revision,
-                share=share,
-                share_revision=before.share_revision + changed,
-                no_share=no_share,
-            )
-        )
-        if self._rule and self.heartbeat:
-            # After a freeze the last LIST is old too, but the next one may well succeed.
-            cannot_list = self.reflector.list_retries.error is not None or view.store.overflowed
-            if (can_take_keys := self._rule.can_take_keys(now)) or cannot_list:
-                self.heartbeat.announcement.take_keys(self, can_take_keys)
-            if share.seed != before.share.seed:
-                _log_share(no_share, self.heartbeat)
+        before = keys = self.published.keys
+        if self._ownership and self.heartbeat:
+            draining = self.heartbeat.announcement.draining
+            keys = self._ownership.decide(before, self._view, now, draining=draining)
+        self._replace(Published(latch(), self._view.snapshot(now), keys))
+        if self.heartbeat:  # Only now, because we must stop before we say so.
+            self.heartbeat.announcement.take_keys(self, keys.takes_keys)
+            if keys.share.seed != before.share.seed:
+                _log_share(keys.why_no_share, self.heartbeat)
 
-    def _share(self, now: float, not_current: str | None) -> tuple[Share, str | None]:
-        """Our share, or why there is none."""
-        if not (self._rule and self.heartbeat):
-            return NO_SHARE, None
-        if self.heartbeat.announcement.draining:
-            return NO_SHARE, DRAINING
-        share = self._rule.share(now, view_is_current=not_current is None)
-        return share, (not_current or self._rule.why_no_share(now)) if share is NO_SHARE else None
-
-    def _replace(self, snapshot: GroupSnapshot) -> None:
-        before, self.snapshot = self.snapshot, snapshot
+    def _replace(self, published: Published) -> None:
+        before, self.published = self.published, published
         before.replaced.set_result(None)
 
 
 def _log_share(no_share: str | None, heartbeat: Heartbeat) -> None:
-    extra = {"lease": heartbeat.claim.name}
+    extra = {"lease": heartbeat.own.name}
     if no_share is None:
         log.info("this member owns its keys now", extra={"event": "owning", **extra})
     elif no_share == DRAINING:
@@ -147,8 +108,8 @@ def _log_share(no_share: str | None, heartbeat: Heartbeat) -> None:
         log.warning(line, no_share, extra={"event": "not_owning", **extra})
 
 
-# The latest snapshot, or None after the group has stopped.
-Latest = Callable[[], GroupSnapshot | None]
+# It gives None after the group has stopped.
+Latest = Callable[[], Published | None]
 
 
 class Changes(Generic[T]):
@@ -181,25 +142,24 @@ class Changes(Generic[T]):
 
 
 def member_steps(latest: Latest) -> Steps[list[Member] | None]:
-    told: list[Member] | None = None
-    seen: tuple[bool, int] | None = None
-    while (snapshot := latest()) is not None:
-        # Describing the members costs much more than this comparison.
-        if (mark := (snapshot.why_not_current() is None, snapshot.members_revision)) != seen:
-            members, is_first, seen = snapshot.members(), seen is None, mark
-            if is_first or members != told:
-                told = members
-                yield None if members is None else [*members]
-        yield snapshot.replaced
-    if seen is None or told is not None:
+    told: Snapshot | None = None
+    while (published := latest()) is not None:
+        before, told = told, still(published.snapshot, monotonic())
+        if isinstance(told, NotCurrent):
+            if not isinstance(before, NotCurrent):
+                yield None
+        elif not (isinstance(before, Current) and told.has_members_of(before)):
+            yield told.members()
+        yield published.replaced
+    if not isinstance(told, NotCurrent):
         yield None
 
 
 def ownership_steps(latest: Latest) -> Steps[None]:
     seen = None
-    while (snapshot := latest()) is not None:
-        if snapshot.share_revision != seen:
-            seen = snapshot.share_revision
+    while (published := latest()) is not None:
+        if published.keys.revision != seen:
+            seen = published.keys.revision
             yield None
-        yield snapshot.replaced
+        yield published.replaced
     yield None

@@ -7,14 +7,14 @@ from typing import Any
 import kopf
 
 from lease_identity.collect.settings import DEFAULT_GC_CONCURRENCY
-from lease_identity.hold.settings import DEFAULT_LEASE_DURATION
-from lease_identity.kube.cluster import StrPath
+from lease_identity.hold.settings import DEFAULT_LEASE_DURATION, DEFAULT_RENEW_INTERVAL
 from lease_identity.lease.naming import DEFAULT_GROUP, DEFAULT_NAMESPACE
+from lease_identity.library.settings import OperatorSettings
 from lease_identity.operator.membership import Membership
 from lease_identity.operator.standalone import operate
 from lease_identity.runtime.manager import why_not_live, why_not_ready
 from lease_identity.runtime.manager_thread import run_in_thread, wait_for_async
-from lease_identity.runtime.settings import DEFAULT_RENEW_INTERVAL, Duration, SettingError
+from lease_identity.runtime.settings import Duration, SettingError, StrPath, to_switch
 from lease_identity.runtime.threads import latch
 
 _POD_STOP_SECONDS = 1.0
@@ -127,7 +127,46 @@ def install(
     as they are. A replica takes part in `group.owns()` from its first use of keys, or with
     `takes_keys` from its start.
     """
-    membership = Membership(locals(), installed=True)
+    settings = OperatorSettings(
+        group=group,
+        namespace=namespace,
+        labels=labels,
+        hostname=hostname,
+        renew_interval=renew_interval,
+        lease_duration=lease_duration,
+        stable_id=stable_id,
+        release=release,
+        pod=pod,
+        pod_uid=pod_uid,
+        container=container,
+        server_container=server_container,
+        address=address,
+        data=data,
+        stats=stats,
+        probe=probe,
+        probe_ca=probe_ca,
+        probe_cert=probe_cert,
+        probe_key=probe_key,
+        probe_insecure=probe_insecure,
+        probe_timeout=probe_timeout,
+        probe_failures=probe_failures,
+        kubeconfig=kubeconfig,
+        context=context,
+        gc=gc,
+        gc_concurrency=gc_concurrency,
+        watch_group=watch_group,
+        all_groups=all_groups,
+        all_namespaces=all_namespaces,
+        pods=pods,
+        events=events,
+        expected=expected,
+        listen=listen,
+        members_listen=members_listen,
+        grpc_listen=grpc_listen,
+        socket=socket,
+    )
+    takes_keys = to_switch("takes_keys", takes_keys)
+    membership = Membership(settings, installed=True, takes_keys=takes_keys)
     register(membership, registry)
     if pods:
         _register_pod_watch(membership, registry)

@@ -40,7 +40,7 @@ async def operate(
 async def _keep_running(
     membership: Membership, new_registry: NewRegistry, stopping: Future[None]
 ) -> None:
-    warned, pods, failures = False, membership.pods, 0
+    warned, pods, failures = False, membership.instance.pods, 0
     while not stopping.done():
         pause: float = timing.LONGEST_RETRY
         try:
@@ -63,10 +63,10 @@ async def _keep_running(
 
 
 async def _run_kopf(membership: Membership, registry: kopf.OperatorRegistry, failures: int) -> None:
-    cluster, namespace = membership.cluster, membership.scope.read_namespace
+    cluster, namespace = membership.instance.cluster, membership.settings.scope.read_namespace
     pause = timing.LONGEST_RETRY * membership.settings.renew_interval
     session: aiohttp.ClientSession | None = None
-    pods = PodWatch(reports, namespace) if (reports := membership.pods) else None
+    pods = PodWatch(reports, namespace) if (reports := membership.instance.pods) else None
 
     @kopf.on.startup(registry=registry)
     async def configure(settings: kopf.OperatorSettings, **_: Any) -> None:

@@ -17,10 +17,13 @@ from dataclasses import dataclass
 from hashlib import blake2b  # It takes half the time of SHA-256 for a short text.
 from typing import NamedTuple
 
+from lease_identity.hold.rules import Write
 from lease_identity.lease.lease import Lease
 from lease_identity.lease.naming import to_bytes
 from lease_identity.runtime import timing
-from lease_identity.view.rules.store import LeaseStore
+from lease_identity.view.rules.store import LeaseStore, Progress
+from lease_identity.view.rules.trust import NotCurrentReason
+from lease_identity.view.rules.view import View
 
 
 def seed_of(lease_name: str) -> bytes:
@@ -46,13 +49,22 @@ class Share(NamedTuple):
 
 NO_SHARE = Share()
 
+DRAINING = "it is draining"
+
+
+class Decision(NamedTuple):
+    share: Share = NO_SHARE
+    why_no_share: str | None = NotCurrentReason.UNLISTED
+    revision: int = 0  # Changes whenever the answer for some key may have changed.
+    takes_keys: bool = False  # What our Lease should say.
+
 
 def may_own(lease: Lease) -> bool:
     return lease.profile.claims_keys and not lease.ended
 
 
 @dataclass
-class _Run:
+class _Streak:
     """Successful requests without a break: each was answered soon after the last one was sent."""
 
     longest_gap: float
@@ -91,8 +103,8 @@ class OwnershipRule:
         self._name = name
         self._holder = holder
         self._interval = interval
-        self._renewals = _Run(timing.ON_TIME * interval)
-        self._lists = _Run(timing.CURRENT * interval)
+        self._renewals = _Streak(timing.ON_TIME * interval)
+        self._lists = _Streak(timing.CURRENT * interval)
         self._announced_for = -math.inf  # The start of the run that was long enough.
         self._in_view = False  # Whether the view shows our Lease, and that we take keys.
         self._rivals: dict[str, _Rival] = {}
@@ -100,24 +112,24 @@ class OwnershipRule:
 
     # Reading
 
-    def share(self, now: float, *, view_is_current: bool) -> Share:
-        until = min(self._renewals.until, self._informed_until(view_is_current))
-        if now > until or not self._is_announced():
-            return NO_SHARE
-        rivals = frozenset(seed_of(each.lease.name) for each in self._rivals_at(now))
-        return Share(seed_of(self._name), rivals, until)
+    def decide(self, before: Decision, view: View, now: float, *, draining: bool) -> Decision:
+        share, why = NO_SHARE, DRAINING if draining else self._why_no_share(view, now)
+        if why is None:
+            rivals = frozenset(seed_of(each.lease.name) for each in self._rivals_at(now))
+            share = Share(seed_of(self._name), rivals, min(self._renewals.until, self._lists.until))
+        # If the old share ran out before this one came, `owns()` may have been false in between.
+        lapsed = before.share is not NO_SHARE and now > before.share.until
+        changed = lapsed or (share.seed, share.rivals) != (before.share.seed, before.share.rivals)
+        # A member that cannot list must give its keys up, or nobody would serve them. After a
+        # freeze the last LIST is old too, but the next one may well succeed.
+        cannot_list = view.store.progress.list_error is not None or view.store.overflowed
+        takes_keys = self.wanted and now <= self._lists.until
+        takes_keys |= before.takes_keys and not cannot_list
+        return Decision(share, why, before.revision + changed, takes_keys)
 
-    def why_no_share(self, now: float) -> str:
-        """For a member whose view is current."""
-        if self._renewals.until < now and self._renewals.start != math.inf:
-            return "its Lease was not renewed on time"
-        if now > self._lists.until:
-            return "the Leases could not be listed on time"
-        return "its Lease is new, was late or was changed; it waits until the others know about it"
-
-    def can_take_keys(self, now: float) -> bool:
-        """A member that cannot list must give its keys up, or nobody would serve them."""
-        return self.wanted and now <= self._lists.until
+    def next_list_at(self, progress: Progress) -> float:
+        period = timing.KEY_LIST_PERIOD * self._interval
+        return progress.listed_as_of + period if self.wanted else math.inf
 
     def next_change_at(self, now: float) -> float:
         """When the share may change by time alone."""
@@ -125,11 +137,21 @@ class OwnershipRule:
         moments = (self._renewals.until, self._lists.until, *freed)
         return min((moment for moment in moments if moment >= now), default=math.inf)
 
+    def _why_no_share(self, view: View, now: float) -> str | None:
+        if view.not_current_reason(now):
+            return str(view.snapshot(now))
+        if not self.wanted:
+            return "it has not asked for keys yet; call owns() or ownership_changes()"
+        if self._renewals.until < now and self._renewals.start != math.inf:
+            return "its Lease was not renewed on time"
+        if now > self._lists.until:
+            return "the Leases could not be listed on time"
+        if now <= self._renewals.until and self._is_announced():
+            return None
+        return "its Lease is new, was late or was changed; it waits until the others know about it"
+
     def _is_announced(self) -> bool:
         return self._in_view and self._announced_for == self._run_start()
-
-    def _informed_until(self, view_is_current: bool) -> float:
-        return self._lists.until if view_is_current else -math.inf
 
     def _rivals_at(self, now: float) -> list[_Rival]:
         rivals = (*self._rivals.values(), *self._vanished.values())
@@ -145,8 +167,8 @@ class OwnershipRule:
 
     # Updates
 
-    def wrote(self, lease: Lease, replaced: Lease | None, sent_at: float, now: float) -> None:
-        """A renewal of our own has succeeded. Without `replaced`, it created the Lease."""
+    def wrote(self, write: Write, now: float) -> None:
+        lease, replaced, sent_at = write
         if not (self._shows_us(replaced) and self._shows_us(lease)):
             self._renewals.end()
         # If our wall clock stands still, the others see no renewal.

@@ -1,24 +1,46 @@
-"""Follows the workloads, for `--expected auto`."""
+"""How many members each group should have. For `--expected auto`, this follows the workloads."""
 
 import asyncio
 import math
+from collections.abc import Iterator
+from functools import partial
 from http import HTTPStatus
-from typing import NamedTuple
 
+from lease_identity.kube.api import Api
 from lease_identity.kube.cluster import Cluster
-from lease_identity.kube.errors import ApiError
-from lease_identity.kube.leases import page_deadline
+from lease_identity.kube.errors import ApiError, not_granted
+from lease_identity.kube.resources import Resource, ResourceClient, page_deadline
 from lease_identity.kube.retries import RetryTracker
+from lease_identity.kube.rules import Deleted
 from lease_identity.lease.naming import POD_GROUP_LABEL
 from lease_identity.lease.profile import Pod
-from lease_identity.pods.rules.workloads import KINDS, WorkloadStore
+from lease_identity.pods.rules.workloads import KINDS, Workload, WorkloadStore, read_workload
 from lease_identity.pods.settings import Expectation, Expected
 from lease_identity.runtime import timing
 from lease_identity.runtime.clock import monotonic, sleep_until
 from lease_identity.runtime.logs import log
 from lease_identity.runtime.manager import Runnable
+from lease_identity.runtime.metrics import Sample, Series, labels_of
 from lease_identity.view.rules.groups import GroupViews
 from lease_identity.view.rules.scope import GroupKey
+
+_CURRENT = Series("workloads_current", "1 while the workloads are known.")
+_LEAST = Series(
+    "expected_members", "How many members should be live, at least; absent if not known."
+)
+_MOST = Series(
+    "expected_members_max", "How many members should be live, at most; absent if not known."
+)
+
+
+def _resource(kind: str) -> Resource[Workload]:
+    def advice(_refusal: str, verb: str, namespace: str | None) -> str:
+        return (
+            f"{not_granted(verb, kind.lower() + 's', namespace)}; "
+            "grant list and watch on deployments, statefulsets and daemonsets"
+        )
+
+    return Resource(kind, "apps/v1", partial(read_workload, kind), 100, advice)
 
 
 def why_no_count(group: GroupKey, store: WorkloadStore) -> str:
@@ -30,7 +52,7 @@ def why_no_count(group: GroupKey, store: WorkloadStore) -> str:
     )
 
 
-class Workloads(Runnable):
+class ExpectedCounts(Runnable):
     """A short watch that the server ends is proof that it was not half-open, and costs little."""
 
     name = "workloads"
@@ -39,17 +61,22 @@ class Workloads(Runnable):
         self,
         cluster: Cluster,
         views: GroupViews,
+        setting: Expectation,
         own_pod: Pod | None = None,
         deadline: float | None = None,
     ) -> None:
-        from lease_identity.kube.workloads import WorkloadClient  # Slow, so not in a running loop.
-
         super().__init__(views.scope.renew_interval)
+        self.setting = setting
+        # With all groups, a workload also makes a group exist, whatever the expected count is.
+        self.reads_workloads = setting.auto or views.scope.all_groups
         self.store = WorkloadStore(views.scope, own_pod)
         self._views = views
         self._clock = cluster.clock
-        deadline = deadline or page_deadline(self.interval)
-        self._client = WorkloadClient(cluster, views.scope.read_namespace, deadline)
+        self._api = Api(cluster, deadline or page_deadline(self.interval), len(KINDS))
+        self._clients = {
+            kind: ResourceClient(self._api, _resource(kind), views.scope.read_namespace)
+            for kind in KINDS
+        }
         self._retries = RetryTracker(
             "read the workloads", self.interval, "until that works, no count is expected"
         )
@@ -58,15 +85,42 @@ class Workloads(Runnable):
         self._unlabelled: set[GroupKey] = set()
 
     @property
+    def runnables(self) -> list[Runnable]:
+        return [self] if self.reads_workloads else []
+
+    @property
     def error(self) -> ApiError | None:
         return self._retries.error
 
     @property
     def is_starting(self) -> bool:
-        return self.error is None and not self.store.is_current(monotonic())
+        return self.reads_workloads and not self.error and not self.store.is_current(monotonic())
+
+    def of(self, group: GroupKey, now: float) -> Expected | None:
+        if not self.setting.auto:
+            return self.setting.fixed_for(group)
+        desired = self.store.expected(group, now)
+        return None if desired is None else Expected(desired, desired)
+
+    def may_have_count(self, group: GroupKey, now: float) -> bool:
+        """False if we know that the group has no workload."""
+        return self.setting.auto and (group in self.store.desired or not self.store.is_current(now))
+
+    def shown(self, now: float) -> object:
+        """This changes whenever a result of `of` may have changed."""
+        return self.store.desired, self.store.is_current(now), self.error is None
 
     def describe(self) -> list[str]:
         return ["following the workloads"]
+
+    def samples(self) -> Iterator[Sample]:
+        now = monotonic()
+        if self.reads_workloads:
+            yield _CURRENT, labels_of(self._views.scope.read_namespace), self.store.is_current(now)
+        for view in self._views:
+            if (count := self.of(view.key, now)) is not None:
+                yield _LEAST, (labels := labels_of(*view.key)), count.least
+                yield _MOST, labels, count.most
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -74,47 +128,51 @@ class Workloads(Runnable):
                 tasks.create_task(self._follow(kind))
 
     async def close(self) -> None:
-        await self._client.api.close()
+        await self._api.close()
 
     async def list_once(self) -> None:
         """Raises `ApiError`."""
-        for kind in KINDS:
+        for kind in KINDS if self.reads_workloads else ():
             await self._list(kind)
 
     async def _follow(self, kind: str) -> None:
         while True:
-            began_at, version = self.mark_alive(), None
+            began_at, resource_version = self.mark_alive(), None
             next_at = began_at + timing.WORKLOAD_WATCH * self.interval
             try:
-                version = await self._list(kind)
-                await self._keep_watching(kind, version, began_at)
+                resource_version = await self._list(kind)
+                await self._keep_watching(kind, resource_version, began_at)
             except ApiError as error:
                 # It is normal that the server drops the version of a watch.
-                if version is None or error.status != HTTPStatus.GONE:
+                if resource_version is None or error.status != HTTPStatus.GONE:
                     self._failing.add(kind)
                     next_at = max(next_at, monotonic() + self._retries.failed(error))
-                if version is None and error.status == HTTPStatus.FORBIDDEN:
+                if resource_version is None and error.status == HTTPStatus.FORBIDDEN:
                     next_at = began_at + timing.WORKLOADS_FORBIDDEN_PAUSE * self.interval
             await sleep_until(next_at)
 
-    async def _list(self, kind: str) -> str:
+    async def _list(self, kind: str) -> int:
         sent_at = monotonic()
-        workloads, version = await self._client.list(kind)
-        self.store.replace(kind, workloads)
+        pages = [page async for page in self._clients[kind].pages(POD_GROUP_LABEL)]
+        self.store.replace(kind, [workload for page in pages for workload in page.items])
         self.store.confirm(kind, sent_at)
         self._declare()
-        return version
+        return pages[-1].resource_version
 
-    async def _keep_watching(self, kind: str, version: str, listed_at: float) -> None:
+    async def _keep_watching(self, kind: str, resource_version: int, listed_at: float) -> None:
         seconds = max(1, math.floor(timing.WORKLOAD_WATCH * self.interval))
         while (now := self.mark_alive()) < listed_at + timing.WORKLOAD_LIST_PERIOD * self.interval:
-            async with self._client.watch(kind, version, seconds) as events:
-                async for event in events:
-                    version, before = event.version, self.store.desired
-                    if event.workload is not None:
-                        (self.store.remove if event.deleted else self.store.put)(event.workload)
-                    if self.store.desired is not before:
-                        self._declare()
+            async with self._clients[kind].watch(
+                POD_GROUP_LABEL, resource_version, seconds
+            ) as batches:
+                async for batch in batches:
+                    resource_version = batch.resource_version
+                    for event in batch.events:
+                        if isinstance(event, Deleted):
+                            self.store.remove(kind, event.namespace, event.name)
+                        else:
+                            self.store.put(event)
+                    self._declare()
                     await asyncio.sleep(0)
             if monotonic() - now < seconds / 2:
                 return  # The server is stopping, and the next one may have another history.
@@ -138,42 +196,3 @@ class Workloads(Runnable):
             line, why = "group %s has no expected count: %s", why_no_count(group, self.store)
             log.warning(line, group.name, why, extra={"event": "no_workload"})
         self._unlabelled = unlabelled
-
-
-class ExpectedCounts(NamedTuple):
-    setting: Expectation
-    workloads: Workloads | None
-
-    @property
-    def runnables(self) -> list[Runnable]:
-        return [self.workloads] if self.workloads else []
-
-    def of(self, group: GroupKey, now: float) -> Expected | None:
-        if self.workloads is None or not self.setting.auto:
-            return self.setting.fixed_for(group)
-        desired = self.workloads.store.expected(group, now)
-        return None if desired is None else Expected(desired, desired)
-
-    def may_have_count(self, group: GroupKey, now: float) -> bool:
-        """False if we know that the group has no workload."""
-        if self.workloads is None or not self.setting.auto:
-            return False
-        return group in self.workloads.store.desired or not self.workloads.store.is_current(now)
-
-    def shown(self, now: float) -> object:
-        """This changes whenever a result of `of` may have changed."""
-        if (workloads := self.workloads) is None:
-            return None
-        return workloads.store.desired, workloads.store.is_current(now), workloads.error is None
-
-
-def expected_counts(
-    cluster: Cluster,
-    views: GroupViews,
-    setting: Expectation,
-    own_pod: Pod | None = None,
-    deadline: float | None = None,
-) -> ExpectedCounts:
-    """With all groups, a workload also makes a group exist, whatever the expected count is."""
-    needed = setting.auto or views.scope.all_groups
-    return ExpectedCounts(setting, Workloads(cluster, views, own_pod, deadline) if needed else None)

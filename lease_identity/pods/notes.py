@@ -7,7 +7,8 @@ from functools import partial
 from lease_identity.hold.writes import write_note
 from lease_identity.kube.cluster import Cluster
 from lease_identity.kube.errors import ApiError
-from lease_identity.kube.leases import LeaseClient, page_deadline
+from lease_identity.kube.leases import LeaseClient
+from lease_identity.kube.resources import page_deadline
 from lease_identity.kube.retries import RetryTracker, Sweeper
 from lease_identity.lease.lease import Lease, read_lease
 from lease_identity.pods.rules.status import ObservedPod, PodStore

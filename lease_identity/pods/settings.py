@@ -5,9 +5,10 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from lease_identity.runtime.settings import SettingError
+from lease_identity.runtime.settings import SettingError, Settings, setting, switch
 from lease_identity.runtime.text import quoted
-from lease_identity.view.rules.scope import GroupKey, Scope
+from lease_identity.view.rules.scope import GroupKey
+from lease_identity.view.settings import ScopeSettings
 
 AUTO: Literal["auto"] = "auto"
 
@@ -25,7 +26,7 @@ class Expected(NamedTuple):
         return self.least <= live <= self.most
 
 
-def read_expected(value: int | str) -> Expected | Literal["auto"]:
+def _to_expected(_: str, value: int | str) -> Expected | Literal["auto"]:
     text = str(value).strip() if type(value) in (int, str) else ""
     if text.lower() == AUTO:
         return AUTO
@@ -53,11 +54,30 @@ class Expectation:
         return None if group in self.exempt else self.fixed
 
 
-def make_expectation(value: int | str | None, scope: Scope) -> Expectation:
-    setting = None if value is None else read_expected(value)
-    if isinstance(setting, Expected):
-        # With --watch-group, our own group is only the collectors of the others.
-        return Expectation(setting, exempt=scope.named[:1] if len(scope.groups) > 1 else ())
-    if setting == AUTO and scope.apiservers:
-        raise SettingError("expected", "the apiservers have no workload; use a number or a range")
-    return Expectation(auto=setting == AUTO or scope.all_groups)
+class ExpectedSettings(ScopeSettings):
+    expected: Expected | Literal["auto"] | None = setting(
+        _to_expected,
+        "How many members should be live. auto follows the Deployments, StatefulSets and "
+        "DaemonSets that have the label lease-identity/group.",
+        metavar="N|MIN-MAX|auto",
+        shown_default="auto with all groups",
+    )
+
+    def _check_together(self) -> None:
+        super()._check_together()
+        scope = self.scope
+        if self.expected == AUTO and scope.apiservers:
+            problem = "the apiservers have no workload; use a number or a range"
+            raise SettingError("expected", problem)
+        self.expectation = Expectation(auto=self.expected == AUTO or scope.all_groups)
+        if isinstance(self.expected, Expected):
+            # With --watch-group, our own group is only the collectors of the others.
+            exempt = scope.named[:1] if len(scope.groups) > 1 else ()
+            self.expectation = Expectation(self.expected, exempt=exempt)
+
+
+class PodSettings(Settings):
+    pods: bool = switch(
+        "Watch the pods that have the label lease-identity/group. If a member's container "
+        "terminates, write the reason on its Lease at once. Needs list and watch on pods."
+    )

@@ -1,12 +1,9 @@
-"""Calls of the `kubernetes` package, with our login and sockets, failing with `ApiError`.
+"""Posts Events with the `kubernetes` package, through our login and our sockets.
 
 Importing that package takes a second and 20 MB, so import this module only if it is needed.
 """
 
-import contextlib
-from collections.abc import AsyncIterator, Awaitable, Callable
 from datetime import UTC, datetime
-from functools import partial
 
 import aiohttp
 from kubernetes.aio.client.api.events_v1_api import EventsV1Api
@@ -22,9 +19,6 @@ from lease_identity.kube.cluster import Cluster
 from lease_identity.report.rules import MemberEvent, Subject
 from lease_identity.runtime.clock import monotonic
 
-# One of the package's `..._without_preload_content` methods, with its arguments.
-Call = Callable[[], Awaitable[aiohttp.ClientResponse]]
-
 _CONTROLLER = "lease-identity"
 
 
@@ -38,34 +32,13 @@ class _OurSession(RESTClientObject):
         return self._session
 
 
-class TypedApi(Api):
-    def __init__(self, cluster: Cluster, deadline: float, pool_size: int = 1) -> None:
-        super().__init__(cluster, deadline, pool_size)
-        self.client = ApiClient(configuration := Configuration(host=cluster.server))
-        self.client.user_agent = dict(cluster.headers)["User-Agent"]
-        self.client.rest_client = self._rest = _OurSession(configuration)
-
-    @contextlib.asynccontextmanager
-    async def reply_to(
-        self, call: Call, method: str = "GET", extra_seconds: float = 0
-    ) -> AsyncIterator[aiohttp.ClientResponse]:
-        """The successful reply, for the block to read. The deadline covers the block too."""
-
-        async def send(session: aiohttp.ClientSession) -> aiohttp.ClientResponse:
-            self._rest.use(session)
-            return await call()
-
-        async with self.reconnecting_on_failure(method), self._bounded(extra_seconds):
-            sent_at = monotonic()
-            async with self.sending(send) as response:
-                await self._check(response, sent_at)
-                yield response
-
-
-class EventClient:
+class EventClient(Api):
     def __init__(self, cluster: Cluster, instance: str, deadline: float) -> None:
-        self.api = TypedApi(cluster, deadline)
-        self._events = EventsV1Api(self.api.client)
+        super().__init__(cluster, deadline)
+        client = ApiClient(configuration := Configuration(host=cluster.server))
+        client.user_agent = dict(cluster.headers)["User-Agent"]
+        client.rest_client = self._rest = _OurSession(configuration)
+        self._events = EventsV1Api(client)
         self._instance = instance
 
     async def create(self, event: MemberEvent, subject: Subject) -> None:
@@ -84,5 +57,13 @@ class EventClient:
             reporting_instance=self._instance,
         )
         create = self._events.create_namespaced_event_without_preload_content
-        async with self.api.reply_to(partial(create, subject.namespace, body), "POST") as response:
-            await read_body(response)
+
+        async def send(session: aiohttp.ClientSession) -> aiohttp.ClientResponse:
+            self._rest.use(session)
+            return await create(subject.namespace, body)
+
+        async with self.reconnecting_on_failure("POST"), self._bounded():
+            sent_at = monotonic()
+            async with self.sending(send) as response:
+                await self._check(response, sent_at)
+                await read_body(response)

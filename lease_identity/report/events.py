@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from http import HTTPStatus
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -15,6 +15,7 @@ from lease_identity.runtime.clock import Signal, monotonic, sleep_until
 from lease_identity.runtime.limits import RateLimit
 from lease_identity.runtime.logs import log
 from lease_identity.runtime.manager import Runnable
+from lease_identity.runtime.metrics import Sample, Series
 from lease_identity.view.rules.view import View
 
 if TYPE_CHECKING:
@@ -27,6 +28,8 @@ _MOST_WAITING = 500
 _MOST_TRIES = 3
 _WARNING_PAUSE_SECONDS = 600
 _NO_ACCESS = (HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND)
+
+_EVENTS = Series("events_total", "Kubernetes Events that this instance had to post.", by="result")
 
 
 class _Waiting(NamedTuple):
@@ -52,6 +55,9 @@ class EventPoster(Runnable):
 
     def describe(self) -> list[str]:
         return ["posting Events"]
+
+    def samples(self) -> Iterator[Sample]:
+        yield _EVENTS, None, dict(self.results)
 
     def report_changes(self, changes: Iterable[Change]) -> None:
         # In the same order everywhere, so that in a storm all instances choose the same Events.
@@ -85,7 +91,7 @@ class EventPoster(Runnable):
                 self._retries.succeeded()
 
     async def close(self) -> None:
-        await self._client.api.close()
+        await self._client.close()
 
     def _add(self, event: MemberEvent, view: View) -> None:
         now, rate = monotonic(), self._group_rates.setdefault(view, RateLimit(*_GROUP_RATE))

@@ -1,10 +1,9 @@
 """Logs what happens to the members of each group, and when a view is not current."""
 
-import asyncio
 import logging
 import math
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from lease_identity.lease.durations import format_age
 from lease_identity.report.rules import Change, ChangeTracker
@@ -24,6 +23,7 @@ from lease_identity.view.log_lines import (
 from lease_identity.view.reflector import Reflector
 from lease_identity.view.rules.groups import too_many_groups
 from lease_identity.view.rules.member import summarize
+from lease_identity.view.rules.snapshot import Current, NotCurrent, Snapshot, explain_not_current
 from lease_identity.view.rules.state import ObservedLease
 from lease_identity.view.rules.store import describe_lease_limits
 from lease_identity.view.rules.trust import NotCurrentReason
@@ -52,7 +52,12 @@ Forecast = Callable[[View, ObservedLease, float], float | None]
 
 _VIEW_EVENTS = {NotCurrentReason.PARTIAL: "over_limit", NotCurrentReason.CLOCKS: "clocks_disagree"}
 # These need someone to act, so they are logged even if the view was not current before.
-_ALWAYS_LOGGED = (*_VIEW_EVENTS, NotCurrentReason.OUTDATED, NotCurrentReason.REFUSED_THERE)
+_ALWAYS_LOGGED = (
+    *_VIEW_EVENTS,
+    NotCurrentReason.OUTDATED,
+    NotCurrentReason.REFUSED_THERE,
+    NotCurrentReason.RELABELLED,
+)
 
 
 class MembershipLog(Runnable):
@@ -65,7 +70,7 @@ class MembershipLog(Runnable):
         on_changes: Callable[[Sequence[Change]], None] | None = None,
     ) -> None:
         super().__init__(reflector.interval)
-        self._views = reflector.views
+        self._reflector = reflector
         self._scope = reflector.scope
         self._view_log = ViewLog(reflector)
         self._forecast = forecast
@@ -74,23 +79,23 @@ class MembershipLog(Runnable):
         self._warning: tuple[str, str] | None = None
 
     async def run(self) -> None:
-        seen, due_at = None, -math.inf
-        while True:
-            now, views = self.mark_alive(), [*self._views]
-            # A change of members must be seen soon. The rest costs more with many groups.
-            latest = self._views.outage(now), views, [view.store.revision for view in views]
-            if latest != seen or now >= due_at:
-                seen, due_at = latest, now + timing.POLL * self.interval
-                self._update(views, now)
-            await asyncio.sleep(min(_GATHER_SECONDS, timing.POLL * self.interval))
+        pause = min(_GATHER_SECONDS, timing.POLL * self.interval)
+        changes = self._reflector.changes(self._reflector.views, every=self.interval, pause=pause)
+        async for snapshots in changes:
+            self.mark_alive()
+            self._view_log.update(snapshots)
+            self._update(snapshots)
 
-    def _update(self, views: list[View], now: float) -> None:
-        changes = self._changes_in_gone_groups(views)
-        for view in self._view_log.update(views, now):
-            tracker = self._trackers.get(view) or ChangeTracker(view)
-            if self._trackers.setdefault(view, tracker).is_behind:
-                changes += tracker.update()
-                self._warn_about_selection(view)
+    def _update(self, snapshots: Mapping[View, Snapshot]) -> None:
+        changes = []
+        for view in self._trackers.keys() - snapshots.keys():
+            changes += self._trackers.pop(view).last_changes()
+        for view, snapshot in snapshots.items():
+            if view not in self._trackers:
+                self._trackers[view] = ChangeTracker(view)
+            if isinstance(snapshot, Current) and self._trackers[view].is_behind(snapshot):
+                changes += self._trackers[view].update(snapshot)
+                self._warn_about_selection(snapshot)
         by_kind: dict[str, list[Change]] = defaultdict(list)
         for change in changes:
             by_kind[change.kind].append(change)
@@ -99,13 +104,8 @@ class MembershipLog(Runnable):
         if self._on_changes is not None:
             self._on_changes(changes)
 
-    def _changes_in_gone_groups(self, views: list[View]) -> list[Change]:
-        """A group goes with its last Lease, and that deletion must still be logged."""
-        gone = [self._trackers.pop(view) for view in self._trackers.keys() - set(views)]
-        return [change for each in gone for change in each.update() if change.observed is None]
-
-    def _warn_about_selection(self, view: View) -> None:
-        before, self._warning, leases = self._warning, None, view.store.leases.values()
+    def _warn_about_selection(self, group: Current) -> None:
+        before, self._warning, leases = self._warning, None, group.leases.values()
         if self._scope.apiservers and not leases:
             self._warning = "no_apiserver_leases", NO_APISERVER_LEASES
         elif line := self._scope.selector_warning(each.lease.group for each in leases):
@@ -162,41 +162,39 @@ class ViewLog:
         self._counted: set[View] = set()
         self._left_out = False
 
-    def update(self, views: Sequence[View], now: float) -> list[View]:
-        """Log what has changed, and return the views that are current."""
+    def update(self, snapshots: Mapping[View, Snapshot]) -> None:
         before, changed = self._reasons, defaultdict[NotCurrentReason | None, list[View]](list)
-        self._reasons = {view: view.not_current_reason(now) for view in views}
+        self._reasons = {
+            view: each.reason if isinstance(each, NotCurrent) else None
+            for view, each in snapshots.items()
+        }
         for view, reason in self._reasons.items():
             earlier = before.pop(view, NotCurrentReason.UNLISTED)
             if reason is not earlier and (None in (reason, earlier) or reason in _ALWAYS_LOGGED):
                 changed[reason].append(view)
         for reason, some in changed.items():
-            self._log_current(some) if reason is None else self._log_not_current(some, reason)
+            event = "counting" if reason is None else _VIEW_EVENTS.get(reason, "blind")
+            level, extra = logging.WARNING if reason else logging.INFO, {"event": event}
+            if len(some) > MOST_LINES:
+                log.log(level, "%s", self._line_for_many(some, snapshots[some[0]]), extra=extra)
+            for view in some if len(some) <= MOST_LINES else ():
+                line = self._line_for(view, snapshots[view])
+                log.log(level, "%s", line, extra=extra | group_fields(view))
+        self._counted.update(changed[None])
         self._log_gone([*before])
         self._log_left_out()
-        return [view for view, reason in self._reasons.items() if reason is None]
 
-    def _log_current(self, views: list[View]) -> None:
-        if len(views) > MOST_LINES:
-            log.info("counting %s", self._many(views), extra={"event": "counting"})
-        else:
-            for view in views:
-                group = self._label_of(view.key) + (" again" if view in self._counted else "")
-                counts, extra = summarize(view.counts().leases), group_fields(view)
-                log.info(
-                    "counting group %s: %s", group, counts, extra={"event": "counting"} | extra
-                )
-        self._counted.update(views)
+    def _line_for(self, view: View, snapshot: Snapshot) -> str:
+        group = self._label_of(view.key)
+        if isinstance(snapshot, NotCurrent):
+            return explain_not_current(_cause(snapshot), group)
+        again = " again" if view in self._counted else ""
+        return f"counting group {group}{again}: {summarize(snapshot.counts().leases)}"
 
-    def _log_not_current(self, views: list[View], reason: NotCurrentReason) -> None:
-        extra = {"event": _VIEW_EVENTS.get(reason, "blind")}
-        if len(views) > MOST_LINES:
-            line = "the views of %s are not current: %s"
-            log.warning(line, self._many(views), self._cause(views[0], reason), extra=extra)
-            return
-        for view in views:
-            line, cause = "the view of group %s is not current: %s", self._cause(view, reason)
-            log.warning(line, self._label_of(view.key), cause, extra=extra | group_fields(view))
+    def _line_for_many(self, views: list[View], first: Snapshot) -> str:
+        if isinstance(first, NotCurrent):
+            return f"the views of {self._many(views)} are not current: {_cause(first)}"
+        return f"counting {self._many(views)}"
 
     def _log_gone(self, views: list[View]) -> None:
         self._counted.difference_update(views)
@@ -217,11 +215,12 @@ class ViewLog:
                 level, "%s", line, extra={"event": "over_limit" if self._left_out else "counting"}
             )
 
-    def _cause(self, view: View, reason: NotCurrentReason) -> str:
-        if reason is NotCurrentReason.PARTIAL:
-            return f"it has more Leases than {describe_lease_limits()}"
-        cause = self._reflector.cause_of(view, reason)
-        return f"{reason} ({cause})" if isinstance(cause, str) else reason
-
     def _many(self, views: list[View]) -> str:
         return f"{len(views):,} groups ({some_of([self._label_of(v.key) for v in views], 3)})"
+
+
+def _cause(snapshot: NotCurrent) -> str:
+    if snapshot.reason is NotCurrentReason.PARTIAL:
+        return f"it has more Leases than {describe_lease_limits()}"
+    # A LIST that fails has a line of its own.
+    return snapshot.reason if snapshot.reason is NotCurrentReason.SILENT else str(snapshot)

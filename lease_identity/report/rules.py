@@ -1,11 +1,13 @@
 """What has happened to the members of a group since we last looked."""
 
 import hashlib
+from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 from lease_identity.lease import naming
 from lease_identity.lease.lease import Lease
 from lease_identity.runtime.text import printable
+from lease_identity.view.rules.snapshot import Current, diff
 from lease_identity.view.rules.state import ObservedLease, State
 from lease_identity.view.rules.view import View
 
@@ -32,36 +34,49 @@ class _Seen(NamedTuple):
 
 
 class ChangeTracker:
-    """Call `update` only while the view is current."""
-
     def __init__(self, view: View) -> None:
-        self.view = view
-        self.started = False
+        self._view = view
         self._seen: dict[str, _Seen] = {}
         self._revision: int | None = None
 
-    @property
-    def is_behind(self) -> bool:
-        return self._revision != self.view.store.revision
+    def is_behind(self, group: Current) -> bool:
+        return self._revision != group.revision
 
-    def update(self) -> list[Change]:
-        view, before, changes = self.view, self._seen, []
-        self._revision, self._seen = view.store.revision, {}
-        for name, observed in view.store.leases.items():
-            lease, state, old = observed.lease, observed.state(view.as_of), before.pop(name, None)
-            is_member = state in (State.LIVE, State.STALE) or (old is not None and old.was_member)
-            self._seen[name] = _Seen(state, lease, is_member)
-            if old is not None and (old.state, old.lease.down_reason) == (state, lease.down_reason):
-                continue
+    def update(self, group: Current) -> list[Change]:
+        def same(old: _Seen, new: ObservedLease) -> bool:
+            was = old.state, old.lease.down_reason
+            return was == (new.state(group.as_of), new.lease.down_reason)
+
+        changed, gone = diff(before := self._seen, group.leases, same)
+        changes = []
+        for name in changed:
+            observed, old = group.leases[name], before.get(name)
+            state = observed.state(group.as_of)
             kind: Kind = ("back" if old else "joined") if state is State.LIVE else _KINDS[state]
-            if kind != "joined" or self.started:
+            if kind != "joined" or self._revision is not None:
                 earlier = (old.state, old.lease) if old else (None, None)
-                changes.append(Change(kind, view, lease, observed, *earlier))
-        for _, old in sorted(before.items()):
-            if old.was_member:
-                kind = "left" if old.state is State.LIVE else "removed"
-                changes.append(Change(kind, view, old.lease, None, old.state, old.lease))
-        self.started = True
+                changes.append(Change(kind, self._view, observed.lease, observed, *earlier))
+        changes += self._deletions(gone)
+        self._revision, self._seen = group.revision, {}
+        for name, observed in group.leases.items():
+            state, was_member = (
+                observed.state(group.as_of),
+                name in before and before[name].was_member,
+            )
+            is_member = was_member or state in (State.LIVE, State.STALE)
+            self._seen[name] = _Seen(state, observed.lease, is_member)
+        return changes
+
+    def last_changes(self) -> list[Change]:
+        """A group goes with its last Lease, and that deletion is still a change."""
+        return self._deletions(self._seen.keys() - self._view.store.leases.keys())
+
+    def _deletions(self, names: Iterable[str]) -> list[Change]:
+        changes = []
+        for state, lease, was_member in map(self._seen.__getitem__, sorted(names)):
+            if was_member:
+                kind: Kind = "left" if state is State.LIVE else "removed"
+                changes.append(Change(kind, self._view, lease, None, state, lease))
         return changes
 
 

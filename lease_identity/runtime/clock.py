@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import math
+import random
 import sys
 import time
 from collections import deque
@@ -20,6 +21,10 @@ else:
 
 
 _SLICE = 100  # About a millisecond of work on members.
+
+
+# From 0 to 1. The `random` module has one state for the process, and that belongs to the program.
+chance = random.SystemRandom().random
 
 T = TypeVar("T")
 

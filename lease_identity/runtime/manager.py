@@ -10,9 +10,12 @@ from lease_identity.lease.durations import format_age
 from lease_identity.runtime import timing
 from lease_identity.runtime.clock import monotonic
 from lease_identity.runtime.logs import log
+from lease_identity.runtime.metrics import Sample
 from lease_identity.runtime.version import VERSION
 
 _STUCK_GRACE = 120.0
+
+T = TypeVar("T")
 
 # Listens for the length of its block, and gives its URL. It raises `SettingError` if it cannot.
 Server = contextlib.AbstractAsyncContextManager[str]
@@ -42,16 +45,13 @@ class Runnable(abc.ABC):
     def why_not_ready(self) -> list[str]:
         return []
 
+    def samples(self) -> Iterable[Sample]:
+        """Its metrics."""
+        return []
+
     def describe(self) -> list[str]:
         """Its settings, for the first line of the log."""
         return []
-
-
-R = TypeVar("R", bound=Runnable)
-
-
-def find_runnable(runnables: Iterable[Runnable], kind: type[R]) -> R | None:
-    return next((each for each in runnables if isinstance(each, kind)), None)
 
 
 def why_not_live(runnables: Iterable[Runnable]) -> list[str]:
@@ -109,6 +109,10 @@ class Manager:
         finally:
             for wait in waits:
                 wait.cancel()
+
+    async def result_of(self, awaitable: Awaitable[T]) -> T:
+        await self.guard(future := asyncio.ensure_future(awaitable))
+        return future.result()
 
     async def _stop_runnables(self) -> None:
         """This finishes even if the caller is cancelled. The release has a time limit."""

@@ -1,21 +1,22 @@
-"""The error for an invalid setting, and a way to keep secrets out of errors."""
+"""How a setting is declared, and the checks that many settings share.
+
+One declaration gives the keyword, the flag, the variable, the check and the row in the manual.
+"""
 
 import json
+import os
 import re
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import KW_ONLY, dataclass, replace
 from datetime import timedelta
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
-from lease_identity.lease import naming
-from lease_identity.lease.durations import format_duration, parse_duration
-from lease_identity.runtime.text import quoted
-
-DEFAULT_RENEW_INTERVAL = 10.0
+from lease_identity.lease.durations import parse_duration
+from lease_identity.runtime.text import is_file_content, quoted
 
 Duration = str | float | timedelta
 
-_SHORTEST_INTERVAL = 0.01
 LONGEST_DURATION = 2**31 - 1  # leaseDurationSeconds is an int32.
 
 _ADDRESS = re.compile(r"(?:\[(?P<ipv6>[^]]+)\]|(?P<host>[^:\[\]/\s]*)):(?P<port>[0-9]{1,5})")
@@ -33,6 +34,88 @@ class SettingError(ValueError):
         return f"{self.setting}: {self.problem}"
 
 
+# From a setting's keyword and a value, to the value to use. It raises `SettingError`.
+Check = Callable[[str, Any], Any]
+
+_FLAGS: dict[str, str] = {}
+
+
+@dataclass(frozen=True)
+class Setting:
+    check: Check
+    help: str
+    _: KW_ONLY
+    default: Any = None  # It passes through `check` too.
+    unset: Callable[[], Any] = lambda: None  # Makes the value, if there is no default.
+    shown_default: str = ""  # If `default` does not say it.
+    metavar: str | None = None
+    flags: tuple[str, ...] = ()  # If they do not follow from the keyword.
+    choices: tuple[str, ...] = ()
+    # If the flag can be repeated: from the text of its variable, to the values of the flag.
+    repeat: Callable[[str], list[str]] | None = None
+    read: Check | None = None  # From what was typed, to what a program would pass.
+
+    def __set_name__(self, _: type, keyword: str) -> None:
+        if self.flags:
+            _FLAGS[keyword] = self.flags[-1].partition("/")[0]
+
+
+def setting(check: Check, help: str, **details: Any) -> Any:
+    """In an instance of `Settings`, the attribute is the checked value."""
+    return Setting(check, help, **details)
+
+
+class Settings:
+    """A feature declares its settings in a subclass. A command inherits from all that it needs."""
+
+    declared: ClassVar[dict[str, Setting]] = {}
+
+    def __init_subclass__(cls) -> None:
+        inherited = (each for base in cls.__bases__ for each in vars(base)["declared"].items())
+        own = {name: each for name, each in vars(cls).items() if isinstance(each, Setting)}
+        cls.declared = dict(inherited) | own
+
+    def __init__(self, **values: Any) -> None:
+        """Raises `SettingError`. None is valid only for a setting that has no default."""
+        if unknown := values.keys() - self.declared.keys():
+            raise TypeError(f"{min(unknown)!r} is not a setting")
+        self.given = {name for name, value in values.items() if value is not None}
+        for name, each in self.declared.items():
+            value = values.get(name, each.default)
+            is_unset = value is None and each.default is None
+            setattr(self, name, each.unset() if is_unset else each.check(name, value))
+        self._check_together()
+
+    @classmethod
+    def where_set(cls, /, **flags: Any) -> Self:
+        """None stands for a setting that is not set. Those of other classes are left out."""
+        return cls(**{name: flags[name] for name in cls.declared if flags.get(name) is not None})
+
+    @classmethod
+    def variant(cls, keyword: str, **details: Any) -> Any:
+        """For a command in which this setting differs, for example in its default."""
+        return replace(cls.declared[keyword], **details)
+
+    def _check_together(self) -> None:
+        """Check how the values fit each other, and derive others. It must call `super()`."""
+
+
+def flag_for(keyword: str) -> str:
+    return _FLAGS.get(keyword) or "--" + keyword.replace("_", "-")
+
+
+def at_commas(text: str) -> list[str]:
+    return text.split(",")
+
+
+def never_split(text: str) -> list[str]:
+    return [text]  # A value may hold any separator.
+
+
+def as_given(_: str, value: Any) -> Any:
+    return value
+
+
 @contextmanager
 def importing_grpc(setting: str, feature: str = "this") -> Iterator[None]:
     try:
@@ -42,18 +125,45 @@ def importing_grpc(setting: str, feature: str = "this") -> Iterator[None]:
         raise SettingError(setting, f"{feature} needs the 'grpc' extra; {advice}") from None
 
 
-def check_switch(setting: str, value: bool) -> None:
+def to_switch(setting: str, value: bool) -> bool:
     if not isinstance(value, bool):
         raise SettingError(setting, f"{quoted(value)} is not valid; use True or False")
+    return value
 
 
-def check_whole_number(setting: str, value: int, least: int, most: int | None = None) -> None:
-    if type(value) is not int or value < least or (most is not None and value > most):
-        raise SettingError(setting, whole_number_advice(least, most))
+def switch(help: str, *flags: str) -> Any:
+    return setting(to_switch, help, default=False, flags=flags)
 
 
-def whole_number_advice(least: float | None, most: float | None) -> str:
-    return f"use a whole number, {least} " + ("or more" if most is None else f"to {most}")
+def choice(help: str, *choices: str, **details: Any) -> Any:
+    """Only for a command line, where click checks it."""
+    return setting(as_given, help, choices=choices, **details)
+
+
+def whole_number(help: str, most: int | None = None, **details: Any) -> Any:
+    def check(keyword: str, value: int) -> int:
+        if type(value) is not int or not 1 <= value <= (most or value):
+            limit = "or more" if most is None else f"to {most}"
+            raise SettingError(keyword, f"use a whole number, 1 {limit}")
+        return value
+
+    def read(_: str, text: str) -> int | str:
+        with suppress(ValueError):
+            return int(text)
+        return text
+
+    return setting(check, help, metavar="N", read=read, **details)
+
+
+StrPath = str | os.PathLike[str]
+
+
+def to_path(setting: str, value: StrPath | None) -> str | None:
+    if not isinstance(value, str | os.PathLike | None):
+        raise SettingError(setting, f"use a file's path, not {type(value).__name__}")
+    if value and is_file_content(os.fspath(value)):
+        raise SettingError(setting, "it has content instead of a path; use a file's path")
+    return None if value is None else os.fspath(value)
 
 
 def to_seconds(setting: str, value: Duration) -> float:
@@ -80,32 +190,6 @@ def to_timeout(setting: str, value: Duration, *, may_be_zero: bool = False) -> f
     return seconds
 
 
-def check_namespace(namespace: str) -> None:
-    if not (isinstance(namespace, str) and naming.is_namespace(namespace)):
-        raise SettingError(
-            "namespace",
-            f"{quoted(namespace)} is not a valid namespace name; use up to 63 lower-case letters, "
-            "digits and '-', with a letter or digit at both ends",
-        )
-
-
-def check_group(setting: str, group: str) -> None:
-    if not (isinstance(group, str) and naming.is_group(group)):
-        raise SettingError(
-            setting,
-            f"{quoted(group)} is not a valid group name; use up to 63 lower-case letters, digits, "
-            "'-' and '.', with a letter or digit at both ends and on both sides of each '.'",
-        )
-
-
-def check_interval(interval: float) -> None:
-    if not _SHORTEST_INTERVAL <= interval <= 86400:
-        raise SettingError(
-            "renew_interval",
-            f"{interval:g}s is out of range; use {format_duration(_SHORTEST_INTERVAL)} to 24h",
-        )
-
-
 class Address(NamedTuple):
     host: str  # "" is every interface.
     port: int
@@ -114,8 +198,8 @@ class Address(NamedTuple):
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
 
-def parse_address(setting: str, text: str | None) -> Address | None:
-    if text is None or str(text).lower() == "off":
+def parse_address(setting: str, text: str) -> Address | None:
+    if str(text).lower() == "off":
         return None
     match = _ADDRESS.fullmatch(str(text))
     if match is None or int(match["port"]) > 65535:
@@ -126,16 +210,16 @@ def parse_address(setting: str, text: str | None) -> Address | None:
     return Address(match["ipv6"] or match["host"], int(match["port"]))
 
 
-def read_labels(texts: Iterable[str]) -> dict[str, Any]:
+def read_labels(setting: str, texts: Iterable[str]) -> dict[str, Any]:
     pairs = filter(None, map(str.strip, texts))
-    return _mapping("labels", (_split("labels", pair) for pair in pairs))
+    return _mapping(setting, (_split(setting, pair) for pair in pairs))
 
 
-def read_data(texts: Iterable[str], setting: str = "data") -> dict[str, Any]:
+def read_data(setting: str, texts: Iterable[str]) -> dict[str, Any]:
     return _mapping(setting, _data_pairs(setting, texts))
 
 
-def read_lists(texts: Iterable[str], setting: str) -> dict[str, Any]:
+def read_lists(setting: str, texts: Iterable[str]) -> dict[str, Any]:
     """Like `read_data`, but a key may be repeated."""
     lists: dict[str, list[object]] = {}
     for key, value in _data_pairs(setting, texts):
@@ -170,3 +254,12 @@ def _mapping(setting: str, pairs: Iterable[tuple[str, object]]) -> dict[str, Any
         if mapping.setdefault(key, value) != value:
             raise SettingError(setting, f"{quoted(key)} has two values; use only one")
     return mapping
+
+
+class LogSettings(Settings):
+    log_format: str = choice(
+        "The format of the log, which goes to stderr.", "text", "json", default="text"
+    )
+    log_level: str = choice(
+        "Log messages of this level and above.", "debug", "info", "warning", "error", default="info"
+    )

@@ -67,7 +67,7 @@ COMMAND_POLL = 0.5
 
 # Proving that writes work in another namespace
 
-# If no renewal is seen there for this long, a trial renewal asks the API. A holder like us is faster.
+# If no renewal is seen there for this long, a trial renewal asks. A holder like us is faster.
 TRIAL_PAUSE = 1.1
 # A new namespace gets its first trial renewal within this time.
 TRIAL_POLL = 0.1

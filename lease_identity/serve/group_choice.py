@@ -1,9 +1,11 @@
 """Which groups a request to the members API asks for, over HTTP or gRPC."""
 
+from lease_identity.runtime.clock import monotonic
 from lease_identity.runtime.text import quoted, some_of
 from lease_identity.view.reflector import Reflector
 from lease_identity.view.rules.groups import too_many_groups
 from lease_identity.view.rules.scope import GroupKey
+from lease_identity.view.rules.snapshot import explain_not_current
 from lease_identity.view.rules.view import View
 
 
@@ -40,8 +42,8 @@ def matching_groups(reflector: Reflector, namespace: str | None, group: str | No
     namespace = namespace or scope.read_namespace
     if group and namespace and (view := views.get(GroupKey(namespace, group))):
         return [view]
-    if scope.all_groups and (problem := reflector.why_groups_unknown()):
-        raise NotKnown(problem)
+    if scope.all_groups and (outage := views.outage(monotonic())):
+        raise NotKnown(explain_not_current(outage))
     if views.groups_left_out:
         raise NotKnown(too_many_groups())
     near = views.views_in(namespace) if namespace else views

@@ -2,11 +2,8 @@
 
 import asyncio
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from aiohttp import web
-from prometheus_client import Metric, generate_latest
-from prometheus_client.registry import Collector
 
 from lease_identity.report.metrics import Metrics
 from lease_identity.runtime.limits import HTTP_SHARE
@@ -18,19 +15,11 @@ _CONNECTION_SECONDS = 10.0
 _METRICS_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 
-@dataclass
-class _OneFamily(Collector):
-    family: Metric
-
-    def collect(self) -> list[Metric]:
-        return [self.family]
-
-
 def serve_http(address: Address, runnables: Sequence[Runnable], metrics: Metrics) -> Server:
     async def answer_metrics(_: web.Request) -> web.Response:
         texts = []
-        for family in metrics.collect():
-            texts.append(generate_latest(_OneFamily(family)))
+        for text in metrics.text():
+            texts.append(text)
             await asyncio.sleep(0)  # With thousands of groups, all at once would delay a renewal.
         return web.Response(body=b"".join(texts), headers={"Content-Type": _METRICS_TYPE})
 

@@ -24,6 +24,7 @@ from lease_identity.serve.socket_file import socket_file
 from lease_identity.serve.v1 import members_pb2 as pb
 from lease_identity.serve.v1.members_pb2_grpc import add_MembersServicer_to_server
 from lease_identity.view.rules.member import Member, describe
+from lease_identity.view.rules.snapshot import Current
 
 _MOST_CALLS = 2 * MOST_WATCHES  # An answer takes memory until its caller has read it.
 
@@ -69,9 +70,9 @@ class Members:
     ) -> pb.ListMembersResponse:
         mirror, fields = await self._admit(request, context)
         async with self._paging:
-            snapshot, after = mirror.read(), request.page_token
+            (snapshot, status), after = await _read(mirror, context), request.page_token
             names = sorted(name for name in snapshot.leases if name > after)
-            page, size = pb.ListMembersResponse(view=_view(snapshot.status)), 0
+            page, size = pb.ListMembersResponse(view=_view(status)), 0
             async for some in slices(names[: request.page_size or None]):
                 for name in some:
                     if size < _PAGE_BYTES:
@@ -87,17 +88,18 @@ class Members:
         self, request: pb.GetMemberRequest, context: Context
     ) -> pb.GetMemberResponse:
         mirror, fields = await self._admit(request, context)
-        snapshot = mirror.read()
+        snapshot, status = await _read(mirror, context)
         if request.name not in snapshot.leases:
-            view = "the view" if snapshot.status.reason is None else "the last current view"
+            view = "the view" if status.reason is None else "the last current view"
             await context.abort(
                 StatusCode.NOT_FOUND, f"{view} has no member {quoted(request.name)}"
             )
         member = _member(mirror.entry(snapshot, request.name), fields)
-        return pb.GetMemberResponse(member=member, view=_view(snapshot.status))
+        return pb.GetMemberResponse(member=member, view=_view(status))
 
     async def WatchMembers(self, request: pb.WatchMembersRequest, context: Context) -> None:
         mirror, fields = await self._admit(request, context)
+        await _read(mirror, context)
         async with self._watches.admit(context):
             with mirror.watch() as backlog:
                 while event := await backlog.take():
@@ -124,11 +126,15 @@ class Members:
                 StatusCode.INVALID_ARGUMENT,
                 f"a member has no field {quoted(wrong[0])}; choose from {', '.join(FIELDS)}",
             )
-        mirror = await self._mirrors.of(view)
-        if not mirror.synced:
-            why = mirror.read().status.reason or "it is being read"
-            await context.abort(StatusCode.FAILED_PRECONDITION, f"there is no view yet: {why}")
-        return mirror, FieldMask(paths=paths)
+        return self._mirrors.of(view), FieldMask(paths=paths)
+
+
+async def _read(mirror: Mirror, context: Context) -> tuple[Current, ViewStatus]:
+    group, status = mirror.read()
+    if group is None:
+        problem = f"there is no view yet: {status.reason}"
+        await context.abort(StatusCode.FAILED_PRECONDITION, problem)
+    return group, status
 
 
 def _member(entry: Entry, fields: FieldMask) -> pb.Member:

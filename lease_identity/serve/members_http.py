@@ -4,10 +4,12 @@ import asyncio
 import contextlib
 import json
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from functools import partial
+from typing import Any
 
 from aiohttp import web
 
+from lease_identity.pods.expected import ExpectedCounts
 from lease_identity.pods.rules.status import PodStatus, PodStore
 from lease_identity.runtime.clock import monotonic
 from lease_identity.runtime.limits import MEMBERS_SHARE
@@ -25,11 +27,9 @@ from lease_identity.serve.listener import http_server
 from lease_identity.status.documents import group_document, member_document, target_document
 from lease_identity.view.reflector import Reflector
 from lease_identity.view.rules.member import Member, describe
+from lease_identity.view.rules.snapshot import Current, NotCurrent, Snapshot, explain_not_current
 from lease_identity.view.rules.state import ObservedLease, State
 from lease_identity.view.rules.view import View
-
-if TYPE_CHECKING:
-    from lease_identity.pods.expected import ExpectedCounts
 
 _REFUSALS: dict[type[ChoiceError], type[web.HTTPError]] = {
     Ambiguous: web.HTTPBadRequest,
@@ -41,17 +41,12 @@ _CONNECTION_SECONDS = 120.0  # A large answer takes many seconds, and its reader
 _SLICE = 25  # A few milliseconds of work, even if each member has a lot of data.
 
 
-class _Snapshot(NamedTuple):
-    leases: list[ObservedLease]  # Sorted by name. An observed Lease is replaced, and never changed.
-    as_of: float
-
-
-# Text, or members to turn into JSON while they are sent. All at once, they may take 100 MB.
-_Part = str | _Snapshot
+# Text, or members and their time. All at once, their JSON may take 100 MB.
+_Part = str | tuple[list[ObservedLease], float]
 
 
 def serve_members_http(
-    address: Address, reflector: Reflector, pods: PodStore, expected: "ExpectedCounts | None"
+    address: Address, reflector: Reflector, pods: PodStore, expected: ExpectedCounts | None
 ) -> Server:
     api = _MembersApi(reflector, pods, expected)
     routes = [web.get("/v1/members", api.members), web.get("/v1/targets", api.targets)]
@@ -60,12 +55,12 @@ def serve_members_http(
 
 class _MembersApi:
     def __init__(
-        self, reflector: Reflector, pods: PodStore, expected: "ExpectedCounts | None"
+        self, reflector: Reflector, pods: PodStore, expected: ExpectedCounts | None
     ) -> None:
         self._reflector = reflector
-        self._scope = reflector.scope
         self._pods = pods
         self._expected = expected
+        self._scope = reflector.scope
         # One slice at a time. Otherwise, many short slices together would block the event loop.
         self._encoding = asyncio.Lock()
 
@@ -75,39 +70,43 @@ class _MembersApi:
             if self._scope.all_groups and not group:
                 parts: list[_Part] = ['{"groups": [']
                 for index, view in enumerate(matching_groups(self._reflector, namespace, None)):
-                    parts += [", " if index else "", *self._document_of(view)]
+                    parts += [
+                        ", " if index else "",
+                        *self._document_of(view, view.snapshot(monotonic())),
+                    ]
                 parts.append("]}")
             else:
-                self._check_current(view := one_group(self._reflector, namespace, group))
-                parts = self._document_of(view)
+                view = one_group(self._reflector, namespace, group)
+                parts = self._document_of(view, self._current(view))
         return await self._stream(request, parts, member_document)
 
     async def targets(self, request: web.Request) -> web.StreamResponse:
         with _refusing_wrong_choices():
             views = matching_groups(self._reflector, *_parameters(request))
         targets: list[ObservedLease] = []
-        for view in views:
-            self._check_current(view)
+        for group in map(self._current, views):
             targets += [
                 each
-                for each in _snapshot(view).leases
-                if each.lease.profile.address and each.state(view.as_of) is State.LIVE
+                for each in group.by_name()
+                if each.lease.profile.address and each.state(group.as_of) is State.LIVE
             ]
         # A target has no state and no age, so the time does not matter.
-        return await self._stream(request, ["[", _Snapshot(targets, 0), "]"], target_document)
+        return await self._stream(request, ["[", (targets, 0), "]"], target_document)
 
-    def _check_current(self, view: View) -> None:
-        if problem := self._reflector.why_not_current(view):
+    def _current(self, view: View) -> Current:
+        if isinstance(snapshot := view.snapshot(monotonic()), NotCurrent):
+            problem = explain_not_current(snapshot, self._scope.label_of(view.key))
             raise _refusal(web.HTTPServiceUnavailable, problem)
+        return snapshot
 
-    def _document_of(self, view: View) -> list[_Part]:
-        now = monotonic()
-        reason = view.not_current_reason(now)
-        snapshot = _Snapshot([], 0) if reason else _snapshot(view)
-        states = (each.state(snapshot.as_of) for each in snapshot.leases)
-        expected = self._expected.of(view.key, now) if self._expected else None
-        text = json.dumps(group_document(self._scope, view.key, expected, states, reason))
-        return [text] if reason else [text.removesuffix("]}"), snapshot, "]}"]
+    def _document_of(self, view: View, snapshot: Snapshot) -> list[_Part]:
+        expected = self._expected.of(view.key, monotonic()) if self._expected else None
+        document = partial(group_document, self._scope, view.key, expected)
+        if isinstance(snapshot, NotCurrent):
+            return [json.dumps(document([], snapshot.reason))]
+        leases = snapshot.by_name()
+        text = json.dumps(document((each.state(snapshot.as_of) for each in leases), None))
+        return [text.removesuffix("]}"), (leases, snapshot.as_of), "]}"]
 
     async def _stream(
         self,
@@ -123,11 +122,12 @@ class _MembersApi:
             if isinstance(part, str):
                 await response.write(part.encode())
                 continue
-            for start in range(0, len(part.leases), _SLICE):
+            leases, as_of = part
+            for start in range(0, len(leases), _SLICE):
                 async with self._encoding:
                     text = ", ".join(
-                        json.dumps(document_of(describe(each, part.as_of), self._pod_status(each)))
-                        for each in part.leases[start : start + _SLICE]
+                        json.dumps(document_of(describe(each, as_of), self._pod_status(each)))
+                        for each in leases[start : start + _SLICE]
                     )
                     await asyncio.sleep(0)
                 await response.write(f"{', ' if start else ''}{text}".encode())
@@ -136,11 +136,6 @@ class _MembersApi:
 
     def _pod_status(self, observed: ObservedLease) -> PodStatus | None:
         return self._pods.status(observed.lease.profile.pod, monotonic())
-
-
-def _snapshot(view: View) -> _Snapshot:
-    leases = view.store.leases
-    return _Snapshot([leases[name] for name in sorted(leases)], view.as_of)
 
 
 def _parameters(request: web.Request) -> tuple[str | None, str | None]:

@@ -1,20 +1,18 @@
-"""The last current view of a group, and its changes for those who watch.
-
-The view itself still changes while it is not current: if writes are refused, all become stale.
-"""
+"""The last current snapshot of a group, and its changes for those who watch."""
 
 import asyncio
 import contextlib
 import time
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Generic, Literal, NamedTuple, TypeVar
 
 from lease_identity.pods.rules.status import PodStatus, PodStore
 from lease_identity.runtime import timing
-from lease_identity.runtime.clock import Inbox, Signal, monotonic, slices
+from lease_identity.runtime.clock import Signal, monotonic
 from lease_identity.runtime.manager import Runnable
 from lease_identity.view.reflector import Reflector
+from lease_identity.view.rules.snapshot import Current, diff
 from lease_identity.view.rules.state import ObservedLease
 from lease_identity.view.rules.trust import NotCurrentReason
 from lease_identity.view.rules.view import View
@@ -66,122 +64,86 @@ class Entry(NamedTuple):
         return same_lease and self.pod_status == other.pod_status
 
 
-class Snapshot(NamedTuple):
-    leases: Mapping[str, ObservedLease]
-    as_of: float
-    status: ViewStatus
-
-
 class Event(NamedTuple):
     type: Literal["ADDED", "MODIFIED", "DELETED", "SYNCED", "VIEW_CHANGED", "GONE"]
     subject: Entry | ViewStatus
 
 
 class Mirror:
-    def __init__(self, reflector: Reflector, view: View, pods: PodStore) -> None:
-        self.started = asyncio.Event()  # It has looked at the view once.
-        self._reflector = reflector
-        self._pods = pods
+    def __init__(self, view: View, pods: PodStore) -> None:
         self._view = view
-        self._snapshot = Snapshot({}, 0, ViewStatus(NotCurrentReason.UNLISTED, 0))
+        self._pods = pods
+        self._last: Current | None = None
+        self._status = ViewStatus(NotCurrentReason.UNLISTED, 0)
         # What watchers have been sent: each member as an ADDED event, for a new watcher to share.
         self._published: dict[str, Event] = {}
-        self._published_status: ViewStatus | None = None
+        self._published_from: object = None
+        self._published_as_current = True
         self._backlogs: set[Backlog[Event]] = set()
+        self._is_gone = False
 
-    @property
-    def synced(self) -> bool:
-        return self._published_status is not None
-
-    def read(self) -> Snapshot:
-        """The view if it is current. Otherwise the last one that was, with the reason."""
-        latest = self._latest()
-        # A shallow copy is enough, because an observed Lease is replaced and never changed.
-        return latest._replace(leases=dict(latest.leases))
+    def read(self) -> tuple[Current | None, ViewStatus]:
+        """The group if it is current. Otherwise the last snapshot that was, with the reason."""
+        snapshot = self._view.snapshot(now := monotonic())
+        if isinstance(snapshot, Current):
+            server_time = self._view.synced_time or time.time() - (now - snapshot.as_of)
+            self._last, self._status = snapshot, ViewStatus(None, server_time)
+        else:
+            self._status = self._status._replace(reason=snapshot.reason)
+        return self._last, self._status
 
     @contextlib.contextmanager
     def watch(self) -> Iterator[Backlog[Event]]:
-        status = self._published_status
-        assert status is not None
-        if status.reason is None:
-            status = self._snapshot.status  # The same members, at a later time.
+        self.publish()
         backlog: Backlog[Event] = Backlog()
-        backlog.extend([*self._published.values(), Event("SYNCED", status)], len(self._published))
-        if not self._exists():
-            backlog.extend([Event("GONE", status)], 0)
+        events = [*self._published.values(), Event("SYNCED", self._status)]
+        backlog.extend(events + [Event("GONE", self._status)] * self._is_gone, len(self._published))
         self._backlogs.add(backlog)
         try:
             yield backlog
         finally:
             self._backlogs.remove(backlog)
 
-    def entry(self, snapshot: Snapshot, name: str) -> Entry:
-        observed = snapshot.leases[name]
+    def entry(self, group: Current, name: str) -> Entry:
+        observed = group.leases[name]
         pod_status = self._pods.status(observed.lease.profile.pod, monotonic())
-        return Entry(observed, snapshot.as_of, pod_status)
+        return Entry(observed, group.as_of, pod_status)
 
     def with_latest_renewal(self, entry: Entry) -> Entry:
         """A renewal does not count as a change, so an event's member may be hours old."""
-        snapshot, name = self._latest(), entry.observed.lease.name
-        latest = self.entry(snapshot, name) if name in snapshot.leases else entry
+        (group, _), name = self.read(), entry.observed.lease.name
+        latest = self.entry(group, name) if group and name in group.leases else entry
         return latest if latest.looks_like(entry) else entry
 
-    async def follow(self) -> None:
-        """Publish each change. Return when the group is gone."""
-        changes = self._reflector.changes(
-            self._view, lambda: (self._pods.shown(monotonic()), self._exists())
-        )
-        async with contextlib.aclosing(changes):
-            async for _ in changes:
-                snapshot = self.refresh()
-                if self._snapshot.status.reason is None:  # It has been current once.
-                    await self._publish(snapshot)
-                self.started.set()
-                if not self._exists():
-                    break
-        for backlog in self._backlogs:
-            backlog.extend([Event("GONE", snapshot.status)], 0)
-
-    def _exists(self) -> bool:
-        return self._reflector.views.get(self._view.key) is self._view
-
-    def _latest(self) -> Snapshot:
-        """This may share its Leases with the view, so do not keep it across an `await`."""
-        if (reason := self._view.not_current_reason(monotonic())) is not None:
-            return self._snapshot._replace(status=self._snapshot.status._replace(reason=reason))
-        as_of = self._view.as_of
-        status = ViewStatus(None, self._view.synced_time or time.time() - (monotonic() - as_of))
-        return Snapshot(self._view.store.leases, as_of, status)
-
-    def refresh(self) -> Snapshot:
-        """Call this often, to keep up with renewals."""
-        snapshot = self.read()
-        if snapshot.status.reason is None:
-            self._snapshot = snapshot
-        return snapshot
-
-    async def _publish(self, snapshot: Snapshot) -> None:
-        before, after = self._published, {}
-        events = [
-            Event("DELETED", added.subject)
-            for name, added in before.items()
-            if name not in snapshot.leases
-        ]
-        async for names in slices(sorted(snapshot.leases)):
-            for name in names:
-                entry, known = self.entry(snapshot, name), before.get(name)
-                if known and isinstance(known.subject, Entry) and entry.looks_like(known.subject):
-                    after[name] = known
-                    continue
-                after[name] = Event("ADDED", entry)
-                events.append(Event("MODIFIED", entry) if known else after[name])
-
-        published, status = self._published_status, snapshot.status
-        if published is not None and (published.reason is None) != (status.reason is None):
+    def publish(self, *, is_gone: bool = False) -> None:
+        group, status = self.read()
+        events = self._changed_members(group) if group else []
+        if group and self._published_as_current != (status.reason is None):
+            self._published_as_current = status.reason is None
             events.append(Event("VIEW_CHANGED", status))
-        self._published, self._published_status = after, status
+        if is_gone:
+            self._is_gone = True
+            events.append(Event("GONE", status))
         for backlog in self._backlogs if events else ():
-            backlog.extend(events, len(after))
+            backlog.extend(events, len(self._published))
+
+    def _changed_members(self, group: Current) -> list[Event]:
+        def same(known: Event, entry: Entry) -> bool:
+            return isinstance(known.subject, Entry) and entry.looks_like(known.subject)
+
+        before = self._published_from
+        self._published_from = group.revision, self._pods.shown(monotonic())
+        if self._published_from == before:
+            return []
+        entries = {name: self.entry(group, name) for name in sorted(group.leases)}
+        known = self._published
+        changed, gone = diff(known, entries, same)
+        added = {name: Event("ADDED", entries[name]) for name in changed}
+        self._published = {name: added.get(name) or known[name] for name in entries}
+        return [
+            *(Event("DELETED", known[name].subject) for name in gone),
+            *(Event("MODIFIED", entries[name]) if name in known else added[name] for name in added),
+        ]
 
 
 class Mirrors(Runnable):
@@ -193,28 +155,21 @@ class Mirrors(Runnable):
         super().__init__(reflector.interval)
         self.reflector = reflector
         self._pods = pods
-        self._mirrors = {view: Mirror(reflector, view, pods) for view in reflector.views.named}
-        self._added: Inbox[None] = Inbox(most=1)
+        self._mirrors = {view: Mirror(view, pods) for view in reflector.views.named}
 
-    async def of(self, view: View) -> Mirror:
-        if view not in self._mirrors:
-            self._mirrors[view] = Mirror(self.reflector, view, self._pods)
-            self._added.put(None)
-        mirror = self._mirrors[view]
-        await mirror.started.wait()
-        return mirror
+    def of(self, view: View) -> Mirror:
+        return self._mirrors.setdefault(view, Mirror(view, self._pods))
 
     async def run(self) -> None:
-        running: dict[View, asyncio.Task[None]] = {}
-        async with asyncio.TaskGroup() as tasks:
-            while True:
-                for view, mirror in self._mirrors.items():
-                    if view not in running:
-                        running[view] = tasks.create_task(self._follow(view, mirror))
-                    mirror.refresh()
-                await self._added.take(self.mark_alive() + timing.POLL * self.interval)
-                running = {view: task for view, task in running.items() if not task.done()}
-
-    async def _follow(self, view: View, mirror: Mirror) -> None:
-        await mirror.follow()
-        del self._mirrors[view]
+        changes = self.reflector.changes(
+            self._mirrors,
+            lambda: self._pods.shown(monotonic()),
+            every=timing.POLL * self.interval,  # To keep up with renewals.
+        )
+        async for snapshots in changes:
+            self.mark_alive()
+            for view in snapshots:
+                is_gone = self.reflector.views.get(view.key) is not view
+                mirror = self._mirrors.pop(view) if is_gone else self._mirrors[view]
+                mirror.publish(is_gone=is_gone)
+                await asyncio.sleep(0)

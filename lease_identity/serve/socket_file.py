@@ -4,6 +4,7 @@ import contextlib
 import fcntl
 import os
 import secrets
+import shutil
 import socket
 import stat
 from collections.abc import Callable, Iterator
@@ -11,7 +12,8 @@ from pathlib import Path
 
 from lease_identity.runtime.settings import SettingError
 
-_UMASK = 0o777 & ~0o660
+# With this flag, Python does not set the mode, even if the descriptor is reused at that moment.
+_STREAM = socket.SOCK_STREAM | getattr(socket, "SOCK_NONBLOCK", 0)
 
 
 @contextlib.contextmanager
@@ -64,17 +66,26 @@ def _remove_if_abandoned(path: Path) -> None:
 
 
 def _create(path: Path, listen: Callable[[Path], object]) -> str:
-    """Returns the name that the socket was bound to."""
-    umask = os.umask(_UMASK)  # A chmod afterwards would leave the socket open for a moment.
+    """Returns the name that the socket was bound to.
+
+    It is made in a private folder, where nobody can connect before it has its mode. A umask would
+    apply to every thread of the program. Also, when grpc stops it removes the path that it was
+    given, even if a new process uses that path.
+    """
+    folder = path.with_name(f".{secrets.token_hex(2)}")  # Short, as the path of a socket must be.
+    folder.mkdir(0o700)
     try:
+        with socket.socket(socket.AF_UNIX) as trial, contextlib.suppress(FileNotFoundError):
+            trial.connect(str(path))  # Fails if the path is too long for our clients.
+        first = folder / "s"
         with socket.socket(socket.AF_UNIX) as trial:  # grpc does not say why it fails.
-            trial.bind(str(path))
-        path.unlink()
-        # When it stops, grpc removes the path that it was given, even if a new process uses it.
-        listen(first := path.with_name(f".{secrets.token_hex(3)}"))
+            trial.bind(str(first))
+        first.unlink()
+        listen(first)
+        first.chmod(0o660)
         first.rename(path)
     finally:
-        os.umask(umask)
+        shutil.rmtree(folder)
     return str(first)
 
 
@@ -82,7 +93,11 @@ def _hang_up(address: str) -> None:
     """grpc cannot stop while it writes to a frozen client, and has no call to drop a connection."""
     for entry in Path("/dev/fd").glob("*"):
         with contextlib.suppress(OSError):
-            connection = socket.socket(fileno=int(entry.name))
+            # After `setdefaulttimeout`, a new socket object makes its descriptor non-blocking.
+            # grpc's already are, and the program's own sockets must stay as they are.
+            if os.get_blocking(descriptor := int(entry.name)):
+                continue
+            connection = socket.socket(type=_STREAM, fileno=descriptor)
             try:
                 if connection.getsockname() == address:
                     connection.getpeername()  # Raises for the listener, which grpc closes itself.

@@ -13,6 +13,7 @@ from lease_identity.status.readings import GroupReading, Reading
 from lease_identity.status.tables import Layout
 from lease_identity.status.terminal import is_terminal, wants_colour, warn, write
 from lease_identity.view.rules.scope import Scope
+from lease_identity.view.rules.snapshot import diff, explain_not_current
 
 
 # The pure Python dumper takes many seconds for a large group.
@@ -22,10 +23,6 @@ class _Dumper(yaml.CSafeDumper if yaml.__with_libyaml__ else yaml.SafeDumper):  
 
 _NOT_TEXT = re.compile(r"([-+]?[0-9._]+([eE][-+]?[0-9]+)?|0o[0-7]+|[yYnN])$")
 _Dumper.add_implicit_resolver("!not-text", _NOT_TEXT, None)
-
-
-def not_current(reason: str) -> str:
-    return f"the view is not current: {reason}"
 
 
 def warnings_of(reading: Reading) -> list[str]:
@@ -56,7 +53,9 @@ class Printer:
             return
         tabular = self._output in ("table", "wide")
         if reading.not_current:
-            (write if tabular and self._layout.headers else warn)(not_current(reading.not_current))
+            (write if tabular and self._layout.headers else warn)(
+                explain_not_current(reading.not_current)
+            )
             return
         if reading.why_empty:
             warn(reading.why_empty)
@@ -66,20 +65,16 @@ class Printer:
         # A reading that is not current has no groups, so everything is printed again after it.
         before = self._layout.subjects(last) if last else {}
         after = self._layout.subjects(reading)
-        changed = {
-            name: each for name, each in after.items() if self._differs(before.get(name), each)
-        }
-        gone = {name: each for name, each in before.items() if name not in after}
+        changed, gone = diff(before, after, self._same)
         if tabular:
-            self._show_rows([*changed.values()], [*gone.values()], first=not before)
+            self._show_rows([*map(after.get, changed)], [*map(before.get, gone)], first=not before)
             write(*self._layout.footer(reading))
         else:
-            write(*sorted(changed | gone))
+            write(*sorted(changed + gone))
 
-    def _differs(self, before: object, after: object) -> bool:
-        if before is None or not self._layout.of_groups:
-            return before != after
-        return self._table.row(before) != self._table.row(after)
+    def _same(self, before: object, after: object) -> bool:
+        row = self._table.row
+        return row(before) == row(after) if self._layout.of_groups else before == after
 
     def _show_rows(self, changed: list[Any], gone: list[Any], *, first: bool) -> None:
         table = self._table

@@ -1,26 +1,29 @@
 """What `status` shows: the groups of a scope, read once or followed."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Awaitable, Callable
+import math
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
 from dataclasses import dataclass, field, replace
 from http import HTTPStatus
 
 from lease_identity.kube.cluster import Cluster
 from lease_identity.kube.errors import ApiError
+from lease_identity.kube.settings import DEADLINE
 from lease_identity.lease import naming
 from lease_identity.lease.durations import format_duration
-from lease_identity.pods.expected import ExpectedCounts, expected_counts, why_no_count
-from lease_identity.pods.settings import Expectation, Expected
+from lease_identity.pods.expected import ExpectedCounts, why_no_count
+from lease_identity.pods.settings import Expected, ExpectedSettings
 from lease_identity.runtime import timing
-from lease_identity.runtime.clock import monotonic, sleep_until
+from lease_identity.runtime.clock import monotonic
 from lease_identity.runtime.manager import Manager
 from lease_identity.runtime.text import some_of
 from lease_identity.view.hints import why_empty
-from lease_identity.view.listing import DEADLINE, list_once, list_until_sure
+from lease_identity.view.listing import list_once, list_until_sure
 from lease_identity.view.reflector import Reflector
-from lease_identity.view.rules.groups import GroupViews, too_many_groups
+from lease_identity.view.rules.groups import too_many_groups
 from lease_identity.view.rules.member import Member
 from lease_identity.view.rules.scope import GroupKey, Scope
+from lease_identity.view.rules.snapshot import Current, NotCurrent, Snapshot
 from lease_identity.view.rules.state import State
 from lease_identity.view.rules.view import View
 
@@ -60,32 +63,31 @@ class Reading:
 
 
 async def read_once(
-    cluster: Cluster, scope: Scope, setting: Expectation, deadline: float = DEADLINE
+    cluster: Cluster, settings: ExpectedSettings, deadline: float = DEADLINE
 ) -> Reading:
     """Raises `ApiError` if the members cannot be known."""
-    return await _read_with(list_until_sure, cluster, scope, setting, deadline)
+    return await _read_with(list_until_sure, cluster, settings, deadline)
 
 
 async def _read_with(
-    read: Callable[[Cluster, GroupViews, float], Awaitable[None]],
+    read: Callable[[Reflector], Awaitable[None]],
     cluster: Cluster,
-    scope: Scope,
-    setting: Expectation,
+    settings: ExpectedSettings,
     deadline: float,
 ) -> Reading:
-    views = GroupViews(scope)
-    expected = expected_counts(cluster, views, setting, deadline=deadline)
-    await read(cluster, views, deadline)
+    reflector = Reflector(cluster, scope := settings.scope, deadline)
+    expected = ExpectedCounts(cluster, reflector.views, settings.expectation, deadline=deadline)
+    await read(reflector)
     # One moment for all: the time that the next requests take makes nothing less true.
-    now, error = views.progress.as_of, None
-    if (workloads := expected.workloads) is not None:
-        try:
-            await workloads.list_once()
-        except ApiError as failure:
-            error = failure
-        finally:
-            await workloads.close()
-    reading = _reading(views, expected, now, error, View.members)
+    now, error = reflector.views.progress.as_of, None
+    try:
+        await expected.list_once()
+    except ApiError as failure:
+        error = failure
+    finally:
+        await expected.close()
+    snapshots = {view: view.snapshot(now) for view in reflector.views}
+    reading = _reading(scope, snapshots, expected, now, error)
     if _is_empty(scope, reading):
         return replace(reading, why_empty=await why_empty(cluster, scope))
     return reading
@@ -93,8 +95,7 @@ async def _read_with(
 
 async def follow(
     cluster: Cluster,
-    scope: Scope,
-    setting: Expectation,
+    settings: ExpectedSettings,
     tick: float | None = None,
     deadline: float = DEADLINE,
 ) -> AsyncGenerator[Reading, None]:
@@ -102,51 +103,59 @@ async def follow(
 
     Only the first can raise `ApiError`: a later outage is a reading that is not current.
     """
-    first = await _read_with(list_once, cluster, scope, setting, deadline)
+    scope, first = settings.scope, await _read_with(list_once, cluster, settings, deadline)
     if scope.all_groups or not first.groups[0].not_current:  # Otherwise the loop says so.
         yield first
-    hint, views = first.why_empty, GroupViews(scope)
-    reflector = Reflector(cluster, views, None if deadline == DEADLINE else deadline)
-    expected = expected_counts(cluster, views, setting)
-    workloads = expected.workloads
-    changes = reflector.changes(None, lambda: (_why_late(reflector), expected.shown(monotonic())))
+    hint, reflector = (
+        first.why_empty,
+        Reflector(cluster, scope, None if deadline == DEADLINE else deadline),
+    )
+    expected = ExpectedCounts(cluster, reflector.views, settings.expectation)
+    changes = reflector.changes(
+        reflector.views,
+        lambda: (_why_late(reflector), expected.shown(monotonic())),
+        every=tick or math.inf,
+        pause=tick,
+    )
     async with Manager([reflector, *expected.runnables]) as manager:
         patient_until = monotonic() + DEADLINE
         await manager.guard(reflector.listed.wait(patient_until))
-        while workloads and workloads.is_starting and monotonic() < patient_until:
+        while expected.is_starting and monotonic() < patient_until:
             await manager.guard(asyncio.sleep(_START_POLL_SECONDS))
         while True:
-            await manager.guard(sleep_until(monotonic() + tick) if tick else anext(changes))
-            if problem := _why_not_current(reflector):
+            snapshots = await manager.result_of(anext(changes))
+            if problem := _why_not_current(reflector, snapshots):
                 yield Reading([], problem)
                 continue
-            error = workloads.error if workloads else None
-            reading = _reading(views, expected, monotonic(), error, _members_now)
+            reading = _reading(scope, snapshots, expected, monotonic(), expected.error)
             hint = (hint or await why_empty(cluster, scope)) if _is_empty(scope, reading) else None
             warnings = (*reading.warnings, *filter(None, [_why_late(reflector)]))
             yield replace(reading, why_empty=hint, warnings=warnings)
 
 
 def _reading(
-    views: GroupViews,
+    scope: Scope,
+    snapshots: Mapping[View, Snapshot],
     expected: ExpectedCounts,
     now: float,
     workloads_error: ApiError | None,
-    members_of: Callable[[View], list[Member]],
 ) -> Reading:
-    scope, workloads, groups = views.scope, expected.workloads, []
-    for view in sorted(views, key=lambda view: view.key):
-        count, reason = expected.of(view.key, now), view.not_current_reason(now)
+    groups = []
+    for view, snapshot in sorted(snapshots.items(), key=lambda each: each[0].key):
+        count = expected.of(view.key, now)
         unknown = count is None and expected.may_have_count(view.key, now)
-        members = [] if reason else members_of(view)
+        if isinstance(snapshot, Current):  # Ages keep growing, or a lone member's would stay at 0.
+            members, reason = snapshot.members(later=now - snapshot.as_of), None
+        else:
+            members, reason = [], snapshot.reason
         groups.append(GroupReading(view.key, members, count, reason, unknown))
 
     warnings = [scope.selector_warning(each.group for group in groups for each in group.members)]
-    unknown = workloads is not None and not workloads.store.is_current(now)
+    unknown = expected.reads_workloads and not expected.store.is_current(now)
     if workloads_error is not None:
         warnings.append(f"cannot read the workloads: {workloads_error}")
-    elif workloads and not unknown and (scope.only_name or not scope.all_groups):
-        whys = (why_no_count(group.key, workloads.store) for group in groups if not group.expected)
+    elif expected.reads_workloads and not unknown and (scope.only_name or not scope.all_groups):
+        whys = (why_no_count(group.key, expected.store) for group in groups if not group.expected)
         warnings += [f"there is no expected count: {why}" for why in whys]
     if invalid := [str(group.key) for group in groups if not naming.is_group(group.key.name)]:
         warnings.append(f"no holder can join {some_of(invalid)}: this is not a valid group name")
@@ -159,14 +168,14 @@ def _is_empty(scope: Scope, reading: Reading) -> bool:
     return not (reading.groups[0].members or reading.groups[0].not_current)
 
 
-def _why_not_current(reflector: Reflector) -> str | None:
-    views, now = reflector.views, monotonic()
-    view = None if reflector.scope.all_groups else reflector.main_view
-    if (reason := view.not_current_reason(now) if view else views.outage(now)) is None:
+def _why_not_current(reflector: Reflector, snapshots: Mapping[View, Snapshot]) -> str | None:
+    views = reflector.views
+    found = views.outage(monotonic()) if views.scope.all_groups else snapshots[views.named[0]]
+    if not isinstance(found, NotCurrent):
         return too_many_groups() if views.groups_left_out else None
-    if isinstance(cause := reflector.cause_of(view, reason), ApiError):
-        return f"cannot list the Leases: {cause}"
-    return reflector.explain(view, reason)
+    if found.cause and found.cause == views.progress.list_error:
+        return f"cannot list the Leases: {found.cause}"
+    return str(found)
 
 
 def _why_late(reflector: Reflector) -> str | None:
@@ -176,19 +185,3 @@ def _why_late(reflector: Reflector) -> str | None:
         return None
     lag = format_duration(timing.API_QUIET * reflector.scope.renew_interval)
     return f"changes appear up to {lag} late, because the Leases cannot be watched: {error}"
-
-
-def _members_now(view: View) -> list[Member]:
-    """States are as of the last update. Ages keep growing, or a lone member's would stay at 0."""
-    since = monotonic() - view.as_of
-    return [
-        member
-        if member.age_seconds is None or member.expires_in_seconds is None
-        else replace(
-            member,
-            age_seconds=member.age_seconds + since,
-            expires_in_seconds=member.expires_in_seconds - since,
-            joined_seconds=None if member.joined_seconds is None else member.joined_seconds + since,
-        )
-        for member in view.members()
-    ]

@@ -6,10 +6,11 @@ from rich.console import Console, Group
 from rich.live import Live
 from rich.text import Text
 
-from lease_identity.status.printer import not_current, warnings_of
+from lease_identity.status.printer import warnings_of
 from lease_identity.status.readings import Reading
 from lease_identity.status.tables import Layout
 from lease_identity.status.terminal import encodable, wants_colour
+from lease_identity.view.rules.snapshot import explain_not_current
 
 TICK_SECONDS = 0.5
 
@@ -38,7 +39,7 @@ class Screen:
     def show(self, reading: Reading) -> None:
         head = [_unwrapped(encodable(line)) for line in (self._title, *warnings_of(reading))]
         if reading.not_current:
-            body = [Text(encodable(not_current(reading.not_current)))]
+            body = [Text(encodable(explain_not_current(reading.not_current)))]
         elif reading.why_empty:
             body = [Text(line) for line in (reading.why_empty, *self._layout.footer(reading))]
         else:

@@ -77,7 +77,7 @@ async def _why_empty_here(cluster: Cluster, leases: LeaseClient, scope: Scope) -
     if scope.all_namespaces:
         return no_groups, True
     try:
-        if not (await anext(leases.pages(""))).leases:
+        if not (await anext(leases.pages(""))).items:
             return await _empty_namespace(cluster, namespace), False
     except ApiError:
         return f"no Lease in the namespace {namespace} matches {scope.selector}", False
@@ -100,7 +100,7 @@ async def _groups(leases: LeaseClient, *, only_ours: bool) -> list[GroupKey]:
             async for page in leases.pages(naming.GROUP_LABEL):
                 found |= {
                     GroupKey(lease.namespace, lease.group)
-                    for lease in page.leases
+                    for lease in page.items
                     if lease.group and (lease.annotated or not only_ours)
                 }
     return sorted(found)

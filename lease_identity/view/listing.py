@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 
-from lease_identity.kube.cluster import Cluster
 from lease_identity.kube.errors import ApiError
 from lease_identity.lease.durations import format_duration
 from lease_identity.runtime import timing
@@ -12,52 +11,58 @@ from lease_identity.runtime.logs import log
 from lease_identity.runtime.manager import Manager
 from lease_identity.view.reflector import Reflector
 from lease_identity.view.rules.groups import GroupViews, too_many_groups
+from lease_identity.view.rules.snapshot import Current, NotCurrent
 from lease_identity.view.rules.store import MOST_LEASES_IN_GROUP
 from lease_identity.view.rules.trust import NotCurrentReason
+from lease_identity.view.rules.view import View
 
-DEADLINE = 5.0  # With the start-up, a silent API is reported within 10 s.
 
-
-class NotCurrent(ApiError):
+class NoCount(ApiError):
     """The API answered, but its answer gives no count that we can trust."""
 
 
-async def list_until_sure(cluster: Cluster, views: GroupViews, deadline: float) -> None:
+def as_listed(view: View) -> Current:
+    """At the moment of the last update. The time since then makes it no less true."""
+    snapshot = view.snapshot(view.store.progress.as_of)
+    if isinstance(snapshot, NotCurrent):
+        raise NoCount(str(snapshot))
+    return snapshot
+
+
+async def list_until_sure(reflector: Reflector) -> None:
     """Fill the views, or raise `ApiError`. One LIST is enough, unless the clocks disagree.
 
     With all groups, some of them may still not be current.
     """
-    await list_once(cluster, views, deadline)
-    if (doubt := _doubt(views)) is None:
+    await list_once(reflector)
+    if (doubt := _doubt(views := reflector.views)) is None:
         return
     patience = timing.DOUBT * views.scope.renew_interval
     waited = format_duration(patience)
     line = "the clocks disagree: %s; watching for up to %s to see who renews"
     log.warning(line, doubt, waited, extra={"event": "clocks_disagree"})
-    await _watch_while_in_doubt(Reflector(cluster, views, deadline), patience)
+    await _watch_while_in_doubt(reflector, patience)
     if any(view.not_current_reason(monotonic()) for view in views):
-        await list_once(cluster, views, deadline)  # Only a LIST proves that a holder was silent.
+        await list_once(reflector)  # Only a LIST proves that a holder was silent.
     for view in views.named:
         if view.doubt is not None:
-            raise NotCurrent(
+            raise NoCount(
                 f"the clocks disagree ({view.doubt}), and a member that may be live did not renew "
                 f"within {waited}; check the clocks of this machine, the apiservers and any proxy"
             )
-        if (reason := view.not_current_reason(monotonic())) is not None:
-            raise NotCurrent(reason)
+        as_listed(view)
 
 
-async def list_once(cluster: Cluster, views: GroupViews, deadline: float) -> None:
+async def list_once(reflector: Reflector) -> None:
     """Raises `ApiError` also if there are too many Leases or groups. Ages may be in doubt."""
-    reflector = Reflector(cluster, views, deadline)
     try:
         await reflector.list_once()
     finally:
         await reflector.close()
-    if any(view.store.overflowed for view in views.named):
-        raise NotCurrent(f"{NotCurrentReason.PARTIAL}, which is {MOST_LEASES_IN_GROUP:,}")
-    if views.groups_left_out:
-        raise NotCurrent(too_many_groups())
+    if any(view.store.overflowed for view in reflector.views.named):
+        raise NoCount(f"{NotCurrentReason.PARTIAL}, which is {MOST_LEASES_IN_GROUP:,}")
+    if reflector.views.groups_left_out:
+        raise NoCount(too_many_groups())
 
 
 def _doubt(views: GroupViews) -> str | None:
@@ -65,7 +70,7 @@ def _doubt(views: GroupViews) -> str | None:
 
 
 async def _watch_while_in_doubt(reflector: Reflector, seconds: float) -> None:
-    changes = reflector.changes(None)
+    changes = reflector.changes(reflector.views)
     async with Manager([reflector]) as manager:
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(seconds):

@@ -2,29 +2,59 @@
 
 import asyncio
 import math
-from collections.abc import AsyncGenerator, Callable, Collection, Iterable
+from collections.abc import AsyncGenerator, Callable, Iterable, Iterator
+from functools import partial
 from http import HTTPStatus
 
-from lease_identity.hold.heartbeat import Heartbeat, Write
+from lease_identity.hold.heartbeat import Heartbeat
+from lease_identity.hold.rules import Write
 from lease_identity.kube.cluster import Cluster
 from lease_identity.kube.errors import ApiError
-from lease_identity.kube.leases import LeaseClient, page_deadline
-from lease_identity.kube.resources import Batch
+from lease_identity.kube.leases import LeaseClient
+from lease_identity.kube.resources import Batch, BrokenWatch, page_deadline
 from lease_identity.kube.retries import RetryTracker
 from lease_identity.kube.rules import Deleted
 from lease_identity.lease.durations import format_duration
-from lease_identity.ownership.rules import OwnershipRule
+from lease_identity.lease.lease import Lease
 from lease_identity.runtime import timing
 from lease_identity.runtime.clock import Signal, monotonic, sleep_until
 from lease_identity.runtime.logs import log
 from lease_identity.runtime.manager import Runnable
-from lease_identity.view.rules.groups import Event, GroupViews
+from lease_identity.runtime.metrics import Sample, Series, labels_of
+from lease_identity.view.rules.groups import Follower, GroupViews
 from lease_identity.view.rules.scope import Scope
-from lease_identity.view.rules.trust import NotCurrentReason
+from lease_identity.view.rules.snapshot import Current, NotCurrent, Snapshot, explain_not_current
 from lease_identity.view.rules.view import View
 
 _LONGEST_BATCH_SECONDS = 0.1
 _REST_SECONDS_PER_LEASE = 25e-6
+
+_FEW_VIEWS = 16
+
+_ABSENT = "; absent while the view is not current."
+_LEASES = Series("leases", f"Leases in each state{_ABSENT}", by="state")
+_ON_TIME = Series("on_time_leases", f"Leases no older than 2 intervals{_ABSENT}")
+_OVERDUE = Series("max_overdue_seconds", f"How long ago the oldest expired Lease expired{_ABSENT}")
+_VERSIONS = Series("versions", f"Different versions among the members that have not ended{_ABSENT}")
+_LAST_JOIN = Series(
+    "last_join_timestamp_seconds", "When the newest member joined, by its own clock."
+)
+_LAST_LOSS = Series(
+    "last_loss_timestamp_seconds",
+    "The last renewal of the latest member that went down without a clean stop, by its own clock.",
+)
+_CURRENT = Series("view_current", "1 while the view of the group is current.")
+_LAST_SYNC = Series(
+    "last_sync_timestamp_seconds", "When the view was last current, by the API server's clock."
+)
+_DISCOVERED = Series("discovered", "1 for a group that was discovered, and that no setting names.")
+_ALL_CURRENT = Series(
+    "all_groups_current", "1 while it is known which groups have Leases, and none is left out."
+)
+
+
+def _rounded(seconds: float | None) -> float | None:
+    return None if seconds is None else round(seconds, 3)
 
 
 async def rest_after_scan(views: Iterable[View], began_at: float) -> None:
@@ -36,23 +66,35 @@ async def rest_after_scan(views: Iterable[View], began_at: float) -> None:
 class Reflector(Runnable):
     name = "watch"
 
-    def __init__(self, cluster: Cluster, views: GroupViews, deadline: float | None = None) -> None:
-        super().__init__(views.scope.renew_interval)
-        self.scope = views.scope
+    def __init__(
+        self,
+        cluster: Cluster,
+        scope: Scope,
+        deadline: float | None = None,
+        *,
+        heartbeat: Heartbeat | None = None,
+        follower: Follower | None = None,
+    ) -> None:
+        """With a `heartbeat`, the views learn of each renewal, and so know whether writes work."""
+        super().__init__(scope.renew_interval)
+        self.scope = scope
         self.clock = cluster.clock
-        self.views = views
+        renewals, holder = (heartbeat.renewals, heartbeat.own.holder) if heartbeat else (None, None)
+        self.views = GroupViews(scope, renewals, holder, follower)
+        self._write_listeners = heartbeat.listeners if heartbeat else []
         self.list_retries = RetryTracker("list the Leases", self.interval)
         self.watch_retries = RetryTracker("watch the Leases", self.interval)
         self.listed = Signal()
         self.changed = Signal()
         deadline = deadline or page_deadline(self.interval)
-        self._leases = LeaseClient(cluster, self.scope.read_namespace, deadline, sockets=2)
+        self._new_client = partial(LeaseClient, cluster, scope.read_namespace, deadline, sockets=2)
+        self._leases = self._new_client()
         self._wake_lister = Signal()
         self._list_wanted = False
-        self._listed_version = 0
+        self._listed_resource_version = 0
         self._newest_listed = 0  # The highest resourceVersion of any Lease in the last LIST.
         self._unwatched_list_at = -math.inf  # When a LIST came that no watch has started from.
-        self._watched_version = 0  # The watch has sent everything up to this one.
+        self._watched_resource_version = 0  # The watch has sent everything up to this one.
         self._watch_opened_at = -math.inf
 
     @property
@@ -60,12 +102,18 @@ class Reflector(Runnable):
         return self.views.named[-1]
 
     async def run(self) -> None:
-        async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._keep_watching())
-            await self._keep_listing()
+        self._write_listeners.append(self._apply_write)
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(self._keep_watching())
+                await self._keep_listing()
+        finally:
+            self._write_listeners.remove(self._apply_write)
 
     async def close(self) -> None:
-        await self._leases.api.close()
+        """It can still list afterwards, with new sockets."""
+        leases, self._leases = self._leases, self._new_client()
+        await leases.api.close()
 
     def describe(self) -> list[str]:
         scope, watched = self.scope, self.scope.description or "every Lease"
@@ -80,69 +128,88 @@ class Reflector(Runnable):
 
     def why_not_ready(self) -> list[str]:
         """A discovered group does not count: one team's fault must not stop our own rollout."""
-        if self.views.named:
-            return [*filter(None, map(self.why_not_current, self.views.named))]
-        return [*filter(None, [self.why_groups_unknown()])]
+        if not self.views.named:
+            outage = self.views.outage(monotonic())
+            return [explain_not_current(outage)] if outage else []
+        return [
+            explain_not_current(snapshot, self.scope.label_of(view.key))
+            for view in self.views.named
+            if isinstance(snapshot := view.snapshot(monotonic()), NotCurrent)
+        ]
 
-    def why_groups_unknown(self) -> str | None:
-        if (reason := self.views.outage(monotonic())) is None:
-            return None
-        return f"the view is not current: {self.explain(None, reason)}"
+    def samples(self) -> Iterator[Sample]:
+        views, now = self.views, monotonic()
+        if self.scope.all_groups:
+            known = views.outage(now) is None and not views.groups_left_out
+            yield _ALL_CURRENT, labels_of(self.scope.read_namespace), known
+        for view in views:
+            labels, snapshot = labels_of(*view.key), view.snapshot(now)
+            yield _CURRENT, labels, isinstance(snapshot, Current)
+            yield _DISCOVERED, labels, view.discovered or None
+            yield _LAST_SYNC, labels, _rounded(view.synced_time)
+            if isinstance(snapshot, Current):
+                counts = snapshot.counts()
+                yield _LEASES, labels, counts.leases
+                yield _ON_TIME, labels, counts.on_time
+                yield _OVERDUE, labels, _rounded(counts.max_overdue)
+                yield _VERSIONS, labels, len(counts.versions)
+                yield _LAST_JOIN, labels, _rounded(counts.last_join)
+                yield _LAST_LOSS, labels, _rounded(counts.last_loss)
 
-    def why_not_current(self, view: View) -> str | None:
-        if (reason := view.not_current_reason(monotonic())) is None:
-            return None
-        group = self.scope.label_of(view.key)
-        return f"the view of group {group} is not current: {self.explain(view, reason)}"
+    def apply_deletion(self, deleted: Deleted) -> None:
+        """Show a deletion by this instance at once, before the watch sends it."""
+        self.views.apply(deleted, self.clock.instant(), watched=False)
+        self._after_own_change()
 
-    def explain(self, view: View | None, reason: NotCurrentReason) -> str:
-        return f"{reason} ({cause})" if (cause := self.cause_of(view, reason)) else reason
+    def _apply_write(self, write: Write) -> None:
+        self.views.own_write(write, self.clock.instant())
+        self._after_own_change()
 
-    def cause_of(self, view: View | None, reason: NotCurrentReason) -> ApiError | str | None:
-        """The error of the last LIST or dry run, or how the clocks disagree."""
-        if reason in (NotCurrentReason.UNLISTED, NotCurrentReason.SILENT):
-            return self.list_retries.error
-        if view is not None and reason is NotCurrentReason.REFUSED_THERE:
-            return view.witness.problem if view.witness else None
-        return view.doubt if view is not None and reason is NotCurrentReason.CLOCKS else None
-
-    def apply_own(self, event: Event) -> None:
-        """Show a write or deletion of this instance at once, before the watch sends it."""
-        self.views.apply(event, self.clock.instant(), watched=False)
+    def _after_own_change(self) -> None:
         self.changed.notify()
         if self.views.next_list_at() <= monotonic():
             self._wake_lister.notify()
 
     async def changes(
-        self, view: View | None, also: Callable[[], object] = lambda: None
-    ) -> AsyncGenerator[None, None]:
-        """Yield at once, and then whenever the view or `also()` may have changed.
+        self,
+        views: Iterable[View],
+        also: Callable[[], object] = lambda: None,
+        *,
+        every: float = math.inf,
+        pause: float | None = None,
+    ) -> AsyncGenerator[dict[View, Snapshot], None]:
+        """Yield at once, when a view or `also()` may have changed, and after `every` seconds.
 
-        With no `view`, this follows all groups.
+        `views` is read again each time. With a `pause`, this looks only that often.
         """
-        seen = None
+        seen, reasons, poll = None, [], timing.POLL * self.interval
+        due_at = poll_at = -math.inf
         while True:
-            now = monotonic()
-            views: Collection[View] = [view] if view else [*self.views]
-            states = [(each, each.store.revision, each.not_current_reason(now)) for each in views]
-            if (latest := (states, self.views.outage(now), also())) == seen:
-                await self.changed.wait(now + timing.POLL * self.interval)
-                continue
-            seen = latest
-            yield
-            await rest_after_scan(views, now)
+            now, chosen = monotonic(), [*views]
+            if len(chosen) <= _FEW_VIEWS or now >= poll_at:  # This costs more than the rest.
+                reasons, poll_at = [each.not_current_reason(now) for each in chosen], now + poll
+            revisions = [each.store.revision for each in chosen]
+            latest = chosen, revisions, reasons, self.views.outage(now), also()
+            if latest != seen or now >= due_at:
+                seen, due_at = latest, now + every
+                yield {each: each.snapshot(now) for each in chosen}
+                await rest_after_scan(chosen, now)
+            elif pause is None:
+                await self.changed.wait(min(due_at, now + poll))
+            if pause is not None:
+                await asyncio.sleep(pause)
 
     # LIST
 
     async def list_once(self) -> None:
         self.views.begin_list(monotonic())
-        version = newest = 0
-        async for leases, version in self._leases.pages(self.scope.selector):  # noqa: B007
+        resource_version = newest = 0
+        async for leases, resource_version in self._leases.pages(self.scope.selector):  # noqa: B007
             self.mark_alive()
             self.views.add_listed(leases, self.clock.instant())
             newest = max([newest, *(lease.resource_version for lease in leases)])
-        self.views.end_list(version, self.clock.instant())
-        self._listed_version, self._newest_listed = version, newest
+        self.views.end_list(resource_version, self.clock.instant())
+        self._listed_resource_version, self._newest_listed = resource_version, newest
         self._unwatched_list_at = monotonic()
         self._list_wanted = False
         self.listed.notify()
@@ -154,7 +221,7 @@ class Reflector(Runnable):
             try:
                 await self.list_once()
             except ApiError as error:
-                self.views.list_failed(monotonic())
+                self.views.progress.list_failed(monotonic(), str(error))
                 await asyncio.sleep(self.list_retries.failed(error))
                 continue
             self.list_retries.succeeded()
@@ -162,21 +229,21 @@ class Reflector(Runnable):
             while not self._list_wanted and (due := self.views.next_list_at()) > monotonic():
                 await self._wake_lister.wait(min(due, monotonic() + self.interval))
 
-    async def _fresh_list_version(self) -> int:
+    async def _fresh_list_resource_version(self) -> int:
         """A watch that starts from this version leaves no hole in the view."""
         while monotonic() - self._unwatched_list_at > timing.CURRENT * self.interval:
             self._list_wanted = True
             self._wake_lister.notify()
             await self.listed.wait()
         self._unwatched_list_at = -math.inf
-        return self._listed_version
+        return self._listed_resource_version
 
     # Watch
 
     async def _keep_watching(self) -> None:
         """Start again from a LIST whenever the watch cannot go on from where it is."""
         while True:
-            self._watched_version = await self._fresh_list_version()
+            self._watched_resource_version = await self._fresh_list_resource_version()
             began_at, self._watch_opened_at = monotonic(), -math.inf
             async with asyncio.TaskGroup() as group:
                 ends = self._watch_until_gone(), self._until_stalled(), self._until_restored()
@@ -191,19 +258,23 @@ class Reflector(Runnable):
         while True:
             next_at = monotonic() + timing.WATCH_PAUSE * self.interval
             try:
-                async with self._leases.watch(self.scope.selector, self._watched_version) as stream:
+                async with self._leases.watch(
+                    self.scope.selector, self._watched_resource_version
+                ) as stream:
                     # This is not yet a recovery: the first event may be an error, or never come.
                     self._watch_opened_at = monotonic()
                     async for batch in stream:
                         await self._apply(batch)
+            except BrokenWatch:
+                pass  # It goes on from the last event.
             except ApiError as error:
                 if error.status == HTTPStatus.GONE:
                     return
                 next_at = max(next_at, monotonic() + self.watch_retries.failed(error))
             await sleep_until(next_at)
 
-    async def _apply(self, batch: Batch) -> None:
-        self._watched_version = batch.version
+    async def _apply(self, batch: Batch[Lease]) -> None:
+        self._watched_resource_version = batch.resource_version
         if not batch.events:
             return
         self.watch_retries.succeeded()
@@ -222,9 +293,9 @@ class Reflector(Runnable):
             await self.listed.wait(monotonic() + patience)
             if self.list_retries.error is not None:
                 continue
-            if self._newest_listed > (version := self._watched_version):
+            if self._newest_listed > (resource_version := self._watched_resource_version):
                 await asyncio.sleep(patience)
-                if self._watched_version == version:
+                if self._watched_resource_version == resource_version:
                     log.debug("the watch has stalled; starting a new one")
                     if self._watch_seems_open():
                         self.watch_retries.failed(ApiError("the watch delivers no events"))
@@ -237,37 +308,12 @@ class Reflector(Runnable):
 
         Then etcd was restored from a backup, and the watch is waiting for versions in the future.
         """
-        known = self._watched_version
+        known = self._watched_resource_version
         while True:
             await self.listed.wait()
-            if self._listed_version < known:
+            if self._listed_resource_version < known:
                 return
-            known = max(self._watched_version, self._listed_version)
+            known = max(self._watched_resource_version, self._listed_resource_version)
 
     def _watch_seems_open(self, seconds: float = 0) -> bool:
         return self.watch_retries.failed_at < self._watch_opened_at < monotonic() - seconds
-
-
-class HolderReflector(Reflector):
-    """Its views learn of each renewal, and so know whether the API accepts writes."""
-
-    def __init__(
-        self, cluster: Cluster, heartbeat: Heartbeat, scope: Scope, *, may_take_keys: bool = False
-    ) -> None:
-        claim, rule = heartbeat.claim, None
-        if may_take_keys:
-            rule = OwnershipRule(claim.settings.group, claim.name, claim.holder, heartbeat.interval)
-        super().__init__(cluster, GroupViews(scope, heartbeat.renewals, claim.holder, rule))
-        self._heartbeat = heartbeat
-
-    async def run(self) -> None:
-        self._heartbeat.listeners.append(self._apply_write)
-        try:
-            await super().run()
-        finally:
-            self._heartbeat.listeners.remove(self._apply_write)
-
-    def _apply_write(self, write: Write) -> None:
-        if (rule := self.views.ownership) is not None:
-            rule.wrote(write.lease, write.replaced, write.sent_at, monotonic())
-        self.apply_own(write.lease)

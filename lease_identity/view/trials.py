@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import math
-import random
 from datetime import UTC, datetime
 from http import HTTPStatus
 
@@ -13,7 +12,7 @@ from lease_identity.kube.leases import LeaseClient
 from lease_identity.kube.rules import retry_delay
 from lease_identity.lease.lease import Lease, micro_time
 from lease_identity.runtime import timing
-from lease_identity.runtime.clock import monotonic
+from lease_identity.runtime.clock import chance, monotonic
 from lease_identity.runtime.manager import Runnable
 from lease_identity.view.reflector import Reflector
 
@@ -23,8 +22,8 @@ _MOST_TRIES = 3
 _MANY_FAILURES = 10  # Enough for the longest wait, which a second failure already gets.
 
 
-class DryRuns(Runnable):
-    name = "dry runs"
+class TrialRenewals(Runnable):
+    name = "trial renewals"
 
     def __init__(self, cluster: Cluster, reflector: Reflector) -> None:
         super().__init__(reflector.interval)
@@ -40,12 +39,12 @@ class DryRuns(Runnable):
         async with asyncio.TaskGroup() as tasks:
             while True:
                 now, next_at = self.mark_alive(), math.inf
-                for namespace, witness in self._views.witnesses.items():
-                    if (due_at := witness.dry_run_at()) > now:
+                for namespace, proof in self._views.proofs.items():
+                    if (due_at := proof.trial_at()) > now:
                         next_at = min(next_at, due_at)
                     elif namespace not in self._in_flight:
                         self._in_flight.add(namespace)
-                        tasks.create_task(self._test(namespace, failing=bool(witness.problem)))
+                        tasks.create_task(self._test(namespace, failing=bool(proof.problem)))
                 await asyncio.sleep(min(next_at - now, timing.TRIAL_POLL * self.interval))
 
     async def close(self) -> None:
@@ -53,31 +52,31 @@ class DryRuns(Runnable):
 
     async def _test(self, namespace: str, *, failing: bool) -> None:
         async with self._slots_of_failing if failing else contextlib.nullcontext(), self._slots:
-            witness = self._views.witnesses.get(namespace)
+            proof = self._views.proofs.get(namespace)
             try:
-                if witness is not None and witness.dry_run_at() <= monotonic():
-                    await self._renew_dry(namespace)
+                if proof is not None and proof.trial_at() <= monotonic():
+                    await self._renew_one(namespace)
             except ApiError as error:
                 failures = _MANY_FAILURES if failing else 1
-                delay = retry_delay(failures, self.interval, error.retry_after, random.random())
-                if witness is not None:
-                    witness.refused(str(error), monotonic() + delay)
+                delay = retry_delay(failures, self.interval, error.retry_after, chance())
+                if proof is not None:
+                    proof.failed(str(error), monotonic() + delay)
             finally:
                 self._in_flight.discard(namespace)
 
-    async def _renew_dry(self, namespace: str) -> None:
+    async def _renew_one(self, namespace: str) -> None:
         if not (leases := self._candidates(namespace)):
             self._views.nothing_to_test(namespace, self._reflector.clock.instant())
             return
         for tries, lease in enumerate(leases, 1):
             sent_at = monotonic()
             try:
-                await self._leases.renew_dry(lease, micro_time(datetime.now(UTC)))
+                await self._leases.renew_on_trial(lease, micro_time(datetime.now(UTC)))
             except ApiError as error:
                 if error.status != HTTPStatus.NOT_FOUND or tries == len(leases):
                     raise
             else:
-                self._views.dry_run_succeeded(namespace, sent_at, self._reflector.clock.instant())
+                self._views.trial_succeeded(namespace, sent_at, self._reflector.clock.instant())
                 return
 
     def _candidates(self, namespace: str) -> list[Lease]:

@@ -8,7 +8,7 @@ import pytest
 from lease_identity.collect.collector import Collector
 from lease_identity.kube.leases import LeaseClient
 from lease_identity.operator import install
-from lease_identity.runtime.manager import LoopDied, find_runnable, why_not_live
+from lease_identity.runtime.manager import LoopDied, why_not_live
 from lease_identity.view.reflector import Reflector
 from tests.support.collection import LONG_AGO, name_of
 

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lease_identity.collect.rules import AnsweredDeletions, CollectionRule
-from lease_identity.hold.rules import Renewals, next_beat
+from lease_identity.hold.rules import WriteProof, next_beat
 from lease_identity.kube.rules import retry_delay
 from lease_identity.view.rules.state import observe
 from tests.support.values import EPOCH, at, lease, seeded
@@ -14,7 +14,7 @@ EXPIRED = {"renewed": -7200}
 
 def first_due(value, beats=range(0, 5000, 10)):
     """When a Lease first seen at 0 becomes due, if our own renewals succeed at `beats`."""
-    own = Renewals(10.0)
+    own = WriteProof(10.0)
     rule = CollectionRule("me", 600, own)
     observed = observe(value, None, at(0), 10.0)
     beats = set(beats)
@@ -84,7 +84,7 @@ def test_a_longer_gap_restarts_the_run():
 
 
 def test_the_forecast_before_our_first_renewal():
-    rule = CollectionRule("me", 600, Renewals(10.0))
+    rule = CollectionRule("me", 600, WriteProof(10.0))
     assert rule.expected_at(observe(lease(**EXPIRED), None, at(0), 10.0), now=5) == 65
 
 

@@ -85,7 +85,7 @@ def with_client(kubeconfig, namespace, work):
 
 
 async def list_all(leases):
-    return [lease async for page in leases.pages("") for lease in page.leases]
+    return [lease async for page in leases.pages("") for lease in page.items]
 
 
 async def first_events(leases, version):

@@ -2,10 +2,8 @@ import pytest
 
 from lease_identity import SettingError
 from lease_identity.gate.rules import judge
-from lease_identity.gate.settings import make_conditions
 from lease_identity.lease.down_note import DownNote
 from lease_identity.lease.profile import Profile, pack_data
-from lease_identity.pods.settings import read_expected
 from lease_identity.runtime.settings import read_data, read_lists
 from lease_identity.view.rules.member import describe
 from lease_identity.view.rules.state import observe

@@ -2,9 +2,6 @@
 
 import asyncio
 
-from lease_identity.hold.probe import make_check
-from lease_identity.hold.settings import probe_settings
-
 
 def checker(url, insecure=False, **files):
     """Each call runs in a new event loop, not in the one that created the check."""

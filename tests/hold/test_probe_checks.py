@@ -10,8 +10,6 @@ import pytest
 from grpc_health.v1.health import HealthServicer
 from grpc_health.v1.health_pb2 import HealthCheckResponse
 
-from lease_identity.hold.probe import make_check
-from lease_identity.hold.settings import probe_settings
 from lease_identity.runtime.settings import SettingError
 from tests.hold.asking import checker, probe
 from tests.hold.probed_servers import Pki, Tls, answering, grpc_server, hang, raw_server

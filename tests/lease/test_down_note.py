@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lease_identity.collect.rules import CollectionRule
-from lease_identity.hold.rules import Renewals
+from lease_identity.hold.rules import WriteProof
 from lease_identity.lease.down_note import DownNote, read_note, with_note
 from lease_identity.view.rules.state import State, observe
 from tests.support.values import at, lease, seeded
@@ -82,7 +82,7 @@ def test_it_makes_a_member_stale_at_once_and_the_next_renewal_makes_it_live():
     now=st.floats(0, 200) | st.floats(0, 4000),
 )
 def test_no_note_makes_a_lease_go_sooner(skew, duration, first_seen, noted_after, now):
-    own = Renewals(10, run_start=0, latest=now)
+    own = WriteProof(10, run_start=0, latest=now)
     rule = CollectionRule("us", 3600, own)
     plain = lease(skew=skew, duration=duration)
     noted = replace(plain, resource_version=2, down=CRASH, edited=True)

@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lease_identity import Pod, SettingError
-from lease_identity.hold.rules import make_claim
-from lease_identity.hold.settings import HolderSettings, make_profile, with_data
+from lease_identity.hold.rules import make_own_lease
+from lease_identity.hold.settings import HolderSettings, with_data
 from lease_identity.lease.lease import read_lease
 from lease_identity.lease.profile import NO_PROFILE
 from lease_identity.lease.stats import LinuxStats, Stats, WindowsStats
@@ -39,7 +39,7 @@ def written(before=None, *, process=1, stats=None, stable_id=None, **profile):
     settings = HolderSettings(
         hostname="node", namespace="ns", stable_id=stable_id, profile=make_profile("ns", **profile)
     )
-    body = make_claim(settings, UUID(int=process)).renewal(before, NOW, stats=stats)
+    body = make_own_lease(settings, UUID(int=process)).renewal(before, NOW, stats=stats)
     body["metadata"] |= {"uid": "u", "resourceVersion": "7"}
     return body
 

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 from uuid import UUID
 
-from lease_identity.hold.rules import make_claim
+from lease_identity.hold.rules import make_own_lease
 from lease_identity.hold.settings import HolderSettings
 from lease_identity.lease.lease import read_lease
 
@@ -37,7 +37,7 @@ def stored(**metadata):
 
 
 def test_what_is_written():
-    claim = make_claim(HolderSettings(hostname="node-1"), PROCESS)
+    claim = make_own_lease(HolderSettings(hostname="node-1"), PROCESS)
     assert claim.renewal(None, WHOLE_SECOND) == WRITTEN
 
 
@@ -64,7 +64,7 @@ def test_the_stamp_is_the_latest_entry_that_owns_the_renew_time():
 def test_a_takeover_counts_a_transition_and_keeps_unknown_fields():
     before = stored()
     before["spec"] = before["spec"] | {"preferredHolder": "x", "leaseTransitions": 4}
-    claim = make_claim(HolderSettings(hostname="node-2", stable_id="vm"), PROCESS)
+    claim = make_own_lease(HolderSettings(hostname="node-2", stable_id="vm"), PROCESS)
     assert claim.renewal(before, WHOLE_SECOND.replace(year=2027))["spec"] == {
         "holderIdentity": "node-2_5f0c1d0e-8f6b-4c59-9d0a-2b1c7e3a4f66",
         "leaseDurationSeconds": 3600,

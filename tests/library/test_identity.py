@@ -9,7 +9,7 @@ from datetime import timedelta
 import pytest
 
 from lease_identity import HolderState, Identity, SettingError
-from lease_identity.hold.rules import Claim
+from lease_identity.hold.rules import OwnLease
 from tests.support.ports import free_port
 from tests.support.waiting import wait_for_value, wait_until
 
@@ -155,7 +155,7 @@ def test_the_state_after_the_heartbeat_has_died(api, where, monkeypatch, bug):
         raise bug
 
     me = Identity(**where).__enter__()
-    monkeypatch.setattr(Claim, "renewal", fail)
+    monkeypatch.setattr(OwnLease, "renewal", fail)
     wait_for_value(lambda: me.state, "stopped")
     wait_for_value(api.lease_names, set())
     with pytest.raises(RuntimeError, match=r"loop died|ended by SystemExit"):

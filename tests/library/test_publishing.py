@@ -7,7 +7,6 @@ import pytest
 
 from lease_identity import Identity, Pod, SettingError, list_members
 from lease_identity.cli.hold import hold
-from lease_identity.library.environment import READERS
 from lease_identity.runtime.flags import variable_for
 from tests.support.waiting import wait_for_value
 

@@ -2,7 +2,6 @@ import pytest
 
 from lease_identity.lease.profile import Pod
 from lease_identity.pods.rules.workloads import KINDS, Workload, WorkloadStore
-from lease_identity.pods.settings import make_expectation, read_expected
 from lease_identity.runtime.settings import SettingError
 from lease_identity.view.rules.scope import GroupKey
 from lease_identity.view.settings import make_scope

@@ -6,7 +6,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lease_identity.hold.settings import make_profile
 from lease_identity.lease.down_note import DownNote
 from lease_identity.pods.rules.status import read_pod
 from lease_identity.pods.rules.terminations import note_to_write

@@ -1,6 +1,5 @@
 import pytest
 
-from lease_identity.hold.settings import make_profile
 from lease_identity.lease import naming
 from lease_identity.lease.down_note import DownNote
 from lease_identity.report.rules import ChangeTracker, down_event, event_for

@@ -5,7 +5,7 @@ import math
 import random
 from dataclasses import dataclass, replace
 
-from lease_identity.hold.rules import Renewals, next_beat
+from lease_identity.hold.rules import WriteProof, next_beat
 from lease_identity.kube.rules import Deleted, Instant, retry_delay
 from lease_identity.lease.down_note import DownNote
 from lease_identity.lease.profile import Profile
@@ -84,7 +84,7 @@ class Member:
 
     def __init__(self, world, holder, plan):
         self.world, self.holder, self.plan = world, holder, plan
-        self.renewals = Renewals(plan.interval)
+        self.renewals = WriteProof(plan.interval)
         self.rule = world.rule_type("g", plan.name, holder, plan.interval)
         self.rule.wanted = True
         scope = make_scope(group="g", renew_interval=plan.interval)
@@ -230,7 +230,7 @@ class Member:
     def _listed(self, reply):
         now, views = self.world.now, self.views
         if reply is None:
-            views.list_failed(now)
+            views.progress.list_failed(now)
         else:
             views.add_listed(reply[0], self._instant())
             views.end_list(reply[1], self._instant())

@@ -253,7 +253,7 @@ def test_dropping_a_condition_is_caught(broken_rule, worlds, harm):
 @pytest.mark.parametrize(
     ("owner", "rule", "worlds"),
     [
-        (LeaseStore, "_is_witnessed", one_late_stamp_during_refusals()),
+        (LeaseStore, "_was_seen_happening", one_late_stamp_during_refusals()),
         (View, "_find_doubted", with_wrong_servers(late_readers())),
         (OwnWrites, "prove_outdated", restored_plans()),
     ],

@@ -6,7 +6,7 @@ import random
 from dataclasses import dataclass, field, replace
 
 from lease_identity.collect.rules import CollectionRule
-from lease_identity.hold.rules import Renewals, next_beat
+from lease_identity.hold.rules import WriteProof, next_beat
 from lease_identity.kube.rules import Deleted, ServerTime, retry_delay
 from lease_identity.lease.lease import Lease
 from lease_identity.view.rules.groups import GroupViews
@@ -177,7 +177,7 @@ class World(Timeline):
 class Holder:
     def __init__(self, world, name, plan, pauses=()):
         self.world, self.name, self.plan, self.pauses = world, name, plan, pauses
-        self.renewals = Renewals(plan.interval)
+        self.renewals = WriteProof(plan.interval)
         self._failures = 0
         self.act(plan.starts_at, self.beat)
 
@@ -285,11 +285,11 @@ class Collector(Holder):
     def _list(self):
         world, views, progress = self.world, self.views, self.views.progress
         if not world.up:
-            views.list_failed(world.now)
+            views.progress.list_failed(world.now)
             return
         at = self.instant(reply=True)
         leases, version = world.listing()
-        if version < progress.listed_version or progress.listed_as_of == -math.inf:
+        if version < progress.listed_resource_version or progress.listed_as_of == -math.inf:
             self._watches += 1  # The Reflector starts a new watch from this LIST.
         views.begin_list(at.now)
         views.add_listed(leases, at)

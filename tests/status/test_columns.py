@@ -2,7 +2,6 @@
 
 import pytest
 
-from lease_identity.hold.settings import make_profile
 from lease_identity.lease.down_note import DownNote
 from lease_identity.status.printer import Printer
 from lease_identity.status.readings import GroupReading, Reading

@@ -5,8 +5,7 @@ import math
 import pytest
 
 from lease_identity.collect.rules import CollectionRule
-from lease_identity.hold.rules import Renewals
-from lease_identity.hold.settings import make_profile
+from lease_identity.hold.rules import WriteProof
 from lease_identity.lease.down_note import DownNote
 from lease_identity.view.rules.groups import GroupViews
 from lease_identity.view.rules.scope import GroupKey
@@ -26,7 +25,7 @@ def observer():
 
 
 def operator():
-    own = Renewals(10.0)
+    own = WriteProof(10.0)
     own.succeeded(0, 0)
     views = GroupViews(make_scope(group="g", all_namespaces=True, holds=True), own, "holder-me")
     return views, Feed(views), own

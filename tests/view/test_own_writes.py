@@ -1,6 +1,6 @@
 """A view that does not show our own renewal is wrong, and gives no count."""
 
-from lease_identity.hold.rules import Renewals
+from lease_identity.hold.rules import WriteProof
 from lease_identity.view.rules.trust import NotCurrentReason
 from tests.support.values import lease
 from tests.support.views import new_view
@@ -9,7 +9,7 @@ BEFORE = lease("me", version=900), lease("other", version=901)
 
 
 def after_a_restore():
-    own = Renewals(10.0)
+    own = WriteProof(10.0)
     view, feed = new_view(own, "holder-me")
     own.succeeded(0, 0)
     feed.own_write(0, BEFORE[0])

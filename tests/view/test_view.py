@@ -3,7 +3,7 @@ import pickle
 
 import pytest
 
-from lease_identity.hold.rules import Renewals
+from lease_identity.hold.rules import WriteProof
 from lease_identity.view.rules.state import State
 from lease_identity.view.rules.trust import NotCurrentReason
 from tests.support.values import EPOCH, at, lease
@@ -78,7 +78,7 @@ def test_after_a_gap_it_is_current_after_two_intervals_at_most(gap):
     if gap == "silence":
         feed.list(0, 1, lease())
     else:
-        feed.views.list_failed(499)
+        feed.views.progress.list_failed(499)
     for now in (500, 515):
         feed.list(now, 1, lease())
         assert view.not_current_reason(now) is NotCurrentReason.SETTLING
@@ -89,7 +89,7 @@ def test_after_a_gap_it_is_current_after_two_intervals_at_most(gap):
 
 
 def test_refused_renewals_withhold_the_counts_though_lists_work():
-    own = Renewals(10.0)
+    own = WriteProof(10.0)
     view, feed = new_view(own)
     feed.list(0, 1, lease())
     assert view.not_current_reason(0) is NotCurrentReason.REFUSED, (
@@ -105,7 +105,7 @@ def test_refused_renewals_withhold_the_counts_though_lists_work():
 
 
 def test_an_outage_may_have_been_missed_during_a_short_freeze():
-    own = Renewals(10.0)
+    own = WriteProof(10.0)
     view, feed = new_view(own)
     own.succeeded(0, 0)
     feed.list(0, 1, lease(renewed=-9))
@@ -115,7 +115,7 @@ def test_an_outage_may_have_been_missed_during_a_short_freeze():
 
 
 def test_our_own_failure_restarts_the_wait_for_other_holders():
-    own = Renewals(10.0)
+    own = WriteProof(10.0)
     view, feed = new_view(own)
     own.failed()
     own.succeeded(100, 100)
@@ -130,7 +130,7 @@ def test_our_own_failure_restarts_the_wait_for_other_holders():
 
 
 def test_failures_that_never_end_do_not_keep_it_settling_forever():
-    own = Renewals(10.0)
+    own = WriteProof(10.0)
     view, feed = new_view(own)
     reasons = []
     for now in range(100, 170, 10):
@@ -142,7 +142,7 @@ def test_failures_that_never_end_do_not_keep_it_settling_forever():
 
 
 def test_a_pause_does_not_end_the_record_of_failed_writes():
-    own = Renewals(10.0)
+    own = WriteProof(10.0)
     own.failed()
     own.paused()
     view, feed = new_view(own)
@@ -151,7 +151,7 @@ def test_a_pause_does_not_end_the_record_of_failed_writes():
 
 
 def test_a_paused_holder_still_counts():
-    own = Renewals(10.0)
+    own = WriteProof(10.0)
     own.paused()
     view, feed = new_view(own)
     feed.list(0, 1, lease())
@@ -252,7 +252,7 @@ def state_of(view):
 
 
 def test_reading_changes_nothing():
-    own = Renewals(10.0)
+    own = WriteProof(10.0)
     view, feed = new_view(own)
     steps = [
         lambda: own.succeeded(0, 0),

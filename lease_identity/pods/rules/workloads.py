@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from lease_identity.lease.lease import Json
-from lease_identity.lease.naming import DEFAULT_GROUP
+from lease_identity.lease.naming import DEFAULT_GROUP, POD_GROUP_LABEL
 from lease_identity.lease.profile import Pod
 from lease_identity.runtime import timing
 from lease_identity.view.rules.scope import GroupKey, Scope
@@ -26,6 +26,22 @@ class Workload(NamedTuple):
     name: str
     group: str | None  # None if only its own pods can tell.
     desired: int | None  # None while it is not known.
+
+
+def read_workload(kind: str, body: Json) -> Workload:
+    metadata, spec = body["metadata"], body["spec"]
+    label = (metadata.get("labels") or {}).get(POD_GROUP_LABEL, "")
+    group = group_of_pods(label, metadata["namespace"], spec["template"]["spec"]["containers"])
+    desired: int | None
+    if metadata.get("deletionTimestamp"):
+        desired = 0
+    elif kind != "DaemonSet":
+        desired = int(spec["replicas"])
+    else:  # The status says 0 until the controller has looked at the nodes.
+        status = body.get("status") or {}
+        is_current = status.get("observedGeneration") == metadata["generation"]
+        desired = int(status["desiredNumberScheduled"]) if is_current else None
+    return Workload(kind, metadata["namespace"], metadata["name"], group, desired)
 
 
 def group_of(workload: Workload, scope: Scope, own_pod: Pod | None) -> GroupKey | None:
@@ -67,8 +83,8 @@ class WorkloadStore:
             known[key] = workload
             self._add_up()
 
-    def remove(self, workload: Workload) -> None:
-        if self._workloads[workload.kind].pop((workload.namespace, workload.name), None):
+    def remove(self, kind: str, namespace: str, name: str) -> None:
+        if self._workloads[kind].pop((namespace, name), None):
             self._add_up()
 
     def confirm(self, kind: str, as_of: float) -> None:

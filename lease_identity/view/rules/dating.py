@@ -31,12 +31,12 @@ class Renewal:
     seen_at: float  # When it first arrived.
     at: float
     claimed_at: float  # When the holder says that it happened; infinite if that does not count.
-    witnessed: bool
+    watched: bool  # We saw it happen.
     back_dated: bool  # Someone wrote an old time, and there is no sign of a running holder.
     doubt: str | None = None  # How the sources of time contradict each other.
 
 
-def date_witnessed(
+def date_watched(
     lease: Lease, before: Lease | None, at: Instant, since: float, limits: AgeLimits, ours: bool
 ) -> Renewal:
     """A renewal that was not there at `since`. `before` is the version that it replaced."""
@@ -57,7 +57,7 @@ def date_witnessed(
             claimed_at if lease.never_renewed else math.inf,
         ),
         claimed_at=claimed_at,
-        witnessed=True,
+        watched=True,
         back_dated=not running and _is_back_dated(lease, before or lease, limits),
     )
 
@@ -77,7 +77,7 @@ def date_by_timestamps(lease: Lease, at: Instant, limits: AgeLimits, ours: bool)
         seen_at=at.now,
         at=renewed_at,
         claimed_at=math.inf if clock is None or ours else _claimed_at(lease, clock),
-        witnessed=False,
+        watched=False,
         back_dated=_is_back_dated(lease, lease, limits),
         doubt=_doubt(lease, at, at.now - renewed_at, limits, believe_holder),
     )
@@ -87,7 +87,7 @@ def date_after_silence(
     lease: Lease, before: Lease | None, at: Instant, since: float, limits: AgeLimits, ours: bool
 ) -> Renewal:
     """A renewal that was not there at `since`, but that is so long ago that it proves little."""
-    renewal = date_witnessed(lease, before, at, since, limits, ours)
+    renewal = date_watched(lease, before, at, since, limits, ours)
     renewal.doubt = _doubt(lease, at, at.now - renewal.at, limits, believe_holder=False)
     return renewal
 

@@ -6,16 +6,17 @@ that the cost of an event does not depend on the number of groups.
 
 import math
 from collections.abc import Iterable, Iterator, Set
+from typing import Protocol
 
-from lease_identity.hold.rules import Renewals, Witness
+from lease_identity.hold.rules import Write, WriteProof
 from lease_identity.kube.rules import Deleted, Instant
 from lease_identity.lease.lease import Lease
-from lease_identity.ownership.rules import OwnershipRule
 from lease_identity.runtime import timing
 from lease_identity.view.rules.scope import GroupKey, Scope
+from lease_identity.view.rules.snapshot import NotCurrent
 from lease_identity.view.rules.store import LeaseStore, Progress, Room, make_room
-from lease_identity.view.rules.trust import NotCurrentReason, OwnWrites
-from lease_identity.view.rules.view import View, outage
+from lease_identity.view.rules.trust import NotCurrentReason, OwnWrites, gather, why_not_current
+from lease_identity.view.rules.view import View
 
 MOST_GROUPS = 10_000
 
@@ -33,19 +34,31 @@ def too_many_groups() -> str:
     )
 
 
+class Follower(Protocol):
+    """It needs each update of our own group, in order. A snapshot could skip one."""
+
+    def wrote(self, write: Write, now: float) -> None: ...
+
+    def changed(self, names: Iterable[str], store: LeaseStore, now: float) -> None: ...
+
+    def listed(self, store: LeaseStore, now: float) -> None: ...
+
+    def next_list_at(self, progress: Progress) -> float: ...
+
+
 class GroupViews:
     def __init__(
         self,
         scope: Scope,
-        own: Renewals | None = None,
+        own: WriteProof | None = None,
         own_holder: str | None = None,
-        ownership: OwnershipRule | None = None,
+        follower: Follower | None = None,
     ) -> None:
         """An instance that holds a Lease gives `own` and `own_holder`. Its group is first."""
         self.scope = scope
-        self.ownership = ownership
+        self._follower = follower
         self.progress = Progress(scope.renew_interval)
-        self.witnesses: dict[str, Witness] = {}  # For each namespace with a Lease that we may test.
+        self.proofs: dict[str, WriteProof] = {}  # For each namespace with a Lease that we may test.
         self.groups_left_out = False  # There are more groups than the limit.
         self._left_out_of_this_list = False
         self._own_holder = own_holder
@@ -72,18 +85,17 @@ class GroupViews:
     def views_in(self, namespace: str) -> Iterable[View]:
         return filter(self._exists, self._in_namespace.get(namespace, {}).values())
 
-    def outage(self, now: float) -> NotCurrentReason | None:
+    def outage(self, now: float) -> NotCurrent | None:
         """Why no group is current, and why it is not known which groups exist."""
-        return outage(self.progress, self._writes, now)
+        reason = why_not_current(gather(self.progress, self._writes, None, now))
+        unread = reason in (NotCurrentReason.UNLISTED, NotCurrentReason.SILENT)
+        return NotCurrent(reason, self.progress.list_error if unread else None) if reason else None
 
     def next_list_at(self) -> float:
         if self._writes is not None and self._writes.need_list():
             return self.progress.listed_at
         due_at = min(self.progress.next_list_at(), min(self._waiting.values(), default=math.inf))
-        if self.ownership is None or not self.ownership.wanted:
-            return due_at
-        period = timing.KEY_LIST_PERIOD * self.progress.interval
-        return min(due_at, self.progress.listed_as_of + period)
+        return min(due_at, self._follower.next_list_at(self.progress)) if self._follower else due_at
 
     # Updates
 
@@ -103,9 +115,16 @@ class GroupViews:
                 self._put(view, event, at, watched)
             if watched:
                 self.progress.watched(event, before)
-        if self.ownership is not None:
-            self.ownership.changed([event.name], self.named[0].store, at.now)
+        if self._follower is not None:
+            self._follower.changed([event.name], self.named[0].store, at.now)
         self._catch_up(changed, at)
+
+    def own_write(self, write: Write, at: Instant) -> None:
+        if self._follower is not None:
+            self._follower.wrote(write, at.now)
+        if self._writes is not None:
+            self._writes.check_group(write.lease, self.scope.groups[0], at.now)
+        self.apply(write.lease, at, watched=False)
 
     def begin_list(self, now: float) -> None:
         if self._writes is not None:
@@ -118,24 +137,21 @@ class GroupViews:
         for lease in leases:
             if view := self._view_for(lease):
                 view.store.put_listed(lease, at)
-                self._keep_witness(view, lease)
+                self._keep_proof(view, lease)
 
-    def end_list(self, version: int, at: Instant) -> None:
-        restored = version < self.progress.listed_version
+    def end_list(self, resource_version: int, at: Instant) -> None:
+        restored = resource_version < self.progress.listed_resource_version
         for view in self._views.values():
-            view.store.end_list(version)
-        self.progress.listed(version, at.now)
-        if self.ownership is not None:
-            self.ownership.listed(self.named[0].store, at.now)
+            view.store.end_list(resource_version)
+        self.progress.listed(resource_version, at.now)
+        if self._follower is not None:
+            self._follower.listed(self.named[0].store, at.now)
         caught_up = self._writes is not None and self._writes.end_list()
         if restored or caught_up:  # The Leases are from the past, and their holders are not.
             self.progress.gap_end = at.now
         self._forget_unused()
         self.groups_left_out = self._left_out_of_this_list
         self.set_workloads(self._with_workloads, at)
-
-    def list_failed(self, now: float) -> None:
-        self.progress.list_failed(now)
 
     def note_gap(self, at: Instant) -> None:
         """Holders may have been unable to renew until now."""
@@ -150,14 +166,14 @@ class GroupViews:
         self._sweep_at = -math.inf
         self._catch_up((), at)
 
-    def dry_run_succeeded(self, namespace: str, sent_at: float, at: Instant) -> None:
-        if witness := self.witnesses.get(namespace):
-            witness.proved(sent_at, at.now)
+    def trial_succeeded(self, namespace: str, sent_at: float, at: Instant) -> None:
+        if proof := self.proofs.get(namespace):
+            proof.succeeded(sent_at, at.now)
             self._catch_up(self._in_namespace.get(namespace, {}).values(), at)
 
     def nothing_to_test(self, namespace: str, at: Instant) -> None:
         """With no Lease of ours there, there is none that we may test, and none to collect."""
-        self.witnesses.pop(namespace, None)
+        self.proofs.pop(namespace, None)
         self._catch_up(self._in_namespace.get(namespace, {}).values(), at)
 
     def _put(self, view: View, lease: Lease, at: Instant, watched: bool) -> None:
@@ -170,15 +186,15 @@ class GroupViews:
                 self.progress.clock.note(lease.stamp, writes.renewals.latest, at.now)
             store.put(lease, at, writes.renewals.latest)
             writes.wrote(lease, store)
-        if (witness := self._keep_witness(view, lease)) is None:
+        if (proof := self._keep_proof(view, lease)) is None:
             return
         if writes is not None:
-            witness.proved(writes.renewals.latest, at.now)
+            proof.succeeded(writes.renewals.latest, at.now)
         elif before is not None and before.lease.uid == lease.uid:
             # A new Lease would prove nothing, because a webhook may refuse only updates.
             renewal = store.leases[lease.name].renewal
-            if renewal is not before.renewal and renewal.witnessed:
-                witness.proved(renewal.at, at.now)
+            if renewal is not before.renewal and renewal.watched:
+                proof.succeeded(renewal.at, at.now)
 
     def _remove(self, event: Event, kept_in: View | None, now: float) -> list[View]:
         near = self._in_namespace.get(event.namespace, {}).values()
@@ -237,7 +253,7 @@ class GroupViews:
 
     def _add(self, key: GroupKey, *, discovered: bool) -> View:
         store = LeaseStore(self.progress, self._room, self._own_holder)
-        view = View(key, store, self._writes, self.witnesses, discovered=discovered)
+        view = View(key, store, self._writes, self.proofs, discovered=discovered)
         self._views[key] = self._in_namespace.setdefault(key.namespace, {})[key.name] = view
         return view
 
@@ -250,13 +266,13 @@ class GroupViews:
                 if not self._in_namespace[key.namespace]:
                     del self._in_namespace[key.namespace]
 
-    def _keep_witness(self, view: View, lease: Lease) -> Witness | None:
+    def _keep_proof(self, view: View, lease: Lease) -> WriteProof | None:
         """Only `run -A` needs one: a reader cannot write, and our renewals cover one namespace."""
         if self._writes is None or not self.scope.all_namespaces:
             return None
-        if (witness := view.witness) is None and view.may_write(lease) and lease.annotated:
-            witness = self.witnesses[lease.namespace] = Witness(self.progress.interval)
-        return witness
+        if (proof := view.proof_there) is None and view.may_write(lease) and lease.annotated:
+            proof = self.proofs[lease.namespace] = WriteProof(self.progress.interval)
+        return proof
 
     def _admits(self, store: LeaseStore) -> bool:
         stores = (view.store for view in self._views.values())

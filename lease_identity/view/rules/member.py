@@ -57,10 +57,10 @@ class Member:
         return self.data.get(naming.VERSION_KEY, self.labels.get(naming.VERSION_KEY))
 
 
-def describe(observed: ObservedLease, at: float) -> Member:
+def describe(observed: ObservedLease, at: float, later: float = 0) -> Member:
     lease = observed.lease
     profile, down, labels = lease.profile, lease.down, dict(lease.labels)
-    age = max(0.0, at - observed.renewal.at) if observed.valid else None
+    age = max(0.0, at - observed.renewal.at) + later if observed.valid else None
     offset = None
     if lease.renewed is not None and lease.stamp is not None and not lease.never_renewed:
         # The server's time is rounded down to the second, and is taken after the request was sent.
@@ -73,7 +73,7 @@ def describe(observed: ObservedLease, at: float) -> Member:
         labels=labels,
         holder=lease.holder,
         age_seconds=age,
-        expires_in_seconds=_expires_at(observed, at) - at if observed.valid else None,
+        expires_in_seconds=_expires_at(observed, at) - at - later if observed.valid else None,
         renew_time=lease.renew_time,
         lease_duration_seconds=lease.duration,
         clock_offset_seconds=offset,

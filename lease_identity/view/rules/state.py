@@ -16,7 +16,7 @@ from lease_identity.view.rules.dating import (
     Renewal,
     date_after_silence,
     date_by_timestamps,
-    date_witnessed,
+    date_watched,
 )
 
 
@@ -63,8 +63,10 @@ class ObservedLease:
 
     def shown(self, at: float) -> tuple[object, ...]:
         """What a watcher is told about. A renewal, with its stats, does not change this."""
-        lease = self.lease
-        return lease.hostname, lease.holder, lease.labels, lease.profile, lease.down, self.state(at)
+        lease, profile = self.lease, self.lease.profile
+        published = profile.pod, profile.address, profile.packed_data, profile.draining
+        identity = lease.hostname, lease.holder, lease.group, lease.labels
+        return identity, published, lease.down, self.state(at)
 
 
 def observe(
@@ -93,7 +95,7 @@ def observe(
         renewal = date_by_timestamps(lease, at, limits, ours)
     else:
         recent = at.now - since <= timing.CURRENT * our_interval
-        date = date_witnessed if recent else date_after_silence
+        date = date_watched if recent else date_after_silence
         renewal = date(lease, before.lease if before else None, at, since, limits, ours)
 
     live_until, expires_at = -math.inf, math.inf

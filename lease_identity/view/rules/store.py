@@ -6,8 +6,9 @@ go backwards when etcd is restored from a backup.
 """
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from types import MappingProxyType
 from typing import NamedTuple
 
 from lease_identity.kube.rules import Instant
@@ -28,10 +29,11 @@ class Progress:
     clock: StampClock = field(default_factory=StampClock)
     as_of: float = -math.inf  # Every change up to this moment is known.
     list_sent_at: float = -math.inf  # Of the LIST that is in progress, or else the last one.
-    listed_version: int = 0  # The last LIST covered every change up to this one.
+    listed_resource_version: int = 0  # The last LIST covered every change up to this one.
     listed_as_of: float = -math.inf  # When that LIST was sent.
     listed_at: float = -math.inf  # When it ended.
     gap_end: float = -math.inf  # A gap is a time in which holders may have been unable to renew.
+    list_error: str | None = None  # Of the last LIST.
     _interrupted: bool = False
 
     @property
@@ -50,18 +52,19 @@ class Progress:
     def watched(self, lease: Lease, at: Instant) -> None:
         """A watch sends events in order, so all is known up to the time of this Lease's renewal."""
         # After a silence, events may be a backlog whose stamps only look recent. A LIST ends it.
-        if self.is_silent(at.now) or lease.resource_version <= self.listed_version:
+        if self.is_silent(at.now) or lease.resource_version <= self.listed_resource_version:
             return
         written_at = at.whole_second(lease.stamp)
         if written_at is not None and not at.is_before(lease.stamp or 0):
             self._advance(written_at, at.now)
 
-    def listed(self, version: int, now: float) -> None:
-        self.listed_version, self.listed_as_of = version, self.list_sent_at
+    def listed(self, resource_version: int, now: float) -> None:
+        self.listed_resource_version, self.listed_as_of = resource_version, self.list_sent_at
         self._advance(self.listed_as_of, now)
-        self.listed_at = now
+        self.listed_at, self.list_error = now, None
 
-    def list_failed(self, now: float) -> None:
+    def list_failed(self, now: float, error: str = "") -> None:
+        self.list_error = error
         if now - self.as_of >= timing.API_QUIET * self.interval:
             self._interrupted = True
 
@@ -75,7 +78,7 @@ class Progress:
 
 
 class _Deletion(NamedTuple):
-    version: int
+    resource_version: int
     heard_at: float
 
 
@@ -109,6 +112,7 @@ class LeaseStore:
         self._own_holder = own_holder
         self._deletions: dict[str, _Deletion] = {}
         self._listing = _Listing()
+        self._shared = False  # A snapshot has the same dictionary of Leases.
         self._judged_at = -math.inf
         self._states_last_until = math.inf
 
@@ -116,21 +120,26 @@ class LeaseStore:
     def is_unused(self) -> bool:
         return not (self.leases or self._deletions or self.overflowed)
 
+    def frozen(self) -> Mapping[str, ObservedLease]:
+        """The Leases as they are now. They are copied only if the store changes afterwards."""
+        self._shared = True
+        return MappingProxyType(self.leases)
+
     def put(self, lease: Lease, at: Instant, sent_at: float | None = None) -> None:
         """For the reply to a write of our own, `sent_at` is when we sent that write."""
         if lease.resource_version > max(
-            self.progress.listed_version, self._known_version(lease.name)
+            self.progress.listed_resource_version, self._known_resource_version(lease.name)
         ):
             self._store(lease, at, sent_at)
 
-    def remove(self, name: str, version: int, now: float) -> None:
+    def remove(self, name: str, resource_version: int, now: float) -> None:
         """Note that the Lease is gone: this version of it, and all earlier versions."""
-        if version < self._known_version(name):
+        if resource_version < self._known_resource_version(name):
             return
         if name in self.leases:
             self._drop(name)
         self._deletions.pop(name, None)
-        self._deletions[name] = _Deletion(version, now)
+        self._deletions[name] = _Deletion(resource_version, now)
         if len(self._deletions) > _MOST_DELETIONS:  # Only a LIST clears them, and that may fail.
             del self._deletions[next(iter(self._deletions))]
 
@@ -140,7 +149,7 @@ class LeaseStore:
     def put_listed(self, lease: Lease, at: Instant) -> None:
         name = lease.name
         known = self.leases.get(name)
-        if lease.resource_version > self._known_version(
+        if lease.resource_version > self._known_resource_version(
             name, since=self.progress.list_sent_at
         ) and (
             known is None
@@ -152,15 +161,15 @@ class LeaseStore:
         if name in self.leases:
             self._listing.names.add(name)
 
-    def end_list(self, version: int) -> None:
+    def end_list(self, resource_version: int) -> None:
         listing, sent_at = self._listing, self.progress.list_sent_at
         for name in self.leases.keys() - listing.names:
-            if self._known_version(name, since=sent_at) <= version:
+            if self._known_resource_version(name, since=sent_at) <= resource_version:
                 self._drop(name)
         self._deletions = {
             name: deletion
             for name, deletion in self._deletions.items()
-            if deletion.version > version and deletion.heard_at >= sent_at
+            if deletion.resource_version > resource_version and deletion.heard_at >= sent_at
         }
         intervals = (each.interval for each in self.leases.values())
         self.shortest_interval = min(self._interval, min(intervals, default=math.inf))
@@ -189,16 +198,16 @@ class LeaseStore:
 
     def date_again(self, at: Instant) -> None:
         """Date the renewals that we did not see happen again, now that we have a better clock."""
-        for before in [each for each in self.leases.values() if not each.renewal.witnessed]:
+        for before in [each for each in self.leases.values() if not each.renewal.watched]:
             lease, then = before.lease, at.rewound(before.renewal.seen_at)
             after = observe(lease, None, then, self._interval, ours=self._is_ours(lease))
             self._keep(before, replace(after, heard_at=before.heard_at))
 
-    def _known_version(self, name: str, since: float = -math.inf) -> int:
+    def _known_resource_version(self, name: str, since: float = -math.inf) -> int:
         if (observed := self.leases.get(name)) is not None:
             return observed.lease.resource_version if observed.heard_at >= since else 0
         deletion = self._deletions.get(name)
-        return deletion.version if deletion and deletion.heard_at >= since else 0
+        return deletion.resource_version if deletion and deletion.heard_at >= since else 0
 
     def _store(self, lease: Lease, at: Instant, since: float | None = None) -> None:
         before, ours, progress = self.leases.get(lease.name), self._is_ours(lease), self.progress
@@ -206,7 +215,7 @@ class LeaseStore:
             self.note_overflow()
             if not ours:
                 return
-        if since is None and self._is_witnessed(lease, before):
+        if since is None and self._was_seen_happening(lease, before):
             since = progress.as_of
             recent = at.now - since <= timing.CURRENT * self._interval
             if recent and before and lease.stamp is not None and not lease.never_renewed:
@@ -214,11 +223,11 @@ class LeaseStore:
         at = progress.clock.correct(at)
         self._keep(before, observe(lease, before, at, self._interval, since=since, ours=ours))
 
-    def _is_witnessed(self, lease: Lease, before: ObservedLease | None) -> bool:
+    def _was_seen_happening(self, lease: Lease, before: ObservedLease | None) -> bool:
         """Whether this is a renewal that was written after the last LIST."""
         if (
             self.progress.listed_as_of == -math.inf
-            or lease.resource_version <= self.progress.listed_version
+            or lease.resource_version <= self.progress.listed_resource_version
         ):
             return False
         if before is None:  # An edit of its labels can bring an old Lease into the group.
@@ -236,7 +245,7 @@ class LeaseStore:
             self._room.leases += 1
         elif before.lease.profile == after.lease.profile:
             after.lease.profile = before.lease.profile  # Snapshots then share one copy of the data.
-        self.leases[after.lease.name] = after
+        self._leases_to_change()[after.lease.name] = after
         self.annotated += after.lease.annotated - (before is not None and before.lease.annotated)
         self.shortest_interval = min(self.shortest_interval, after.interval)
         if after.renewal.doubt and not (before and before.renewal is after.renewal):
@@ -245,8 +254,13 @@ class LeaseStore:
         if before is None or before.shown(self._judged_at) != after.shown(self._judged_at):
             self.revision += 1
 
+    def _leases_to_change(self) -> dict[str, ObservedLease]:
+        if self._shared:
+            self.leases, self._shared = dict(self.leases), False
+        return self.leases
+
     def _drop(self, name: str) -> None:
-        self.annotated -= self.leases.pop(name).lease.annotated
+        self.annotated -= self._leases_to_change().pop(name).lease.annotated
         self._room.leases -= 1
         self.revision += 1
 

@@ -1,37 +1,21 @@
-"""The Leases of one group, and whether they can be trusted.
+"""The Leases of one group, and the evidence of whether they can be trusted.
 
-States are judged at the time of the last update from the API (`as_of`), so an API that is silent
-makes no member stale. Ask `not_current_reason` before you publish a number, and publish none if
-there is a reason. Only updates change a view. Reading it changes nothing.
+Only updates change a view. To read it, take a `snapshot`.
 """
 
 import math
 from collections.abc import Mapping
 
-from lease_identity.hold.rules import Renewals, Witness
+from lease_identity.hold.rules import WriteProof
 from lease_identity.kube.rules import Instant
 from lease_identity.lease.lease import Lease
 from lease_identity.lease.naming import SYSTEM_NAMESPACES
 from lease_identity.runtime import timing
-from lease_identity.view.rules.member import Member, describe
 from lease_identity.view.rules.scope import GroupKey
-from lease_identity.view.rules.snapshot import Counts, count
+from lease_identity.view.rules.snapshot import Current, NotCurrent, Snapshot
 from lease_identity.view.rules.state import ObservedLease
-from lease_identity.view.rules.store import LeaseStore, Progress
-from lease_identity.view.rules.trust import NotCurrentReason, OwnWrites
-
-
-def outage(progress: Progress, writes: OwnWrites | None, now: float) -> NotCurrentReason | None:
-    """The reasons that apply to every group."""
-    if progress.listed_at == -math.inf:
-        return NotCurrentReason.UNLISTED
-    if progress.is_silent(now):
-        return NotCurrentReason.SILENT
-    if writes is not None and writes.renewals.refused(now):
-        return NotCurrentReason.REFUSED
-    if writes is not None and writes.prove_outdated(now):
-        return NotCurrentReason.OUTDATED
-    return None
+from lease_identity.view.rules.store import LeaseStore
+from lease_identity.view.rules.trust import NotCurrentReason, OwnWrites, gather, why_not_current
 
 
 class View:
@@ -40,7 +24,7 @@ class View:
         key: GroupKey,
         store: LeaseStore,
         writes: OwnWrites | None,
-        witnesses: Mapping[str, Witness],
+        namespace_proofs: Mapping[str, WriteProof],
         *,
         discovered: bool,
     ) -> None:
@@ -53,7 +37,7 @@ class View:
         self._progress = store.progress
         self._interval = store.progress.interval
         self._writes = writes
-        self._witnesses = witnesses
+        self._namespace_proofs = namespace_proofs
         self._doubted: ObservedLease | None = None
         self._synced_as_of = -math.inf
         self._settled_gap_end = -math.inf
@@ -62,17 +46,39 @@ class View:
     # Reading
 
     @property
-    def witness(self) -> Witness | None:
-        return self._witnesses.get(self.key.namespace)
+    def proof_there(self) -> WriteProof | None:
+        """That Leases can be renewed in its namespace, if our own renewals do not show that."""
+        return self._namespace_proofs.get(self.key.namespace)
+
+    @property
+    def proofs(self) -> list[WriteProof]:
+        own = self._writes.renewals if self._writes else None
+        return [each for each in (own, self.proof_there) if each is not None]
+
+    def snapshot(self, now: float) -> Snapshot:
+        store, reason = self.store, self.not_current_reason(now)
+        if reason is None:
+            until = self._progress.silent_at
+            return Current(store.frozen(), self.as_of, until, store.revision, self.discovered)
+        causes = {
+            NotCurrentReason.UNLISTED: self._progress.list_error,
+            NotCurrentReason.SILENT: self._progress.list_error,
+            NotCurrentReason.REFUSED_THERE: self.proof_there.problem if self.proof_there else None,
+            NotCurrentReason.CLOCKS: self.doubt,
+        }
+        return NotCurrent(reason, causes.get(reason))
 
     def not_current_reason(self, now: float) -> NotCurrentReason | None:
-        if reason := self._outage(now):
-            return reason
-        if self._unsettled_gap_end() is not None:
-            return NotCurrentReason.SETTLING
-        if self._doubted is not None:
-            return NotCurrentReason.CLOCKS
-        return NotCurrentReason.PARTIAL if self.store.overflowed else None
+        evidence = gather(
+            self._progress,
+            self._writes,
+            self.proof_there,
+            now,
+            settling=self._unsettled_gap_end() is not None,
+            in_doubt=self._doubted is not None,
+            overflowed=self.store.overflowed,
+        )
+        return why_not_current(evidence)
 
     @property
     def read_only(self) -> bool:
@@ -81,13 +87,6 @@ class View:
     def may_write(self, lease: Lease) -> bool:
         """Other software uses the group label too. Its Leases are counted, and left alone."""
         return not self.read_only and (lease.annotated or not self.discovered)
-
-    def counts(self) -> Counts:
-        return count(self.store.leases.values(), self.as_of, only_ours_overdue=self.discovered)
-
-    def members(self) -> list[Member]:
-        leases = self.store.leases
-        return [describe(leases[name], self.as_of) for name in sorted(leases)]
 
     def waits_until(self) -> float:
         """When the members' time to renew is over. Only an update after that ends the wait."""
@@ -104,9 +103,9 @@ class View:
     def catch_up(self, at: Instant) -> None:
         """`GroupViews` calls this after it has changed the store, or the progress."""
         as_of = self._progress.as_of
-        if (witness := self.witness) is not None and witness.renewals.latest > -math.inf:
-            # A fast member would be stale before a dry run could show that it is not at fault.
-            proven = witness.renewals.latest + timing.ON_TIME * self.store.shortest_interval
+        if (there := self.proof_there) is not None and there.latest > -math.inf:
+            # A fast member would be stale before a trial could show that it is not at fault.
+            proven = there.latest + timing.ON_TIME * self.store.shortest_interval
             as_of = min(as_of, proven)
         if as_of > self.as_of:
             self.as_of = as_of
@@ -115,8 +114,8 @@ class View:
         self._doubted = self._find_doubted()
         # Keep the first cause, so that it is not reported again for each Lease.
         self.doubt = (self.doubt or self._doubted.renewal.doubt) if self._doubted else None
-        if self._outage(at.now):
-            self._late = None
+        if why_not_current(gather(self._progress, self._writes, self.proof_there, at.now)):
+            self._late = None  # The members cannot be expected to renew yet.
             return
         # After a gap the Leases are old, but their holders are not at fault. Wait for them, once.
         if (gap_end := self._unsettled_gap_end()) is not None:
@@ -129,13 +128,6 @@ class View:
         if current and at.server is not None and self._synced_as_of < self.as_of:
             self._synced_as_of = self.as_of
             self.synced_time = at.server - (at.now - self.as_of)
-
-    def _outage(self, now: float) -> NotCurrentReason | None:
-        if reason := outage(self._progress, self._writes, now):
-            return reason
-        if (witness := self.witness) is None or witness.renewals.on_time(now):
-            return None
-        return NotCurrentReason.REFUSED_THERE if witness.problem else NotCurrentReason.UNPROVEN
 
     def _find_doubted(self) -> ObservedLease | None:
         names = self.store.doubted
@@ -157,13 +149,10 @@ class View:
 
     # After a gap
 
-    def _proofs_of_writes(self) -> list[Renewals]:
-        return [each.renewals for each in (self._writes, self.witness) if each is not None]
-
     def _unsettled_gap_end(self) -> float | None:
         gap_end = self._progress.gap_end
-        for renewals in self._proofs_of_writes():
-            gap_end = max(gap_end, renewals.recovered_at)
+        for proof in self.proofs:
+            gap_end = max(gap_end, proof.recovered_at)
         return gap_end if gap_end > self._settled_gap_end else None
 
     def _wait_start(self) -> float:
@@ -172,8 +161,8 @@ class View:
         It cannot start again forever: a holder whose first try always fails still renews.
         """
         start = gap_end = self._unsettled_gap_end() or 0
-        for renewals in self._proofs_of_writes():
-            start = math.inf if renewals.last_failed else max(start, renewals.retried_at)
+        for proof in self.proofs:
+            start = max(start, proof.retried_at) if proof.problem is None else math.inf
         return min(start, gap_end + timing.SETTLE_RESTARTS * self._interval)
 
     def _settles_at(self, wait_start: float, observed: ObservedLease) -> float:

@@ -1,0 +1,28 @@
+"""The settings of each kind of instance, from those of its features."""
+
+from lease_identity.collect.settings import CollectorSettings
+from lease_identity.hold.settings import HolderSettings
+from lease_identity.kube.settings import ClusterSettings
+from lease_identity.pods.settings import ExpectedSettings, PodSettings
+from lease_identity.runtime.settings import switch
+from lease_identity.serve.settings import ServerSettings
+
+
+class IdentitySettings(ClusterSettings, HolderSettings):
+    pass
+
+
+class SidecarSettings(IdentitySettings, ServerSettings):
+    pass
+
+
+class ObserverSettings(ClusterSettings, ExpectedSettings, ServerSettings):
+    pass
+
+
+class OperatorSettings(
+    IdentitySettings, CollectorSettings, ExpectedSettings, PodSettings, ServerSettings
+):
+    events: bool = switch(
+        "Post a Kubernetes Event when a member goes down, comes back or is collected."
+    )
