@@ -99,7 +99,7 @@ class ScopeSettings(GroupSettings):
 
 def make_scope(**keywords: Any) -> Scope:
     """None stands for a keyword that is not set."""
-    return ScopeSettings.where_set(**keywords).scope
+    return ScopeSettings(**{key: v for key, v in keywords.items() if v is not None}).scope
 
 
 def scope_of_group(settings: GroupSettings) -> Scope:

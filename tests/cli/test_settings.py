@@ -1,3 +1,4 @@
+import inspect
 import json
 import re
 import socket
@@ -9,12 +10,15 @@ import click
 import kopf
 import pytest
 
+from lease_identity import Identity
 from lease_identity.cli import run as run_command
 from lease_identity.cli.main import cli as commands
 from lease_identity.cli.main import completions, main
+from lease_identity.library.settings import IdentitySettings, OperatorSettings
 from lease_identity.operator import install
 from lease_identity.runtime.flags import variable_warnings
 from tests.support.command import command_line, environment, run_cli
+from tests.support.manual import MANUAL, with_tables
 
 WRONG = [
     (
@@ -226,3 +230,32 @@ def test_the_manual_lists_exactly_the_flags_that_exist():
         if flag.startswith("-")
     }
     assert set(re.findall(r"`(--?[A-Za-z-]+)", first_cells)) == flags
+
+
+def test_the_tables_in_the_manual_follow_from_the_settings():
+    assert MANUAL.read_text() == with_tables(MANUAL.read_text()), "run `make generate`"
+
+
+@pytest.mark.parametrize(
+    ("function", "settings", "others"),
+    [
+        (Identity, IdentitySettings, {"timeout"}),
+        (install, OperatorSettings, {"registry", "takes_keys"}),
+    ],
+)
+def test_each_keyword_reaches_its_setting_and_has_its_default(
+    monkeypatch, function, settings, others
+):
+    parameters = inspect.signature(function).parameters
+    defaults = {name: each.default for name, each in parameters.items() if name not in others}
+    assert defaults.keys() == settings.declared.keys() - {"selector", "apiservers"}
+    by_keywords, declared = settings(**defaults), settings()
+    assert all(getattr(by_keywords, name) == getattr(declared, name) for name in defaults)
+
+    def stop(_, **values):
+        raise LookupError(values)
+
+    monkeypatch.setattr(settings, "__init__", stop)
+    with pytest.raises(LookupError) as raised:
+        function(**{name: name for name in defaults})
+    assert raised.value.args == ({name: name for name in defaults},)

@@ -9,7 +9,6 @@ from lease_identity.collect.collector import Collector
 from lease_identity.kube.leases import LeaseClient
 from lease_identity.operator import install
 from lease_identity.runtime.manager import LoopDied, why_not_live
-from lease_identity.view.reflector import Reflector
 from tests.support.collection import LONG_AGO, name_of
 
 
@@ -45,11 +44,15 @@ def test_a_lease_that_changes_just_before_its_delete_survives(api, monkeypatch, 
     async def collect():
         manager = new_manager(api)
         (collector,) = (each for each in manager.runnables if isinstance(each, Collector))
-        view = find_runnable(manager.runnables, Reflector).main_view
+
+        def results():
+            (counts,) = (value for series, _, value in collector.samples() if series.by == "result")
+            return {key for key, count in counts.items() if count}
+
         async with asyncio.timeout(30), manager:
-            while not any(collector.results(view).values()):
+            while not results():
                 await asyncio.sleep(0.05)
-        return {key for key, count in collector.results(view).items() if count}
+        return results()
 
     assert asyncio.run(collect()) == {result}
     assert api.lease_names() == ({name} if result == "changed" else set())

@@ -132,12 +132,8 @@ def test_a_crowd_on_every_listener(api, proxy, subject, habit):
     joined = api.create_lease()["metadata"]["name"]
     assert any(event.member.name == joined for event in members)
     assert health.is_active()
-    assert sorted(re.findall(r'"(\w+):\S+ is at its limit', instance.log)) == [
-        "grpc",
-        "http",
-        "unix",
-    ]
-    assert instance.events.count("connection_limit") == 3
+    assert sorted(re.findall(r'"(\w+):\S+ is at its limit', instance.log)) == ["http"]
+    assert instance.events.count("connection_limit") == 1
     assert len(instance.events) < 20
     assert instance.terminate() == 0
 

@@ -2,6 +2,7 @@ import pytest
 
 from lease_identity import SettingError
 from lease_identity.gate.rules import judge
+from lease_identity.gate.settings import Conditions
 from lease_identity.lease.down_note import DownNote
 from lease_identity.lease.profile import Profile, pack_data
 from lease_identity.runtime.settings import read_data, read_lists
@@ -20,8 +21,8 @@ def member(name, data=None, **fields):
 
 
 def verdict(*members, expected=None, exists=True, **conditions):
-    conditions = make_conditions(counts=expected is not None, **conditions)
-    count = None if expected in (None, "auto") else read_expected(expected)
+    conditions = Conditions(expected=expected, **conditions)
+    count = conditions.expectation.fixed
     return judge(conditions, [*members], count, exists=exists)
 
 
@@ -98,10 +99,9 @@ def test_text_from_a_lease_is_escaped():
 
 
 def test_flags_as_people_type_them():
-    typed = make_conditions(
-        counts=False,
-        all=read_data([" version = 2\r"], "all"),
-        supports=read_lists(["codecs=a, b", "codecs=c", '{"codecs": ["a"]}'], "supports"),
+    typed = Conditions(
+        all=read_data("all", [" version = 2\r"]),
+        supports=read_lists("supports", ["codecs=a, b", "codecs=c", '{"codecs": ["a"]}']),
         agree=("x, y", "app.kubernetes.io/version"),
     )
     keys = ["x", "y", "app.kubernetes.io/version"]
@@ -125,5 +125,5 @@ def test_flags_as_people_type_them():
 )
 def test_a_condition_that_would_check_nothing_is_refused(setting, value):
     with pytest.raises(SettingError) as raised:
-        make_conditions(counts=True, **{setting: value})
+        Conditions(expected=1, **{setting: value})
     assert raised.value.setting == setting

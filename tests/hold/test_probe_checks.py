@@ -11,7 +11,7 @@ from grpc_health.v1.health import HealthServicer
 from grpc_health.v1.health_pb2 import HealthCheckResponse
 
 from lease_identity.runtime.settings import SettingError
-from tests.hold.asking import checker, probe
+from tests.hold.asking import checker, make_check, probe
 from tests.hold.probed_servers import Pki, Tls, answering, grpc_server, hang, raw_server
 from tests.support.ports import free_port
 
@@ -67,7 +67,7 @@ def test_each_probe_has_a_fresh_connection():
         return [await check(), await check()]
 
     with raw_server(keep_alive) as port:
-        check = make_check(probe_settings(f"http://127.0.0.1:{port}", renew_interval=10))
+        check = make_check(f"http://127.0.0.1:{port}")
         assert asyncio.run(twice(check)) == [None, None]
     assert [*map(len, requests_by_connection)] == [1, 1]
 
@@ -124,8 +124,7 @@ def test_a_cancelled_check_closes_its_connection(scheme):
         assert await asyncio.to_thread(hung_up.wait, 30)
 
     with raw_server(talk) as port:
-        settings = probe_settings(f"{scheme}://127.0.0.1:{port}", renew_interval=10)
-        asyncio.run(cancel(make_check(settings)))
+        asyncio.run(cancel(make_check(f"{scheme}://127.0.0.1:{port}")))
 
 
 @pytest.mark.parametrize("scheme", SCHEMES)
@@ -201,7 +200,7 @@ def test_a_wrong_file_is_refused_at_once(pki, tmp_path):
 @pytest.mark.parametrize("url", ["tcp://a..b:1", "http://a\0b", "http://a b", "grpc://a:1/s?q"])
 def test_a_url_that_could_never_work_is_refused_at_once(url):
     with pytest.raises(SettingError, match="probe: "):
-        probe_settings(url, renew_interval=10)
+        make_check(url)
 
 
 def test_without_the_extra_a_grpc_probe_says_what_to_install(monkeypatch):

@@ -13,7 +13,7 @@ from lease_identity.hold.rules import WriteProof
 from lease_identity.lease.down_note import DownNote, read_note, with_note
 from lease_identity.view.rules.state import State, observe
 from tests.support.values import at, lease, seeded
-from tests.support.views import new_view
+from tests.support.views import current, new_view
 
 TIME = "2026-01-02T03:04:05.000000Z"
 CRASH = DownNote("OOMKilled", "exit code 137", ended=True)
@@ -63,13 +63,13 @@ def test_it_makes_a_member_stale_at_once_and_the_next_renewal_makes_it_live():
     feed.list(0, 1, lease())
     revision = view.store.revision
     feed.event(1, lease(version=2, down=CRASH, edited=True))
-    (member,) = view.members()
+    (member,) = current(view).members()
     assert (member.state, member.reason, member.ended) == ("stale", "OOMKilled", True)
-    assert (view.counts().leases[State.LIVE], view.counts().on_time) == (0, 0)
+    assert (current(view).counts().leases[State.LIVE], current(view).counts().on_time) == (0, 0)
     assert view.store.revision > revision
 
     feed.event(10, lease(renewed=10, version=3))
-    (member,) = view.members()
+    (member,) = current(view).members()
     assert (member.state, member.reason, member.ended) == ("live", None, False)
 
 

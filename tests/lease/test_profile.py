@@ -13,15 +13,14 @@ from lease_identity import Pod, SettingError
 from lease_identity.hold.rules import make_own_lease
 from lease_identity.hold.settings import HolderSettings, with_data
 from lease_identity.lease.lease import read_lease
-from lease_identity.lease.profile import NO_PROFILE
 from lease_identity.lease.stats import LinuxStats, Stats, WindowsStats
 from lease_identity.runtime.settings import read_data
 from lease_identity.serve.members_grpc import member_message
 from lease_identity.status.documents import member_document, target_document
 from lease_identity.view.rules.member import describe
 from lease_identity.view.rules.state import observe
-from tests.support.values import EPOCH, at, lease, seeded
-from tests.support.views import new_view
+from tests.support.values import EPOCH, at, lease, make_profile, seeded
+from tests.support.views import current, new_view
 
 NOW = datetime.fromtimestamp(EPOCH, UTC)
 EVERYTHING = {
@@ -36,9 +35,7 @@ STATS = Stats(scope="container", linux=LinuxStats(cpu_seconds=1.5, page_faults=0
 
 
 def written(before=None, *, process=1, stats=None, stable_id=None, **profile):
-    settings = HolderSettings(
-        hostname="node", namespace="ns", stable_id=stable_id, profile=make_profile("ns", **profile)
-    )
+    settings = HolderSettings(hostname="node", namespace="ns", stable_id=stable_id, **profile)
     body = make_own_lease(settings, UUID(int=process)).renewal(before, NOW, stats=stats)
     body["metadata"] |= {"uid": "u", "resourceVersion": "7"}
     return body
@@ -83,8 +80,8 @@ def test_what_is_written_is_read():
 @given(st.dictionaries(st.sampled_from(["a", "B.c-d_e", "9"]), st.text(max_size=300)))
 def test_data_is_any_text(data):
     assert member_of(written(data=data)).data == data
-    assert read_data([f"{key}={value}" for key, value in data.items()]) == data
-    assert read_data([json.dumps(data)]) == data
+    assert read_data("data", [f"{key}={value}" for key, value in data.items()]) == data
+    assert read_data("data", [json.dumps(data)]) == data
 
 
 def test_a_successor_leaves_nothing_of_its_predecessor():
@@ -92,13 +89,6 @@ def test_a_successor_leaves_nothing_of_its_predecessor():
     before["metadata"]["annotations"] |= {"lease-identity/down": "{}", "example.com/note": "stays"}
     after = written(before, process=2, stable_id="vm")["metadata"]["annotations"]
     assert after == written()["metadata"]["annotations"] | {"example.com/note": "stays"}
-
-
-def test_what_a_holder_of_format_1_keeps_from_its_predecessor_is_not_read():
-    body = written(stable_id="vm", stats=STATS, **EVERYTHING)
-    assert member_of(body).data
-    body["spec"]["holderIdentity"] = "successor"
-    assert (read_lease(body).profile, member_of(body).stats) == (NO_PROFILE, None)
 
 
 @pytest.mark.parametrize(
@@ -164,7 +154,7 @@ def test_a_wrong_setting_is_refused(keywords, said):
 )
 def test_a_wrong_data_flag_is_refused(texts, said):
     with pytest.raises(SettingError, match=said):
-        read_data(texts)
+        read_data("data", texts)
 
 
 def test_an_update_replaces_and_removes_keys_within_the_limit():
@@ -227,13 +217,13 @@ def test_data_over_the_limit_loses_whole_values():
 def test_data_is_a_change_and_stats_are_not():
     view, feed = new_view()
     feed.list(0, 1, lease(stats='{"linux":{"rssBytes":1}}'))
-    revision, members = view.store.revision, view.members()
+    revision, members = view.store.revision, current(view).members()
     feed.event(1, lease(renewed=1, version=2, stats='{"linux":{"rssBytes":2}}'))
-    assert (view.store.revision, view.members()) == (revision, members)
-    assert view.members()[0].stats.linux.rss_bytes == 2
+    assert (view.store.revision, current(view).members()) == (revision, members)
+    assert current(view).members()[0].stats.linux.rss_bytes == 2
     feed.event(2, lease(renewed=2, version=3, profile=make_profile("ns", data={"a": "1"})))
     assert view.store.revision > revision
-    assert view.members() != members
+    assert current(view).members() != members
 
 
 def test_the_time_since_joining_does_not_depend_on_the_holders_clock():

@@ -7,6 +7,7 @@ import pytest
 
 from lease_identity import Identity, Pod, SettingError, list_members
 from lease_identity.cli.hold import hold
+from lease_identity.library.settings import IdentitySettings
 from lease_identity.runtime.flags import variable_for
 from tests.support.waiting import wait_for_value
 
@@ -70,7 +71,7 @@ def test_from_env_names_a_wrong_variable(monkeypatch, name):
 def test_from_env_has_each_keyword_under_the_variable_of_hold():
     keywords = inspect.signature(Identity).parameters.keys() - {"timeout"}
     of_hold = {flag.name: flag.envvar for flag in hold.params if flag.name in keywords}
-    assert of_hold == {keyword: variable_for(keyword) for keyword in READERS}
+    assert of_hold == {keyword: variable_for(keyword) for keyword in IdentitySettings.declared}
     assert of_hold.keys() == keywords
 
 

@@ -4,9 +4,10 @@ from dataclasses import replace
 
 import pytest
 
+from lease_identity.hold.rules import Write
 from lease_identity.lease.down_note import DownNote
 from lease_identity.lease.profile import Profile
-from lease_identity.ownership.rules import NO_SHARE, OwnershipRule, Share, seed_of
+from lease_identity.ownership.rules import NO_SHARE, Decision, OwnershipRule, Share, seed_of
 from lease_identity.view.rules.groups import GroupViews
 from lease_identity.view.settings import make_scope
 from tests.support.values import lease
@@ -37,7 +38,8 @@ class Me:
 
     def __init__(self, **other):
         self.rule = OwnershipRule("g", "me", "holder-me", 10)
-        self.feed = Feed(GroupViews(make_scope(group="g"), ownership=self.rule))
+        self.feed = Feed(GroupViews(make_scope(group="g"), follower=self.rule))
+        self.rule.wanted = True
         self.mine = None
         for now in range(0, 50, 10):
             self.other = lease("other", renewed=now, version=now + 1, **{"profile": TAKES} | other)
@@ -46,11 +48,11 @@ class Me:
     def step(self, now, *others, **mine):
         replaced = self.mine
         self.mine = lease("me", **{"renewed": now, "version": now + 2, "profile": TAKES} | mine)
-        self.rule.wrote(self.mine, replaced, now, now)
+        self.rule.wrote(Write(self.mine, replaced, now), now)
         self.feed.list(now, now + 2, self.mine, *others)
 
     def share(self, now):
-        return self.rule.share(now, view_is_current=True)
+        return self.rule.decide(Decision(), self.feed.views.named[0], now, draining=False).share
 
     def yields(self, now):
         assert self.share(now) is not NO_SHARE
@@ -61,7 +63,8 @@ def test_a_share_ends_by_time_alone_and_with_the_view():
     me = Me()
     assert me.share(40).until == me.rule.next_change_at(40) == 60
     assert me.share(60.1) is NO_SHARE
-    assert me.rule.share(40, view_is_current=False) is NO_SHARE
+    me.feed.views.named[0].store.note_overflow()
+    assert me.share(40) is NO_SHARE
 
 
 def test_a_member_that_takes_no_keys_is_given_none():

@@ -11,7 +11,7 @@ from lease_identity.pods.rules.status import read_pod
 from lease_identity.pods.rules.terminations import note_to_write
 from tests.support import pods
 from tests.support.pods import BACKING_OFF, container_status
-from tests.support.values import EPOCH, lease, seeded
+from tests.support.values import EPOCH, lease, make_profile, seeded
 
 ENDED = DownNote("OOMKilled", "exit code 137", ended=True)
 MAY_RETURN = ENDED._replace(ended=False)

@@ -3,8 +3,8 @@ import pytest
 from lease_identity.lease import naming
 from lease_identity.lease.down_note import DownNote
 from lease_identity.report.rules import ChangeTracker, down_event, event_for
-from tests.support.values import lease
-from tests.support.views import new_view
+from tests.support.values import lease, make_profile
+from tests.support.views import current, new_view
 
 CRASH = DownNote("OOMKilled", "exit code 137", ended=True)
 
@@ -15,7 +15,7 @@ def events_of(*lists):
     tracker, events = ChangeTracker(view), []
     for now, value in lists:
         feed.list(now, value.resource_version, value)
-        events += filter(None, map(event_for, tracker.update()))
+        events += filter(None, map(event_for, tracker.update(current(view))))
     return events
 
 

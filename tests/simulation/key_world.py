@@ -5,11 +5,11 @@ import math
 import random
 from dataclasses import dataclass, replace
 
-from lease_identity.hold.rules import WriteProof, next_beat
+from lease_identity.hold.rules import Write, WriteProof, next_beat
 from lease_identity.kube.rules import Deleted, Instant, retry_delay
 from lease_identity.lease.down_note import DownNote
 from lease_identity.lease.profile import Profile
-from lease_identity.ownership.rules import NO_SHARE, OwnershipRule, Share
+from lease_identity.ownership.rules import Decision, OwnershipRule, Share
 from lease_identity.view.rules.groups import GroupViews
 from lease_identity.view.settings import make_scope
 from tests.simulation.timeline import Timeline
@@ -89,7 +89,7 @@ class Member:
         self.rule.wanted = True
         scope = make_scope(group="g", renew_interval=plan.interval)
         self.views = GroupViews(scope, self.renewals, holder, self.rule)
-        self.share = NO_SHARE
+        self.decision = Decision()
         self.profile = self._sent_profile = Profile()
         self._alive, self._in_group, self._has_held = True, True, False
         self._writing, self._beat_at, self._failures = False, plan.starts_at, 0
@@ -97,6 +97,10 @@ class Member:
         self.act(plan.starts_at, self._beat)
         self.act(plan.starts_at, self._list)
         world.schedule(plan.ends_at, self._end)
+
+    @property
+    def share(self):
+        return self.decision.share
 
     def keys(self):
         """What `owns()` would say. A member that is paused cannot find out that it is wrong."""
@@ -115,10 +119,9 @@ class Member:
 
     def _publish(self):
         world, now, before = self.world, self.world.now, keys_of(*self.share[:2])
-        self.share = NO_SHARE
-        if self._in_group and not self.profile.draining:
-            current = self.views.named[0].not_current_reason(now) is None
-            self.share = self.rule.share(now, view_is_current=current)
+        if self._in_group:
+            view, draining = self.views.named[0], self.profile.draining
+            self.decision = self.rule.decide(self.decision, view, now, draining=draining)
         # A member gains keys only here, so this check misses no moment.
         keys = self.keys()
         for other in world.members if keys else ():
@@ -126,9 +129,8 @@ class Member:
         if lost := before - keys:
             world.losses.append((now, self.plan.name, lost))
 
-        takes_keys = self._in_group and self.rule.can_take_keys(now)
-        if takes_keys != self.profile.takes_keys:
-            self.profile = self.profile._replace(takes_keys=takes_keys)
+        if self.decision.takes_keys != self.profile.takes_keys:
+            self.profile = self.profile._replace(takes_keys=self.decision.takes_keys)
         if self.profile != self._sent_profile and self._has_held and not self._failures:
             self._write()
         if (change_at := self.rule.next_change_at(now)) < self._wake_at or now > self._wake_at:
@@ -136,7 +138,8 @@ class Member:
             self.act(change_at + 1e-6, lambda: None)
 
     def _end(self):
-        ending, self.share = self.plan.ending, NO_SHARE
+        ending = self.plan.ending
+        self.decision = Decision(takes_keys=ending == "drain" and self.decision.takes_keys)
         self._alive = ending not in ("crash", "noted")
         self._in_group = ending == "drain"
         if ending in ("drain", "exit"):
@@ -202,13 +205,12 @@ class Member:
         self._writing = False
         if written is None:
             self._failures += 1
-            self.renewals.failed()
+            self.renewals.failed("refused")
             self._beat_at = now + retry_delay(self._failures, plan.interval, None, chance)
         else:
             self._failures, self._has_held, self._sent_profile = 0, True, written.profile
             self.renewals.succeeded(sent_at, now)
-            self.rule.wrote(written, replaced, sent_at, now)
-            self.views.apply(written, self._instant(), watched=False)
+            self.views.own_write(Write(written, replaced, sent_at), self._instant())
             self._beat_at = next_beat(plan.starts_at, sent_at + 1e-6, plan.interval, chance)
         if (
             plan.ending == "exit"

@@ -75,7 +75,7 @@ def in_our_time(_view, wait_start, _observed):
 @pytest.mark.parametrize(
     ("owner", "rule", "broken", "harm"),
     [
-        (GroupViews, "_keep_witness", lambda *_: None, "a renewing holder was collected"),
+        (GroupViews, "_keep_proof", lambda *_: None, "a renewing holder was collected"),
         (View, "_settles_at", in_our_time, "a count was wrong"),
     ],
 )

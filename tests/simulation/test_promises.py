@@ -193,21 +193,21 @@ def test_counts_when_etcd_is_restored_under_the_apiserver(plan):
 
 class WithoutExpiry(CollectionRule):
     def is_due(self, observed, now):
-        return observed.lease.name != self.own_name and self.witnessed(observed)
+        return observed.lease.name != self.own_name and self.was_silent(observed)
 
 
-class WithoutWitness(CollectionRule):
-    def witnessed(self, observed):
+class WithoutSilence(CollectionRule):
+    def was_silent(self, observed):
         return True
 
 
-class WitnessByTheClockAlone(CollectionRule):
-    def witnessed(self, observed):
-        return self.own.latest - observed.renewal.seen_at >= self._witness_time(observed)
+class SilenceByTheClockAlone(CollectionRule):
+    def was_silent(self, observed):
+        return self.own.latest - observed.renewal.seen_at >= self._required_silence(observed)
 
 
 class SixIntervalsForEveryone(CollectionRule):
-    def _witness_time(self, observed):
+    def _required_silence(self, observed):
         return 6 * max(observed.interval, self.own.interval)
 
 
@@ -235,8 +235,8 @@ until_caught = settings(
     ("broken_rule", "worlds", "harm"),
     [
         (WithoutExpiry, plans(), "before its duration"),
-        (WithoutWitness, plans(), "renewing holder was collected"),
-        (WitnessByTheClockAlone, slow_holders_in_an_outage(), "renewing holder was collected"),
+        (WithoutSilence, plans(), "renewing holder was collected"),
+        (SilenceByTheClockAlone, slow_holders_in_an_outage(), "renewing holder was collected"),
         (SixIntervalsForEveryone, slow_holders_in_an_outage(), "renewing holder was collected"),
     ],
 )
@@ -255,11 +255,17 @@ def test_dropping_a_condition_is_caught(broken_rule, worlds, harm):
     [
         (LeaseStore, "_was_seen_happening", one_late_stamp_during_refusals()),
         (View, "_find_doubted", with_wrong_servers(late_readers())),
-        (OwnWrites, "prove_outdated", restored_plans()),
+        (OwnWrites, "missing", restored_plans()),
     ],
 )
 def test_dropping_a_rule_of_the_view_is_caught(monkeypatch, owner, rule, worlds):
-    monkeypatch.setattr(owner, rule, lambda *_: None)
+    def nothing(*_):
+        return None
+
+    is_method = hasattr(owner, rule)
+    monkeypatch.setattr(
+        owner, rule, nothing if is_method else property(nothing, nothing), is_method
+    )
 
     @until_caught
     @given(worlds)

@@ -6,14 +6,15 @@ import random
 from dataclasses import dataclass, field, replace
 
 from lease_identity.collect.rules import CollectionRule
-from lease_identity.hold.rules import WriteProof, next_beat
+from lease_identity.hold.rules import Write, WriteProof, next_beat
 from lease_identity.kube.rules import Deleted, ServerTime, retry_delay
 from lease_identity.lease.lease import Lease
 from lease_identity.view.rules.groups import GroupViews
+from lease_identity.view.rules.snapshot import Current
 from lease_identity.view.rules.state import State
-from lease_identity.view.settings import make_scope
 from tests.simulation.timeline import Timeline
 from tests.support.values import EPOCH, NAMESPACE, lease
+from tests.support.views import scope_of_run
 
 Span = tuple[float, float]
 
@@ -203,7 +204,7 @@ class Holder:
             self.act(next_beat(self.plan.starts_at, now + 1e-6, interval, chance), self.beat)
         else:
             self._failures += 1
-            self.renewals.failed()
+            self.renewals.failed("refused")
             self.act(now + retry_delay(self._failures, interval, None, chance), self.beat)
 
     def wrote(self, written):
@@ -214,9 +215,7 @@ class Collector(Holder):
     def __init__(self, world, name, plan):
         super().__init__(world, name, plan.holder, plan.pauses)
         interval = self.plan.interval
-        scope = make_scope(
-            group="g", renew_interval=interval, all_namespaces=plan.all_namespaces, holds=True
-        )
+        scope = scope_of_run(group="g", renew_interval=interval, all_namespaces=plan.all_namespaces)
         self.views = GroupViews(scope, self.renewals if plan.holds else None, f"holder-{name}")
         self.view = self.views.named[0]
         rule = world.rule_type(name, self.plan.duration, self.renewals)
@@ -239,7 +238,7 @@ class Collector(Holder):
             super().beat()
 
     def wrote(self, written):
-        self.views.apply(written, self.instant(reply=True), watched=False)
+        self.views.own_write(Write(written, None, self.world.now), self.instant(reply=True))
 
     def send_event(self, event):
         world = self.world
@@ -259,7 +258,7 @@ class Collector(Holder):
         world = self.world
         if world.now >= self.views.next_list_at():
             self._list()
-        self._dry_runs()
+        self._trial_renewals()
         for view in self.views:
             rule = self._rule_for(view)
             for observed in view.store.leases.values() if rule.active(view, world.now) else ():
@@ -270,17 +269,17 @@ class Collector(Holder):
         self._check_counts()
         self.act(world.now + self.plan.interval / 4, self.look)
 
-    def _dry_runs(self):
+    def _trial_renewals(self):
         now = self.world.now
-        for namespace, witness in [*self.views.witnesses.items()]:
-            if now < witness.dry_run_at():
+        for namespace, proof in [*self.views.proofs.items()]:
+            if now < proof.trial_at():
                 continue
             if not any(view.store.annotated for view in self.views.views_in(namespace)):
                 self.views.nothing_to_test(namespace, self.instant())
             elif self.world.admits(namespace):  # A full etcd does not refuse a dry run.
-                self.views.dry_run_succeeded(namespace, now, self.instant(reply=True))
+                self.views.trial_succeeded(namespace, now, self.instant(reply=True))
             else:
-                witness.refused("a webhook", now + self.plan.interval / 2)
+                proof.failed("a webhook", now + self.plan.interval / 2)
 
     def _list(self):
         world, views, progress = self.world, self.views, self.views.progress
@@ -297,17 +296,17 @@ class Collector(Holder):
 
     def _check_counts(self):
         for view in self.views if self.world.checks_counts else ():
-            if view.not_current_reason(self.world.now) is None:
-                self._check_counts_of(view)
+            if isinstance(snapshot := view.snapshot(self.world.now), Current):
+                self._check_counts_of(snapshot)
 
-    def _check_counts_of(self, view):
+    def _check_counts_of(self, group):
         now = self.world.now
-        for name, observed in view.store.leases.items():
+        for name, observed in group.leases.items():
             holder = self.world.holders[name]
             # A clock that is behind is trusted until the holder's first renewal.
             behind = holder.plan.skew < holder.plan.stamp_skew
             excused = holder.pauses or (behind and observed.lease.never_renewed)
-            if observed.state(view.as_of) is State.LIVE:
+            if observed.state(group.as_of) is State.LIVE:
                 # Seen late, a stamp that is ahead looks like a holder whose clock is behind.
                 seen_late = observed.renewal.seen_at > holder.plan.dies_at + holder.plan.interval
                 ahead = max(0, holder.plan.stamp_skew) if seen_late else 0

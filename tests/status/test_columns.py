@@ -10,7 +10,7 @@ from lease_identity.view.rules.member import describe
 from lease_identity.view.rules.state import observe
 from lease_identity.view.settings import make_scope
 from tests.status.helpers import words
-from tests.support.values import at, lease
+from tests.support.values import at, lease, make_profile
 
 HEADER = ["NAME", "HOSTNAME", "STATE", "RENEWED", "EXPIRES"]
 CRASH = DownNote("OOMKilled", "", ended=True)

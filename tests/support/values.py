@@ -2,6 +2,7 @@
 
 from hypothesis import HealthCheck, settings
 
+from lease_identity.hold.settings import HolderSettings
 from lease_identity.kube.rules import Instant
 from lease_identity.lease.lease import Lease
 
@@ -39,3 +40,7 @@ def lease(name="a", *, renewed=0.0, skew=0.0, version=1, **fields) -> Lease:
         "deleting": False,
     }
     return Lease(**defaults | fields)
+
+
+def make_profile(namespace, **settings):
+    return HolderSettings(namespace=namespace, **settings).profile

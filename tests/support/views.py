@@ -1,6 +1,9 @@
 """A view of the group "g", and short ways to update it as the Reflector does."""
 
+from lease_identity.hold.rules import Write
 from lease_identity.kube.rules import Deleted
+from lease_identity.library.settings import OperatorSettings
+from lease_identity.view.listing import as_listed
 from lease_identity.view.rules.groups import GroupViews
 from lease_identity.view.settings import make_scope
 from tests.support.values import NAMESPACE, at
@@ -20,8 +23,8 @@ class Feed:
     def event(self, now, lease):
         self.views.apply(lease, self.at(now))
 
-    def own_write(self, now, lease):
-        self.views.apply(lease, self.at(now), watched=False)
+    def own_write(self, now, lease, replaced=None):
+        self.views.own_write(Write(lease, replaced, now), self.at(now))
 
     def deletion(self, now, name, version, namespace=NAMESPACE):
         self.views.apply(Deleted(namespace, name, version), self.at(now))
@@ -30,3 +33,12 @@ class Feed:
 def new_view(own=None, own_holder=None):
     views = GroupViews(make_scope(group="g"), own, own_holder)
     return views.named[0], Feed(views)
+
+
+def scope_of_run(**settings):
+    return OperatorSettings(**settings).scope
+
+
+def current(view):
+    """The snapshot as of the last update. It must be current."""
+    return as_listed(view)

@@ -6,7 +6,7 @@ from lease_identity.kube.rules import Instant, ServerTime
 from lease_identity.view.rules.dating import StampClock
 from lease_identity.view.rules.trust import NotCurrentReason
 from tests.support.values import EPOCH, lease
-from tests.support.views import new_view
+from tests.support.views import current, new_view
 
 WRONG_DATES = [60, 7200, -120, "missing", "frozen"]
 
@@ -26,7 +26,9 @@ def reader(date=0, wall=0):
 
 
 def states(view, now):
-    return view.not_current_reason(now) or {each.name: each.state for each in view.members()}
+    return view.not_current_reason(now) or {
+        each.name: each.state for each in current(view).members()
+    }
 
 
 @pytest.mark.parametrize("date", WRONG_DATES)
@@ -49,7 +51,7 @@ def test_a_renewal_that_the_last_list_did_not_have_is_no_older_than_that_list(da
     feed.list(0, 1, lease(renewed=-5, stamp=EPOCH - 5 + stamp_skew))
     feed.list(15, 2, lease(renewed=5, stamp=EPOCH + 5 + stamp_skew, version=2))
     assert states(view, 15) == {"a": "live"}
-    assert 0 <= view.members()[0].age_seconds <= 15
+    assert 0 <= current(view).members()[0].age_seconds <= 15
 
 
 # The frozen Date is from the moment of the last renewal, so the holder looks live at first.

@@ -13,8 +13,8 @@ from lease_identity.view.rules.state import State
 from lease_identity.view.rules.trust import NotCurrentReason
 from lease_identity.view.rules.view import View
 from lease_identity.view.settings import make_scope
-from tests.support.values import NAMESPACE, at, lease
-from tests.support.views import Feed, new_view
+from tests.support.values import NAMESPACE, at, lease, make_profile
+from tests.support.views import Feed, current, new_view, scope_of_run
 
 FOREIGN = {"interval": None}
 
@@ -27,7 +27,7 @@ def observer():
 def operator():
     own = WriteProof(10.0)
     own.succeeded(0, 0)
-    views = GroupViews(make_scope(group="g", all_namespaces=True, holds=True), own, "holder-me")
+    views = GroupViews(scope_of_run(group="g", all_namespaces=True), own, "holder-me")
     return views, Feed(views), own
 
 
@@ -79,7 +79,7 @@ def test_a_silent_group_goes_stale_by_the_events_of_others():
     feed.list(0, 1, *(member("a", f"x/g{n}") for n in range(50)))
     for now in range(5, 50, 5):
         feed.event(now, member("a", "x/g0", renewed=now, version=now))
-    assert [view.counts().leases[State.LIVE] for view in views] == [1] + [0] * 49
+    assert [current(view).counts().leases[State.LIVE] for view in views] == [1] + [0] * 49
 
 
 def test_an_event_updates_only_its_own_group(monkeypatch):
@@ -111,21 +111,23 @@ def test_what_may_be_deleted(where, fields, deletable):
     rule = CollectionRule("me", 600, own).for_group(view)
     assert (rule.deletable_at(view.store.leases[value.name]) != math.inf) == deletable
     if fields == FOREIGN:
-        assert (view.counts().max_overdue > 0) == deletable, "it must not look like a stuck GC"
+        assert (current(view).counts().max_overdue > 0) == deletable, (
+            "it must not look like a stuck GC"
+        )
 
 
 def test_a_namespace_has_no_count_until_a_renewal_is_proven_there():
     views, feed, _ = operator()
     feed.list(0, 1, member("a", "x/web"), member("a", "y/web"), member("a", "kube-system/web"))
-    assert set(views.witnesses) == {"x", "y"}
+    assert set(views.proofs) == {"x", "y"}
     feed.event(1, member("new", "x/web", renewed=1, version=2))
     assert get(views, "x/web").not_current_reason(1) is NotCurrentReason.UNPROVEN
 
     feed.event(2, member("a", "x/web", renewed=2, version=3))
-    views.witnesses["y"].refused("a webhook", retry_at=5)
+    views.proofs["y"].failed("a webhook", retry_at=5)
     assert get(views, "x/web").not_current_reason(2) is None
     assert get(views, "y/web").not_current_reason(2) is NotCurrentReason.REFUSED_THERE
-    assert [each.dry_run_at() for each in views.witnesses.values()] == [13, 5]
+    assert [each.trial_at() for each in views.proofs.values()] == [13, 5]
 
 
 @pytest.mark.parametrize(("renewed", "counted_from"), [(0, 620), (-300, 520)])
@@ -199,5 +201,5 @@ def test_versions_joins_and_losses():
         versioned("crashed", "0", 4, down=DownNote("Error", "", ended=True)),
         versioned("stopped", "0", 5, down=DownNote("Stopped", "", ended=True)),
     )
-    counts = view.counts()
+    counts = current(view).counts()
     assert (counts.versions, counts.last_join, counts.last_loss) == ({"1", "2", "label"}, 9, 4)

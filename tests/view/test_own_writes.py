@@ -3,7 +3,7 @@
 from lease_identity.hold.rules import WriteProof
 from lease_identity.view.rules.trust import NotCurrentReason
 from tests.support.values import lease
-from tests.support.views import new_view
+from tests.support.views import current, new_view
 
 BEFORE = lease("me", version=900), lease("other", version=901)
 
@@ -49,7 +49,7 @@ def test_when_lists_catch_up_the_others_get_time_to_renew():
     feed.list(51, 51, me, lease("other", renewed=-100, version=5))
     assert view.not_current_reason(51) is NotCurrentReason.SETTLING
     feed.event(52, lease("other", renewed=52, version=52))
-    assert (view.not_current_reason(52), view.counts().leases["live"]) == (None, 2)
+    assert (view.not_current_reason(52), current(view).counts().leases["live"]) == (None, 2)
 
 
 def test_a_list_that_is_older_than_our_last_write_is_not_current():
@@ -69,4 +69,4 @@ def test_a_deletion_of_our_lease_does_not_make_the_view_wrong():
     view, feed, renew = after_a_restore()
     renew(10, version=950)
     feed.list(11, 951, BEFORE[1])
-    assert (view.not_current_reason(11), view.counts().leases["live"]) == (None, 1)
+    assert (view.not_current_reason(11), current(view).counts().leases["live"]) == (None, 1)

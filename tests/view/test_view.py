@@ -7,7 +7,7 @@ from lease_identity.hold.rules import WriteProof
 from lease_identity.view.rules.state import State
 from lease_identity.view.rules.trust import NotCurrentReason
 from tests.support.values import EPOCH, at, lease
-from tests.support.views import new_view
+from tests.support.views import current, new_view
 
 
 def versions(view):
@@ -30,7 +30,7 @@ def test_silence_makes_nobody_stale_and_withholds_the_counts():
         None,
         NotCurrentReason.SILENT,
     )
-    assert view.counts().leases[State.LIVE] == 1
+    assert current(view).counts().leases[State.LIVE] == 1
 
 
 def test_a_late_event_updates_the_view_only_to_its_own_time():
@@ -85,7 +85,7 @@ def test_after_a_gap_it_is_current_after_two_intervals_at_most(gap):
     assert feed.views.next_list_at() == 520
     feed.list(520, 1, lease())
     assert view.not_current_reason(520) is None
-    assert view.counts().leases[State.STALE] == 1
+    assert current(view).counts().leases[State.STALE] == 1
 
 
 def test_refused_renewals_withhold_the_counts_though_lists_work():
@@ -96,7 +96,7 @@ def test_refused_renewals_withhold_the_counts_though_lists_work():
         "an instance must be able to count itself"
     )
     own.succeeded(0, 0)
-    own.failed()
+    own.failed("refused")
     for now in range(15, 100, 15):
         feed.list(now, 1, lease())
         assert view.not_current_reason(now) is (None if now <= 20 else NotCurrentReason.REFUSED)
@@ -117,10 +117,10 @@ def test_an_outage_may_have_been_missed_during_a_short_freeze():
 def test_our_own_failure_restarts_the_wait_for_other_holders():
     own = WriteProof(10.0)
     view, feed = new_view(own)
-    own.failed()
+    own.failed("refused")
     own.succeeded(100, 100)
     feed.list(100, 1, lease())
-    own.failed()
+    own.failed("refused")
     feed.list(120, 1, lease())
     assert view.not_current_reason(120) is NotCurrentReason.SETTLING
     own.succeeded(120, 120)
@@ -134,7 +134,7 @@ def test_failures_that_never_end_do_not_keep_it_settling_forever():
     view, feed = new_view(own)
     reasons = []
     for now in range(100, 170, 10):
-        own.failed()
+        own.failed("refused")
         own.succeeded(now, now)
         feed.list(now, 1, lease())
         reasons.append(view.not_current_reason(now))
@@ -143,7 +143,7 @@ def test_failures_that_never_end_do_not_keep_it_settling_forever():
 
 def test_a_pause_does_not_end_the_record_of_failed_writes():
     own = WriteProof(10.0)
-    own.failed()
+    own.failed("refused")
     own.paused()
     view, feed = new_view(own)
     feed.list(100, 1, lease())
@@ -162,7 +162,7 @@ def test_counts():
     view, feed = new_view()
     leases = [lease(str(age), renewed=-age) for age in (1, 30, 100, 3700, 5000)]
     feed.list(0, 1, *leases, lease("x", duration=None))
-    counts = view.counts()
+    counts = current(view).counts()
     assert counts.leases == {"live": 2, "stale": 1, "expired": 2, "invalid": 1}
     assert (counts.on_time, counts.max_overdue) == (1, 1400)
 
@@ -270,7 +270,12 @@ def test_reading_changes_nothing():
         step()
         before = state_of(view)
         reasons |= {view.not_current_reason(now) for now in (0, 45, 501, 525, 530, 9999)}
-        view.counts(), view.members(), feed.views.next_list_at(), view.store.revision
+        (
+            current(view).counts(),
+            current(view).members(),
+            feed.views.next_list_at(),
+            view.store.revision,
+        )
         assert state_of(view) == before
     assert {reason.name for reason in reasons - {None}} >= {
         "UNLISTED",

@@ -116,7 +116,7 @@ class OwnWrites:
     def wrote(self, lease: Lease, store: LeaseStore) -> None:
         """The store was just given this reply. It refuses a version that it takes for old."""
         self._latest = _Write(lease, store)
-        self.missing |= not self._latest.is_shown()
+        self.missing = self.missing or not self._latest.is_shown()
 
     def begin_list(self) -> None:
         self._before_list = self._latest

@@ -74,7 +74,7 @@ def test_a_webhook_in_one_namespace_costs_only_its_counts_and_no_lease(api, team
         return True
 
     with broken_webhook(shop):
-        for _ in range(2):  # Longer than the Lease's duration and the witness time together.
+        for _ in range(2):  # Longer than the Lease's duration and the required silence together.
             control = name_of(mail.create_lease(group="web", age=LONG_AGO, annotations=OURS))
             wait_until(lambda name=control: shop_is_right_or_absent() and not mail.get_lease(name))
         wait_for_value(lambda: live(operator), rest)
