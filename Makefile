@@ -13,7 +13,7 @@ BIN := .venv/bin
 UV := .tools/uv/bin/uv
 READY := .venv/.synced
 
-.PHONY: demo test faults windows e2e bench image lint format proto clean
+.PHONY: demo test faults windows e2e bench image lint format proto manual clean
 
 # Without the test tools: some of them have no wheel for macOS, and would need a compiler.
 demo: | $(UV)
@@ -62,6 +62,9 @@ PROTO_OUT ?= .
 proto: $(READY)
 	$(BIN)/python -m grpc_tools.protoc --proto_path=. --python_out=$(PROTO_OUT) \
 		--pyi_out=$(PROTO_OUT) --grpc_python_out=$(PROTO_OUT) lease_identity/serve/v1/members.proto
+
+manual: $(READY)
+	$(BIN)/python -m tests.support.manual
 
 clean:
 	rm -rf .venv .tools build dist

@@ -21,6 +21,7 @@ from lease_identity.hold.rules import Write
 from lease_identity.lease.lease import Lease
 from lease_identity.lease.naming import to_bytes
 from lease_identity.runtime import timing
+from lease_identity.view.rules.snapshot import Current
 from lease_identity.view.rules.store import LeaseStore, Progress
 from lease_identity.view.rules.trust import NotCurrentReason
 from lease_identity.view.rules.view import View
@@ -116,7 +117,8 @@ class OwnershipRule:
         share, why = NO_SHARE, DRAINING if draining else self._why_no_share(view, now)
         if why is None:
             rivals = frozenset(seed_of(each.lease.name) for each in self._rivals_at(now))
-            share = Share(seed_of(self._name), rivals, min(self._renewals.until, self._lists.until))
+            until = min(self._renewals.until, self._informed_until(view, now))
+            share = Share(seed_of(self._name), rivals, until)
         # If the old share ran out before this one came, `owns()` may have been false in between.
         lapsed = before.share is not NO_SHARE and now > before.share.until
         changed = lapsed or (share.seed, share.rivals) != (before.share.seed, before.share.rivals)
@@ -138,17 +140,19 @@ class OwnershipRule:
         return min((moment for moment in moments if moment >= now), default=math.inf)
 
     def _why_no_share(self, view: View, now: float) -> str | None:
-        if view.not_current_reason(now):
-            return str(view.snapshot(now))
         if not self.wanted:
             return "it has not asked for keys yet; call owns() or ownership_changes()"
+        if now > self._informed_until(view, now):
+            snapshot, late = view.snapshot(now), "the Leases could not be listed on time"
+            return late if isinstance(snapshot, Current) else str(snapshot)
         if self._renewals.until < now and self._renewals.start != math.inf:
             return "its Lease was not renewed on time"
-        if now > self._lists.until:
-            return "the Leases could not be listed on time"
         if now <= self._renewals.until and self._is_announced():
             return None
         return "its Lease is new, was late or was changed; it waits until the others know about it"
+
+    def _informed_until(self, view: View, now: float) -> float:
+        return -math.inf if view.not_current_reason(now) else self._lists.until
 
     def _is_announced(self) -> bool:
         return self._in_view and self._announced_for == self._run_start()

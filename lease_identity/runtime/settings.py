@@ -144,7 +144,9 @@ def whole_number(help: str, most: int | None = None, **details: Any) -> Any:
     def check(keyword: str, value: int) -> int:
         if type(value) is not int or not 1 <= value <= (most or value):
             limit = "or more" if most is None else f"to {most}"
-            raise SettingError(keyword, f"use a whole number, 1 {limit}")
+            raise SettingError(
+                keyword, f"{quoted(value)} is not valid; use a whole number, 1 {limit}"
+            )
         return value
 
     def read(_: str, text: str) -> int | str:

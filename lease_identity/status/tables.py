@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import click
-from rich.cells import cell_len
 
 from lease_identity.runtime.text import plural, printable, some_of
 from lease_identity.status.columns import (
@@ -94,9 +93,7 @@ class Table:
         if not rows:
             return []
         for column in self._columns:
-            self._widths[column] = max(
-                self._widths[column], *(cell_len(row[column]) for row in rows)
-            )
+            self._widths[column] = max(self._widths[column], *(_width(row[column]) for row in rows))
         before, self._shown = self._shown, self._fitting(room)
         gap = _GAP if self._wide or self._fits(self._shown, _GAP, room) else _NARROW_GAP
         if header and (again or self._shown != before):
@@ -118,7 +115,7 @@ class Table:
         if self._colour and (colour := _COLOURS.get(row[self._verdict])):
             cells[self._verdict] = click.style(row[self._verdict], fg=colour)
         return gap.join(
-            cell + " " * (self._widths[each] - cell_len(row[each])) for each, cell in cells.items()
+            cell + " " * (self._widths[each] - _width(row[each])) for each, cell in cells.items()
         ).rstrip()
 
 
@@ -178,3 +175,11 @@ class Layout:
 
 
 _NO_TROUBLE = (OK, "unknown")
+
+
+def _width(text: str) -> int:
+    if text.isascii():  # Loading rich would delay every `status`.
+        return len(text)
+    from rich.cells import cell_len
+
+    return cell_len(text)

@@ -233,7 +233,7 @@ def test_the_manual_lists_exactly_the_flags_that_exist():
 
 
 def test_the_tables_in_the_manual_follow_from_the_settings():
-    assert MANUAL.read_text() == with_tables(MANUAL.read_text()), "run `make generate`"
+    assert MANUAL.read_text() == with_tables(MANUAL.read_text()), "run `make manual`"
 
 
 @pytest.mark.parametrize(

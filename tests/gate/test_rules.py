@@ -105,7 +105,8 @@ def test_flags_as_people_type_them():
         agree=("x, y", "app.kubernetes.io/version"),
     )
     keys = ["x", "y", "app.kubernetes.io/version"]
-    assert typed == (False, {"version": "2"}, {"codecs": ["a", "b", "c"]}, keys)
+    read = typed.counts, typed.all, typed.supports, typed.agree
+    assert read == (False, {"version": "2"}, {"codecs": ["a", "b", "c"]}, keys)
 
 
 @pytest.mark.parametrize(

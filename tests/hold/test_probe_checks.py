@@ -213,10 +213,10 @@ def test_without_the_extra_a_grpc_probe_says_what_to_install(monkeypatch):
 def test_a_grpc_probe_leaves_the_host_program_alone():
     program = """if True:
         import asyncio, sys
-        from lease_identity.hold.settings import probe_settings
-        from lease_identity.hold.probe import make_check
+        from lease_identity.hold.settings import HolderSettings
+        from lease_identity.hold.probe import Probe
         assert not {"h2", "google.protobuf"} & sys.modules.keys()
-        assert asyncio.run(make_check(probe_settings(sys.argv[1], renew_interval=10))()) is None
+        assert asyncio.run(Probe(HolderSettings(probe=sys.argv[1]).probe_target).check()) is None
         assert "grpc" not in sys.modules
     """
     with grpc_server(HealthServicer()) as port:

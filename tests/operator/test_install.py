@@ -206,7 +206,7 @@ def test_a_busy_port_stops_the_operator_before_it_writes(api, kopf_run, operator
 
 
 def test_a_bug_of_ours_releases_the_lease_and_fails_liveness(api, kopf_run, operator_file):
-    bug = "from lease_identity.view.rules.view import View; View.counts = None"
+    bug = "from lease_identity.view.rules.snapshot import Current; Current.counts = None"
     port = free_port()
     operator = kopf_run(operator_file(bug), f"--liveness=http://127.0.0.1:{port}/healthz")
     operator.wait_for_log("released Lease")

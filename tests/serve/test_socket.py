@@ -64,12 +64,15 @@ def test_the_mode_is_right_from_the_first_moment(socket_path):
     def listen(path):
         with socket.socket(socket.AF_UNIX) as server:
             server.bind(str(path))
-        modes.append(stat.S_IMODE(path.stat().st_mode))
+        modes.append(stat.S_IMODE(path.parent.stat().st_mode))
+        assert os.umask(0) == 0, "the umask is for all threads of the program"
+        assert not socket_path.exists()
 
     umask = os.umask(0)
     try:
         with socket_file(socket_path, listen):
-            assert modes == [0o660]
+            assert modes == [0o700], "nobody else can reach it before it has its mode"
+            assert stat.S_IMODE(socket_path.stat().st_mode) == 0o660
     finally:
         assert os.umask(umask) == 0
 

@@ -79,7 +79,7 @@ class Unannounced(OwnershipRule):
 
 
 class Uninformed(OwnershipRule):
-    def _informed_until(self, view_is_current):
+    def _informed_until(self, view, now):
         return math.inf
 
 

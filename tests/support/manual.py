@@ -1,4 +1,4 @@
-"""The tables of flags in the manual. `make generate` writes them from the declared settings."""
+"""The tables of flags in the manual. `make manual` writes them from the declared settings."""
 
 from collections import defaultdict
 from pathlib import Path
@@ -8,7 +8,7 @@ import click
 from lease_identity.cli.main import cli
 
 MANUAL = Path(__file__).parents[2] / "docs/configuration.md"
-START, END = "<!-- `make generate` writes these tables. -->\n", "<!-- End of the tables. -->\n"
+START, END = "<!-- `make manual` writes these tables. -->\n", "<!-- End of the tables. -->\n"
 
 
 def _row(flag: click.Option) -> str:

@@ -99,7 +99,7 @@ def test_an_event_updates_only_its_own_group(monkeypatch):
         ("x/web", FOREIGN | {"duration": None}, False),
         ("kube-system/web", {}, False),
         ("kube-node-lease/web", {}, False),
-        (f"{NAMESPACE}/g", FOREIGN, True),  # A named group is collected as in 0.1.
+        (f"{NAMESPACE}/g", FOREIGN, True),  # In a named group, every Lease is collected.
         ("x/web", {"name": "me"}, True),  # Our stable id, in another namespace.
     ],
 )
@@ -111,6 +111,7 @@ def test_what_may_be_deleted(where, fields, deletable):
     rule = CollectionRule("me", 600, own).for_group(view)
     assert (rule.deletable_at(view.store.leases[value.name]) != math.inf) == deletable
     if fields == FOREIGN:
+        views.trial_succeeded(view.key.namespace, 0, feed.at(0))
         assert (current(view).counts().max_overdue > 0) == deletable, (
             "it must not look like a stuck GC"
         )

@@ -4,6 +4,7 @@ import pickle
 import pytest
 
 from lease_identity.hold.rules import WriteProof
+from lease_identity.view.rules.snapshot import Current
 from lease_identity.view.rules.state import State
 from lease_identity.view.rules.trust import NotCurrentReason
 from tests.support.values import EPOCH, at, lease
@@ -248,6 +249,7 @@ def test_the_revision_follows_changes_but_not_renewals():
 
 
 def state_of(view):
+    view.store.frozen()  # Otherwise the store notes that its next change needs a copy.
     return pickle.dumps(view)
 
 
@@ -258,11 +260,11 @@ def test_reading_changes_nothing():
         lambda: own.succeeded(0, 0),
         lambda: feed.list(0, 2, lease("a"), lease("b", version=2)),
         lambda: feed.event(45, lease("a", renewed=45, version=3)),
-        own.failed,
+        lambda: own.failed("refused"),
         lambda: feed.list(500, 3, lease("a", renewed=45, version=3)),
         lambda: own.succeeded(501, 501),
         lambda: feed.event(501, lease("a", renewed=501, version=4)),
-        own.failed,
+        lambda: own.failed("refused"),
         lambda: own.succeeded(530, 530),
     ]
     reasons = set()
@@ -270,12 +272,9 @@ def test_reading_changes_nothing():
         step()
         before = state_of(view)
         reasons |= {view.not_current_reason(now) for now in (0, 45, 501, 525, 530, 9999)}
-        (
-            current(view).counts(),
-            current(view).members(),
-            feed.views.next_list_at(),
-            view.store.revision,
-        )
+        if isinstance(snapshot := view.snapshot(view.as_of), Current):
+            snapshot.counts(), snapshot.members()
+        feed.views.next_list_at()
         assert state_of(view) == before
     assert {reason.name for reason in reasons - {None}} >= {
         "UNLISTED",

@@ -170,7 +170,7 @@ def read_documents(path: Path, most: int | None = None) -> list[Any] | None:
     except OSError as failure:
         raise error(f"cannot read it ({failure.strerror}); use a readable file") from None
     except ReaderError:
-        raise error("it is neither UTF-8 nor UTF-16 text; save it as UTF-8") from None
+        raise error("not valid YAML: it has bytes that are not text; save it as UTF-8") from None
     except (yaml.YAMLError, ValueError, RecursionError) as failure:
         # The parser's message quotes the line, which may contain a token.
         marks = (getattr(failure, name, None) for name in ("context_mark", "problem_mark"))
