@@ -12,13 +12,13 @@ from statistics import median
 from benchmarks import deletion, members, rig, scale
 from benchmarks.rig import Row
 from lease_identity.local import ControlPlane
-from tests.support.releases import FORMATS, install_release
+from tests.support.releases import RELEASED, install_release
 
 ROUNDS = 5
 
 
 def measure(plane: ControlPlane) -> list[Row]:
-    commit = os.environ.get("BASELINE") or FORMATS[1]
+    commit = os.environ.get("BASELINE") or RELEASED
     with tempfile.TemporaryDirectory() as folder:
         earlier = install_release(commit, Path(folder), "--compile-bytecode")
 

@@ -1,4 +1,4 @@
-"""The steps of docs/recipes/upgrade.md: from a running release 0.1 to this one, and on to Helm."""
+"""The steps in CHANGELOG.md: from the latest release to this one, back again, and on to Helm."""
 
 from collections.abc import Iterator
 
@@ -9,7 +9,7 @@ from e2e.kubectl import items, kubectl, names
 from e2e.waiting import wait_for
 from e2e.workload import Workload
 from tests.support.manifests import CHART, MANIFESTS, helm, write_overlay
-from tests.support.releases import FORMATS, export_release
+from tests.support.releases import RELEASED, export_release
 
 NAMESPACE = "e2e-upgrade"
 operator = Workload(NAMESPACE)
@@ -23,17 +23,15 @@ def apply(folder, base, tag, components=()) -> str:
     return str(overlay)
 
 
-def version() -> str:
-    return operator.kubectl(
-        "exec", min(names(operator.pods())), "--", "lease-identity", "--version"
-    )
+def images() -> set[str]:
+    return {pod["spec"]["containers"][0]["image"] for pod in operator.pods()}
 
 
 @pytest.fixture(scope="module", autouse=True)
-def release_0_1(tmp_path_factory) -> Iterator[None]:
-    export_release(FORMATS[1], source := tmp_path_factory.mktemp("source"))
+def latest_release(tmp_path_factory) -> Iterator[None]:
+    export_release(RELEASED, source := tmp_path_factory.mktemp("source"))
     try:
-        apply(tmp_path_factory.mktemp("overlay"), source / "manifests", "0.1")
+        apply(tmp_path_factory.mktemp("overlay"), source / "manifests", "released")
         wait_for(lambda: operator.count("live"), [3] * 3)
         yield
     finally:
@@ -49,11 +47,20 @@ def assert_three_new_members(old: set[str]) -> None:
 
 
 def test_the_live_count_never_drops_during_the_upgrade(tmp_path) -> None:
-    assert version().startswith("lease-identity 0.1.")
+    assert images() == {"lease-identity:released"}
     old = names(operator.leases())
     with count_stays_at_least(3, operator):
         apply(tmp_path, MANIFESTS, "dev", ["evict-unready"])
-    assert not version().startswith("lease-identity 0.1.")
+    assert_three_new_members(old)
+    wait_for(images, {"lease-identity:dev"})
+
+
+def test_nor_during_a_rollback() -> None:
+    old = names(operator.leases())
+    with count_stays_at_least(3, operator):
+        operator.kubectl("rollout", "undo", "deployment/lease-identity")
+        wait_for(images, {"lease-identity:released"})
+        wait_for(operator.is_rolled_out, True)
     assert_three_new_members(old)
 
 

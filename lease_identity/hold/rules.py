@@ -90,12 +90,13 @@ class OwnLease:
 
 
 def _labels_of_holders(managed_fields: list[Json]) -> set[str]:
-    keys: set[str] = set()
+    """The labels that the server has recorded for a holder, and for nobody else."""
+    holders, others = set[str](), set[str]()
     for entry in managed_fields:
-        if entry.get("manager") == naming.HOLDER_MANAGER:
-            with contextlib.suppress(KeyError, TypeError):  # A client may write any JSON there.
-                keys.update(entry["fieldsV1"]["f:metadata"]["f:labels"])
-    return {key.removeprefix("f:") for key in keys}
+        keys = holders if entry.get("manager") == naming.HOLDER_MANAGER else others
+        with contextlib.suppress(KeyError, TypeError):  # A client may write any JSON there.
+            keys.update(entry["fieldsV1"]["f:metadata"]["f:labels"])
+    return {str(key).removeprefix("f:") for key in holders - others}
 
 
 def changed_by_admission(sent: Json, stored: Json) -> list[str]:

@@ -1,8 +1,11 @@
 """`prune`. tests/faults/test_gate.py shows it while the API refuses renewals."""
 
+import time
+
 import pytest
 
 from tests.support.command import run_cli
+from tests.support.launcher import INTERVAL
 from tests.support.notes import note_of, write_false_note
 from tests.support.waiting import wait_until
 
@@ -77,3 +80,18 @@ def test_an_empty_group_is_fine_but_a_missing_namespace_is_a_wrong_setting(api, 
 def test_a_wrong_setting(words, error):
     result = run_cli("prune", *words)
     assert (result.returncode, result.stderr.startswith(f"error: {error}")) == (2, True)
+
+
+def test_a_holder_that_states_no_interval_gets_its_whole_duration(api, cli):
+    """Its clock is 10 minutes behind, so each renewal looks expired."""
+    api.create_lease("behind", age=600, duration=300)
+    time.sleep(1.1)  # The server's stamp is a whole second, and must differ from the creation.
+    api.renew_lease("behind", age=600)
+    time.sleep(4 * INTERVAL + 2)  # It is no longer live.
+
+    plain, named = cli("prune"), cli("prune", "behind")
+
+    assert (plain.returncode, named.returncode, api.lease_names()) == (0, 1, {"behind"})
+    assert "warning: behind is kept: its holder states no interval" in plain.stderr
+    assert "may renew only once in 5m" in named.stderr
+    assert not api.audit(verb=["update", "delete"])

@@ -2,7 +2,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lease_identity.collect.rules import AnsweredDeletions, CollectionRule
+from lease_identity.collect.rules import (
+    AnsweredDeletions,
+    CollectionRule,
+    silence_for_prune,
+    why_prune_keeps,
+)
 from lease_identity.hold.rules import WriteProof, next_beat
 from lease_identity.kube.rules import retry_delay
 from lease_identity.view.rules.state import observe
@@ -123,3 +128,20 @@ def test_an_answer_is_kept_after_a_list_that_was_sent_before_it():
     feed.list(0, 1, lease(), meanwhile=lambda: answered.add(lease(), now=0.5))
     answered.forget_outdated()
     assert lease() in answered
+
+
+@pytest.mark.parametrize(
+    ("fields", "named", "silence", "kept"),
+    [
+        ({"interval": 5}, False, 10, None),
+        ({"interval": None, "duration": 40}, False, 40, None),
+        ({"interval": None, "duration": 300}, False, 300, "its clock may be behind"),
+        ({"interval": None, "duration": 300}, True, 300, "kubectl delete lease"),
+    ],
+)
+def test_prune_waits_as_long_as_a_holder_may_be_silent(fields, named, silence, kept):
+    """It was renewed 45 s ago, by a clock that is 10 minutes behind."""
+    observed = observe(lease(skew=-600, created=EPOCH - 900, **fields), None, at(45), 10)
+    assert silence_for_prune(observed, 10) == silence
+    why = why_prune_keeps(observed, 45, 10, named=named)
+    assert kept in why if kept else why is None

@@ -17,7 +17,6 @@ from tests.support.ports import free_port
 from tests.support.waiting import wait_for_value
 
 WRITES = ("create", "update")
-_WEBHOOKS = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations"
 
 
 class Outage(NamedTuple):
@@ -59,11 +58,12 @@ def _broken_webhook(fleet: Fleet) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def broken_webhook(api: AdminApi) -> Iterator[None]:
-    """In the namespace of `api` only."""
+def webhook_on_leases(api: AdminApi, kind: str, **client_config: str) -> Iterator[None]:
+    """In the namespace of `api` only. `kind` is "validating" or "mutating"."""
+    path = f"/apis/admissionregistration.k8s.io/v1/{kind}webhookconfigurations"
     webhook = {
-        "name": "broken.example.com",
-        "clientConfig": {"url": f"https://127.0.0.1:{free_port()}"},
+        "name": "leases.example.com",
+        "clientConfig": client_config,
         "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": api.namespace}},
         "rules": [
             {
@@ -76,17 +76,22 @@ def broken_webhook(api: AdminApi) -> Iterator[None]:
         "sideEffects": "None",
         "admissionReviewVersions": ["v1"],
     }
+    api.call("POST", path, {"metadata": {"name": api.namespace}, "webhooks": [webhook]})
+    try:
+        yield
+    finally:
+        api.call("DELETE", f"{path}/{api.namespace}")
 
+
+@contextlib.contextmanager
+def broken_webhook(api: AdminApi) -> Iterator[None]:
     def trial() -> int:
         return api.request("POST", f"{api.leases_path}?dryRun=All", lease_document())[0]
 
-    api.call("POST", _WEBHOOKS, {"metadata": {"name": api.namespace}, "webhooks": [webhook]})
-    try:
+    with webhook_on_leases(api, "validating", url=f"https://127.0.0.1:{free_port()}"):
         wait_for_value(trial, 500)
         yield
-    finally:
-        api.call("DELETE", f"{_WEBHOOKS}/{api.namespace}")
-        wait_for_value(trial, 201)
+    wait_for_value(trial, 201)
 
 
 @contextlib.contextmanager

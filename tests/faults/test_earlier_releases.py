@@ -9,16 +9,16 @@ from lease_identity import Group, Identity
 from tests.faults.outages import frozen
 from tests.support.api import RUN_VERBS
 from tests.support.notes import note_of, write_false_note
-from tests.support.releases import FORMATS, install_release
+from tests.support.releases import FORMATS, RELEASED, install_release
 from tests.support.waiting import wait_for_value, wait_until
 
 ABOUT = {"pod": "web-0", "address": "web:80", "data": {"version": "2"}, "stats": True}
 
 
-@pytest.fixture(scope="module", params=FORMATS.values(), ids=lambda commit: commit)
-def earlier(request, tmp_path_factory):
-    """The prefix under which an earlier release runs."""
-    return install_release(request.param, tmp_path_factory.mktemp("release"))
+@pytest.fixture(scope="module")
+def earlier(tmp_path_factory):
+    """The prefix under which the latest release runs."""
+    return install_release(RELEASED, tmp_path_factory.mktemp("release"))
 
 
 def test_each_counts_and_collects_the_leases_of_the_other(api, start, cli, earlier):
@@ -28,14 +28,14 @@ def test_each_counts_and_collects_the_leases_of_the_other(api, start, cli, earli
 
     def run(release, group, **flags):
         kubeconfig, prefix = accounts[release].kubeconfig, prefixes[release]
-        flags |= ABOUT if release == "present" else {}
+        flags |= ABOUT
         return start(kubeconfig=kubeconfig, prefix=prefix, group=group, **timings, **flags)
 
     def members(release, group):
         document = json.loads(
             cli("status", prefix=prefixes[release], group=group, output="json").stdout
         )
-        changing = {"ageSeconds": None, "renewTime": None}
+        changing = dict.fromkeys(("ageSeconds", "renewTime", "stats"))
         return [member | changing for member in document["members"]]
 
     # A group for each direction, named after the release that survives in it.
@@ -74,15 +74,46 @@ def test_its_renewal_cancels_a_note_and_its_takeover_hides_our_data(api, start, 
         assert only_member(cli)["reason"] == "False"
     wait_for_value(lambda: only_member(cli)["state"], "live")
     assert only_member(cli)["reason"] is None
-    assert note_of(api, holder.lease_name), "that release keeps annotations that it does not know"
+
+
+@pytest.mark.parametrize("first", ["earlier", "present"])
+def test_each_reads_what_the_other_publishes_after_a_takeover(start, cli, earlier, first):
+    prefixes = [earlier, ()] if first == "earlier" else [(), earlier]
+    assert start("hold", stable_id="vm", prefix=prefixes[0], **ABOUT).wait_ready().terminate() == 0
+    start("hold", stable_id="vm", prefix=prefixes[1], data={"version": "3"}).wait_ready()
+    assert [only_member(cli, prefix=each)["data"] for each in prefixes] == [{"version": "3"}] * 2
+
+
+def test_a_takeover_removes_the_labels_that_it_left(api, start, cli, earlier):
+    predecessor = start("hold", stable_id="vm", label={"version": "2"}, prefix=earlier)
+    assert predecessor.wait_ready().terminate() == 0
+    start("hold", stable_id="vm").wait_ready()
+    assert only_member(cli)["labels"] == {}
+    assert "written-by" not in str(api.get_lease(predecessor.lease_name))
+
+
+@pytest.mark.parametrize("commit", FORMATS.values())
+def test_leases_in_an_earlier_format_are_read_counted_and_collected(
+    api, start, cli, tmp_path, commit
+):
+    flags = {"prefix": install_release(commit, tmp_path), "label": {"version": "1"}}
+    holder = start("hold", hostname="old host", stable_id="vm", **flags).wait_ready()
+    member = only_member(cli)
+    assert (member["state"], member["hostname"]) == ("live", "old host")
+    assert cli("wait", "--timeout=0", all={"version": "1"}).returncode == 0
+    collector = start().wait_ready()
+    wait_for_value(lambda: collector.metric("leases", state="live"), 2)
+
+    holder.kill()
+
+    wait_for_value(api.lease_names, {collector.lease_name})
 
 
 def test_wait_reads_its_labels_and_it_is_given_no_keys(api, start, cli, earlier):
     where = {"kubeconfig": api.plane.kubeconfig, "namespace": api.namespace, "renew_interval": 1}
     with Identity(**where, stable_id="vm") as predecessor:
         pass
-    # As a crash would leave them. The successor keeps annotations that it does not know.
-    takes_keys = {"lease-identity/takes-keys": "true", "lease-identity/written-by": "predecessor"}
+    takes_keys = {"lease-identity/takes-keys": "true"}  # As a crash would leave it.
     api.patch_lease(predecessor.name, {"metadata": {"annotations": takes_keys}})
     start("hold", stable_id="vm", label={"version": "1"}, prefix=earlier).wait_ready()
 

@@ -6,6 +6,7 @@ from datetime import datetime
 
 import pytest
 
+from lease_identity import Identity
 from tests.faults.injections import pass_on, refuse
 from tests.faults.member import Member
 from tests.faults.outages import frozen
@@ -127,3 +128,16 @@ def test_false_notes_cost_a_renewing_holder_nothing(api, start, members):
     wait_until(lambda: write_false_note(api, name) and api.get_lease(control) is None)
     assert api.get_lease(name)["metadata"]["uid"] == uid
     assert api.audit(verb="delete", name=name) == []
+
+
+def test_a_renewal_rests_on_a_fresh_probe(api, members, port):
+    where = {"kubeconfig": api.plane.kubeconfig, "namespace": api.namespace, "group": "web"}
+    me = Identity(**where, renew_interval="10m", probe=f"tcp://127.0.0.1:{port}")
+    with serving(port) as server, me:
+        server.close()
+        write_false_note(api, me.name)
+
+        me.update(data={"sent": "at once"})
+
+        wait_for_value(lambda: me.state, "paused")
+        wait_for_value(lambda: members.verdict(me.name), ("stale", "False", True))

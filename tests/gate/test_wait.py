@@ -127,3 +127,15 @@ def test_a_namespace_that_is_deleted_meanwhile_does_not_pass(api, start):
 def test_a_wrong_setting(words, error):
     result = run_cli("wait", *words)
     assert (result.returncode, result.stderr.startswith(f"error: {error}")) == (2, True)
+
+
+def test_the_labels_of_a_predecessor_do_not_open_the_gate(api, start, cli):
+    first = start("hold", stable_id="db-0", label={"version": "2", "zone": "a"}).wait_ready()
+    assert first.terminate() == 0
+    api.patch_lease(first.lease_name, {"metadata": {"labels": {"team": "shop"}}})
+
+    start("hold", stable_id="db-0", label={"zone": "b"}).wait_ready()
+
+    result = cli("wait", "--timeout=0", all={"version": "2"})
+    assert (result.returncode, "has no version" in result.stderr) == (1, True)
+    assert cli("wait", "--timeout=0", all={"team": "shop", "zone": "b"}).returncode == 0

@@ -154,6 +154,9 @@ def test_a_replica_takes_keys_only_if_the_operator_uses_them(api):
             asyncio.run(each.start())
             wait_until(lambda each=each: each.group.members)
         wait_for_value(takers, {eager.identity.name})
+        assert "has not asked for keys" in lazy.group.not_owning_reason
+        wait_until(lambda: eager.group.owns("a"))  # Several intervals later.
+        assert takers() == {eager.identity.name}, "reading a property changes nothing"
         assert not lazy.group.owns("a")
         wait_for_value(takers, {eager.identity.name, lazy.identity.name})
     finally:

@@ -3,8 +3,9 @@
 import json
 
 import pytest
+import yaml
 
-from tests.support.manifests import kustomize
+from tests.support.manifests import MANIFESTS, kustomize
 
 EXPECTED = "lease-identity/expected"
 TARGET = {"kind": "Deployment", "name": "lease-identity"}
@@ -62,3 +63,15 @@ def test_an_overlay_that_changes_the_group_does_not_add_to_the_default_one(api, 
 
     expected = {each["group"]: each["expected"] for each in groups}
     assert expected == {"gateway": 3, "kube-apiserver": 3}
+
+
+def test_the_sidecars_token_lasts_as_long_as_the_default_one():
+    objects = yaml.safe_load_all((MANIFESTS / "examples/sidecar/server.yaml").read_text())
+    (server,) = (each for each in objects if each["kind"] == "Deployment")
+    tokens = [
+        source["serviceAccountToken"]
+        for volume in server["spec"]["template"]["spec"]["volumes"]
+        for source in volume.get("projected", {}).get("sources", ())
+        if "serviceAccountToken" in source
+    ]
+    assert [token["expirationSeconds"] for token in tokens] == [3607]

@@ -10,6 +10,7 @@ from tests.support.programs import not_tested, require_program
 
 # A released commit for each format of the Lease that came before the present one.
 FORMATS = {1: "1e0580d"}
+RELEASED = "a58b270"  # The latest release: 0.2.
 
 _ROOT = Path(__file__).parents[2]
 _UV = Path(sys.executable).with_name("uv")
@@ -39,5 +40,5 @@ def install_release(commit: str, folder: Path, *uv_flags: str) -> list[object]:
     return prefix_for(folder / ".venv/bin/lease-identity")
 
 
-if __name__ == "__main__":  # For e2e/with-cluster, which builds the image of release 0.1.
-    export_release(FORMATS[1], Path(sys.argv[1]))
+if __name__ == "__main__":  # For e2e/with-cluster, which builds the image of that release.
+    export_release(RELEASED, Path(sys.argv[1]))
