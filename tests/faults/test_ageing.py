@@ -1,9 +1,11 @@
 """Every kind of process first grows old, at a short interval. Then the faults come."""
 
+import contextlib
 import socket
 import sys
 import tempfile
 import time
+from datetime import datetime
 from pathlib import Path
 
 import psutil
@@ -30,6 +32,16 @@ def resources(instance):
 def wait_for_renewals(instance, count):
     total = instance.metric("renewals_total", result="success") + count
     wait_until(lambda: instance.metric("renewals_total", result="success") >= total, 30 + count)
+
+
+def answer_one_more_probe(server):
+    """Right after a probe is the worst moment to die: that answer is then used the longest."""
+    server.setblocking(False)
+    with contextlib.suppress(BlockingIOError):
+        while True:
+            server.accept()[0].close()
+    server.settimeout(30)
+    server.accept()[0].close()
 
 
 def test_old_processes_meet_a_crash_and_an_outage(api, start, launcher, tmp_path):
@@ -73,13 +85,15 @@ def test_old_processes_meet_a_crash_and_an_outage(api, start, launcher, tmp_path
         assert max(grown) <= SLACK, grown
         wait_until(lambda: all(map(group.owns, KEYS)))
 
+        answer_one_more_probe(server)
         server.close()
+        died_at = time.time()
         pod.crash("server", at=time.time() + 1)
         crashed = "stale", "OOMKilled", False
         wait_for_value(lambda: members.verdict(sidecar.lease_name), crashed)
-        renewed = api.get_lease(sidecar.lease_name)["spec"]["renewTime"]
         outlast_a_collection(api, group="web")
-        assert api.get_lease(sidecar.lease_name)["spec"]["renewTime"] == renewed
+        renewed = api.get_lease(sidecar.lease_name)["spec"]["renewTime"]
+        assert datetime.fromisoformat(renewed).timestamp() < died_at
         wait_for_value(lambda: members.verdict(sidecar.lease_name), crashed)
         assert "MemberBack" not in str(api.events())
 
