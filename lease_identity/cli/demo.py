@@ -37,9 +37,8 @@ def demo(once: bool) -> int:
 def _demo(once: bool) -> int:
     import logging
 
-    from lease_identity.demo.display import DemoDisplay
     from lease_identity.demo.replicas import Replicas
-    from lease_identity.demo.story import StepNotSeen, play
+    from lease_identity.demo.story import DemoDisplay, StepNotSeen, play
     from lease_identity.kube.errors import ApiError
     from lease_identity.local.errors import ControlPlaneError
     from lease_identity.local.plane import ControlPlane

@@ -118,8 +118,7 @@ def start_daemon(settings: DaemonSettings) -> "Cluster":
 
 def connect(flags: Flags) -> "Cluster":
     """For a command with kubectl's flags."""
-    from lease_identity.kube.cluster import load_cluster
-    from lease_identity.kube.overrides import Overrides
+    from lease_identity.kube.cluster import Overrides, load_cluster
 
     return load_cluster(flags["kubeconfig"], flags["context"], Overrides.where_set(**flags))
 

@@ -9,6 +9,8 @@ from collections.abc import AsyncIterator, Callable
 from pathlib import Path
 from typing import Protocol
 
+import click
+
 from lease_identity.demo.replicas import (
     EXPECTED,
     GROUP,
@@ -24,8 +26,38 @@ from lease_identity.pods.settings import ExpectedSettings
 from lease_identity.runtime import timing
 from lease_identity.runtime.clock import monotonic
 from lease_identity.status.readings import Reading, follow
+from lease_identity.status.screen import Screen
+from lease_identity.status.tables import Layout
+from lease_identity.status.terminal import wants_colour, write
 from lease_identity.view.rules.member import Member, summarize_members
 from lease_identity.view.rules.state import State
+
+
+class DemoDisplay:
+    def __init__(self, screen: Screen | None) -> None:
+        self.live = screen is not None
+        self._screen = screen
+
+    def heading(self, title: str, *notes: str) -> None:
+        title = click.style(title, bold=True) if wants_colour() else title
+        self._say("", title, *(f"   {note}" for note in notes))
+
+    def outcome(self, line: str, reading: Reading) -> None:
+        self._say(f"   {line}")
+        if not self._screen:
+            layout = Layout()
+            table, members = layout.new_table(colour=False), [*layout.subjects(reading).values()]
+            table.add_columns_for(members)
+            lines = table.lines([*map(table.row, members)]) + layout.footer(reading)
+            write(*(f"     {line}" for line in lines))
+
+    def show(self, reading: Reading) -> None:
+        if self._screen:
+            self._screen.show(reading)
+
+    def _say(self, *lines: str) -> None:
+        (self._screen.say if self._screen else write)("\n".join(lines))
+
 
 _TICK_SECONDS = 0.2
 _STEP_SECONDS = 90

@@ -12,7 +12,7 @@ from lease_identity.runtime import timing
 from lease_identity.runtime.manager import Runnable, why_not_live, why_not_ready
 from lease_identity.runtime.settings import Address, SettingError
 from lease_identity.serve.grpc_server import Context, OpenWatches, grpc_server
-from lease_identity.serve.listener import cannot_listen
+from lease_identity.serve.http import cannot_listen
 
 _SERVICES = {"liveness": why_not_live, "readiness": why_not_ready, "": why_not_ready}
 _LONGEST_POLL = 0.5

@@ -23,7 +23,7 @@ from lease_identity.serve.group_choice import (
     matching_groups,
     one_group,
 )
-from lease_identity.serve.listener import http_server
+from lease_identity.serve.http import http_server
 from lease_identity.status.documents import group_document, member_document, target_document
 from lease_identity.view.reflector import Reflector
 from lease_identity.view.rules.member import Member, describe

@@ -8,8 +8,7 @@ import sysconfig
 import pytest
 import yaml
 
-from lease_identity.cli.main import cli
-from lease_identity.cli.words import as_click_expects
+from lease_identity.cli.main import as_click_expects, cli
 from tests.status.helpers import add_member
 from tests.support.command import NO_PUBLIC_CAS, environment, run_cli
 

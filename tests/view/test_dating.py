@@ -3,7 +3,7 @@
 import pytest
 
 from lease_identity.kube.rules import Instant, ServerTime
-from lease_identity.view.rules.dating import StampClock
+from lease_identity.view.rules.state import StampClock
 from lease_identity.view.rules.trust import NotCurrentReason
 from tests.support.values import EPOCH, lease
 from tests.support.views import current, new_view

@@ -14,8 +14,7 @@ from typing import NamedTuple
 from lease_identity.kube.rules import Instant
 from lease_identity.lease.lease import Lease
 from lease_identity.runtime import timing
-from lease_identity.view.rules.dating import StampClock
-from lease_identity.view.rules.state import ObservedLease, observe
+from lease_identity.view.rules.state import ObservedLease, StampClock, observe
 
 _MOST_DELETIONS = 50_000
 
