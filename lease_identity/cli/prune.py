@@ -59,8 +59,8 @@ def prune(names: tuple[str, ...], **flags: Any) -> int:
     """Delete the ended and expired Leases of a group. It never deletes a live Lease.
 
     With NAMEs, delete only those Leases, even if they are only stale. Unless a member has ended,
-    its Lease is first watched, in case its holder is still running: for 2 intervals, or for its
-    whole duration if it states no interval.
+    its Lease is first watched, in case its holder is still running: for 2 of its intervals, or
+    for as long as a collector would if its interval is not known.
     """
     settings = PruneSettings.where_set(**flags)
     scope = scope_of_group(settings)

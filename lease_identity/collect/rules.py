@@ -18,17 +18,27 @@ from lease_identity.view.rules.view import View
 LONGEST_GUESS_SECONDS = 60.0
 
 
+def _stated_interval(lease: Lease) -> float | None:
+    """Only if the Lease lasts long enough for it, as ours do."""
+    fits = lease.interval and timing.LIVE * lease.interval <= (lease.duration or 0)
+    return lease.interval if fits else None
+
+
+def _is_planted(observed: ObservedLease) -> bool:
+    """Someone wrote an old time, and nothing shows that it has a holder."""
+    return observed.renewal.back_dated and not observed.lease.interval
+
+
 def required_silence(
     observed: ObservedLease, intervals: float, our_interval: float, if_invalid: float
 ) -> float:
     """Longer than a running holder would stay silent. No Lease is deleted before that."""
-    lease = observed.lease
-    if lease.interval and timing.LIVE * lease.interval <= (lease.duration or 0):
-        return intervals * lease.interval
-    if observed.renewal.back_dated and not lease.interval:
-        return intervals * our_interval
+    if stated := _stated_interval(observed.lease):
+        return intervals * stated
+    if _is_planted(observed):
+        return timing.REQUIRED_SILENCE * our_interval
     # Other software wrote it. We know only that its holder must renew within the duration.
-    return (observed.valid and lease.duration) or if_invalid
+    return (observed.valid and observed.lease.duration) or if_invalid
 
 
 @dataclass(frozen=True)
@@ -134,9 +144,9 @@ def why_prune_keeps(
 ) -> str | None:
     """For a Lease that `why_prunable` has chosen."""
     silence, lease = silence_for_prune(observed, our_interval), observed.lease
-    if silence <= timing.SETTLE * observed.interval:
+    if lease.ended or _stated_interval(lease) or _is_planted(observed):
         return None
-    doubt = f"its holder states no interval, and may renew only once in {format_duration(silence)}"
+    doubt = f"its interval is not known, so its holder may be silent for {format_duration(silence)}"
     if not named and observed.valid and (age := at - observed.renewal.at) < silence:
         return f"{doubt}; it last renewed {format_age(age)} ago, so its clock may be behind"
     if silence > LONGEST_GUESS_SECONDS:

@@ -7,7 +7,7 @@ import copy
 import math
 import uuid
 from collections.abc import Callable, Iterator
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import partial
 
 from lease_identity.hold.probe import Probe
@@ -16,14 +16,13 @@ from lease_identity.hold.rules import (
     OtherHolder,
     Write,
     WriteProof,
-    changed_by_admission,
     make_own_lease,
     next_beat,
     see_other_holder,
 )
 from lease_identity.hold.settings import HolderSettings
 from lease_identity.hold.stats import make_meter
-from lease_identity.hold.writes import Creation, release, write_note
+from lease_identity.hold.writes import Creation, release, write_drain, write_note
 from lease_identity.kube.cluster import Cluster
 from lease_identity.kube.errors import ApiError, is_changed_or_gone
 from lease_identity.kube.leases import LeaseClient
@@ -42,6 +41,9 @@ from lease_identity.runtime.text import printable, some_of
 
 # So that a server that is starting does not wait a whole interval for its Lease.
 _RECHECK_SECONDS = 1.0
+# A renewal is dated at the start of its probe, because the server may die right after it answers.
+# An earlier date than this would look like a clock that is behind.
+_LONGEST_BACK_DATING = 0.5
 
 _STATE = Series("holder_state", "1 for the state that this holder is in.", by="state")
 _RENEWALS = Series("renewals_total", "Attempts to renew this instance's Lease.", by="result")
@@ -87,6 +89,7 @@ class Heartbeat(Runnable):
         deadline = timing.REQUEST_DEADLINE * self.interval
         self._leases = LeaseClient(cluster, settings.namespace, deadline)
         self._stored: Json | None = None  # The last version from the server that was ours.
+        self._last_note: object = None
         self._has_held = False
         self._creation = Creation(self._leases)
         self._other_holder: OtherHolder | None = None
@@ -105,9 +108,9 @@ class Heartbeat(Runnable):
         ]
 
     def why_not_ready(self) -> list[str]:
-        if f"the label {GROUP_LABEL}" in self._changed_by_admission:
-            return [f"our Lease is not in its group: admission changes the label {GROUP_LABEL}"]
         if self.renewals.on_time(monotonic()):
+            if f"the label {GROUP_LABEL}" in self._changed_by_admission:
+                return [f"our Lease is not in its group: admission changes the label {GROUP_LABEL}"]
             return []
         state, cause = self.renewals.state, "a renewal is late"
         if state is HolderState.DISPLACED:
@@ -168,8 +171,7 @@ class Heartbeat(Runnable):
         self.announcement.draining = True
         try:
             if self._has_held or self._creation.task:
-                may_renew = not (self.probe and self.probe.problem)
-                await release(self.own, self._leases, self._stored, self._creation, may_renew)
+                await release(self.own, self._leases, self._stored, self._creation)
         finally:
             await self._leases.api.close()
 
@@ -177,6 +179,8 @@ class Heartbeat(Runnable):
         """Wait for the next probe. If its time comes meanwhile, write the note `ProbeFailed`."""
         assert self.probe is not None
         self.renewals.paused()
+        if self.announcement.draining and self.announcement.sent.claims_keys:
+            self._stored = await write_drain(self.own, self._leases, self._stored)
         stale_at = self.renewals.latest + timing.LIVE * self.interval
         due_at = max(self._note_due_from, -math.inf if self.probe.failed_often_enough else stale_at)
         if due_at <= max(until, monotonic()):
@@ -200,12 +204,12 @@ class Heartbeat(Runnable):
             self._note_due_from = math.inf
 
     async def _check_server(self) -> datetime:
-        """Return the `renewTime`. It is before the probe, so the server was running after it."""
-        wall_time, asked_at = datetime.now(UTC), monotonic()
+        """Return the `renewTime`."""
+        asked_at = monotonic()
         if self.probe is not None and await self.probe.check():
             raise _Unhealthy
-        self._probe_seconds += monotonic() - asked_at
-        return wall_time
+        self._probe_seconds += (seconds := monotonic() - asked_at)
+        return datetime.now(UTC) - timedelta(seconds=min(seconds, _LONGEST_BACK_DATING))
 
     async def _beat(self, began_at: float) -> None:
         wall_time = await self._check_server()
@@ -224,8 +228,14 @@ class Heartbeat(Runnable):
         if found is not None and self._yields_to(found):
             self._known_at = asked_at
             return self._step_back(read_lease(found))
-        # The edit may be a note that the server has just died.
-        return await self._write(found, await self._check_server(), began_at)
+        if found is not None and self._has_new_note(read_lease(found)):
+            wall_time = await self._check_server()  # It may have died since its last answer.
+        return await self._write(found, wall_time, began_at)
+
+    def _has_new_note(self, lease: Lease) -> bool:
+        """Only once for each note. After a slow probe, the write may lose against another edit."""
+        before, self._last_note = self._last_note, (lease.renew_time, lease.down)
+        return lease.down is not None and self._last_note != before
 
     async def _write(self, stored: Json | None, wall_time: datetime, began_at: float) -> None:
         profile, stats = self.announcement.profile, self._meter.read() if self._meter else None
@@ -247,7 +257,7 @@ class Heartbeat(Runnable):
         self.announcement.sent, self._note_due_from = profile, -math.inf
         self.renewals.succeeded(sent_at, monotonic())
         self._count("success", began_at)
-        self._report_admission(changed_by_admission(body, self._stored))
+        self._report_admission(self.own.changed_by_admission(body, self._stored))
         for listener in self.listeners:
             listener(
                 Write(read_lease(self._stored), read_lease(stored) if stored else None, sent_at)

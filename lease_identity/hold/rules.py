@@ -82,6 +82,20 @@ class OwnLease:
             "spec": spec,
         }
 
+    def changed_by_admission(self, sent: Json, stored: Json) -> list[str]:
+        """Which of our own fields the server did not store as we sent them."""
+        changed, ours = [], {naming.GROUP_LABEL, naming.HOSTNAME_LABEL, *self.settings.labels}
+        for kind, is_ours in (("label", ours.__contains__), ("annotation", naming.is_ours)):
+            wrote, kept = sent["metadata"][f"{kind}s"], stored["metadata"].get(f"{kind}s") or {}
+            for key in filter(is_ours, wrote):
+                # The server replaces the bytes of a hostname that are not UTF-8.
+                if key not in kept or (
+                    kept[key] != wrote[key] and key != naming.HOSTNAME_ANNOTATION
+                ):
+                    changed.append(f"the {kind} {key}")
+        spec = stored.get("spec") or {}
+        return changed + [f"spec.{key}" for key in _OUR_SPEC if spec.get(key) != sent["spec"][key]]
+
     def _about_us(self, profile: Profile, stats: Stats | None) -> dict[str, str]:
         annotations = profile_annotations(profile, self.settings.namespace)
         if stats is not None:
@@ -97,19 +111,6 @@ def _labels_of_holders(managed_fields: list[Json]) -> set[str]:
         with contextlib.suppress(KeyError, TypeError):  # A client may write any JSON there.
             keys.update(entry["fieldsV1"]["f:metadata"]["f:labels"])
     return {str(key).removeprefix("f:") for key in holders - others}
-
-
-def changed_by_admission(sent: Json, stored: Json) -> list[str]:
-    """What we wrote and the server did not store. Admission may add to a Lease as it likes."""
-    changed = []
-    for kind in ("label", "annotation"):
-        kept = stored["metadata"].get(f"{kind}s") or {}
-        for key, text in sent["metadata"][f"{kind}s"].items():
-            # The server replaces the bytes of a hostname that are not UTF-8.
-            if key not in kept or (kept[key] != text and key != naming.HOSTNAME_ANNOTATION):
-                changed.append(f"the {kind} {key}")
-    spec = stored.get("spec") or {}
-    return changed + [f"spec.{key}" for key in _OUR_SPEC if spec.get(key) != sent["spec"][key]]
 
 
 class Write(NamedTuple):

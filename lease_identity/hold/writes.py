@@ -4,16 +4,16 @@ If the release fails, the Lease becomes stale, and a collector deletes it.
 """
 
 import asyncio
+import contextlib
 from collections.abc import Callable
-from datetime import UTC, datetime
 from http import HTTPStatus
 
 from lease_identity.hold.rules import OwnLease
 from lease_identity.kube.errors import ApiError, is_changed_or_gone
 from lease_identity.kube.leases import LeaseClient
-from lease_identity.lease.down_note import STOPPED, DownNote, with_note
+from lease_identity.lease.down_note import STOPPED, DownNote, with_annotation, with_note
 from lease_identity.lease.lease import Json, Lease, read_lease
-from lease_identity.lease.naming import NOTE_MANAGER
+from lease_identity.lease.naming import DRAINING_ANNOTATION, NOTE_MANAGER
 from lease_identity.runtime.logs import log
 
 _MOST_TRIES = 3
@@ -86,7 +86,7 @@ async def write_note(
 
 
 async def release(
-    own: OwnLease, leases: LeaseClient, stored: Json | None, creation: Creation, may_renew: bool
+    own: OwnLease, leases: LeaseClient, stored: Json | None, creation: Creation
 ) -> None:
     """`stored` is the Lease as last seen.
 
@@ -100,7 +100,7 @@ async def release(
             await leases.api.reset()  # There is no time to wait on a half-open socket.
             while True:
                 try:
-                    latest = await _leave_if_ours(own, leases, stored, may_renew)
+                    latest = await _leave_if_ours(own, leases, stored)
                     outcome = _RELEASED if outcome == _RELEASED else latest
                     if outcome == _KEPT or not creation.may_still_land:
                         break
@@ -119,15 +119,13 @@ async def release(
     _log_outcome(own, outcome, cause)
 
 
-async def _leave_if_ours(
-    own: OwnLease, leases: LeaseClient, stored: Json | None, may_renew: bool
-) -> str:
+async def _leave_if_ours(own: OwnLease, leases: LeaseClient, stored: Json | None) -> str:
     stored = stored or await leases.get(own.name)
     if stored is not None and not own.is_holder_of(stored):
         return "left Lease %s to its new holder"
     try:
         if stored is not None and own.settings.releases:
-            stored = await _drain(own, leases, stored) if may_renew else stored
+            stored = await write_drain(own, leases, stored) or stored
             await leases.delete(read_lease(stored))
             return _RELEASED
         if stored is not None:
@@ -139,20 +137,21 @@ async def _leave_if_ours(
     return f"found no Lease %s to {'release' if own.settings.releases else 'keep'}"
 
 
-async def _drain(own: OwnLease, leases: LeaseClient, stored: Json) -> Json:
-    """If the Lease vanished without this, the others would wait before they take our keys.
+async def write_drain(own: OwnLease, leases: LeaseClient, stored: Json | None) -> Json | None:
+    """Give up our keys without a renewal. Return the Lease if it is ours, or None after a failure.
 
-    It only saves them time, so a failure must not keep us from deleting the Lease.
+    It only saves the others time: without it, they wait before they take our keys.
     """
-    lease = read_lease(stored)
-    if lease.down or not lease.profile.claims_keys:  # A renewal would cancel the note.
-        return stored
-    body = own.renewal(stored, datetime.now(UTC), lease.profile._replace(draining=True))
-    try:
+    with contextlib.suppress(ApiError, TimeoutError):
         async with asyncio.timeout(_DRAIN_SECONDS):
-            return await leases.update(body)
-    except (ApiError, TimeoutError):
-        return stored
+            stored = stored or await leases.get(own.name)
+            if stored is None or not own.is_holder_of(stored):
+                return None
+            if not read_lease(stored).profile.claims_keys:
+                return stored
+            body = with_annotation(stored, DRAINING_ANNOTATION, "true")
+            return await leases.update(body, NOTE_MANAGER)
+    return None
 
 
 def _log_outcome(own: OwnLease, outcome: str | None, cause: str) -> None:

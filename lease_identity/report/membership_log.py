@@ -23,7 +23,13 @@ from lease_identity.view.log_lines import (
 from lease_identity.view.reflector import Reflector
 from lease_identity.view.rules.groups import too_many_groups
 from lease_identity.view.rules.member import summarize
-from lease_identity.view.rules.snapshot import Current, NotCurrent, Snapshot, explain_not_current
+from lease_identity.view.rules.snapshot import (
+    Current,
+    NotCurrent,
+    Snapshot,
+    explain_not_current,
+    reason_of,
+)
 from lease_identity.view.rules.state import ObservedLease
 from lease_identity.view.rules.store import describe_lease_limits
 from lease_identity.view.rules.trust import NotCurrentReason
@@ -164,10 +170,7 @@ class ViewLog:
 
     def update(self, snapshots: Mapping[View, Snapshot]) -> None:
         before, changed = self._reasons, defaultdict[NotCurrentReason | None, list[View]](list)
-        self._reasons = {
-            view: each.reason if isinstance(each, NotCurrent) else None
-            for view, each in snapshots.items()
-        }
+        self._reasons = {view: reason_of(each) for view, each in snapshots.items()}
         for view, reason in self._reasons.items():
             earlier = before.pop(view, NotCurrentReason.UNLISTED)
             if reason is not earlier and (None in (reason, earlier) or reason in _ALWAYS_LOGGED):

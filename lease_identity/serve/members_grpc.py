@@ -100,12 +100,11 @@ class Members:
     async def WatchMembers(self, request: pb.WatchMembersRequest, context: Context) -> None:
         mirror, fields = await self._admit(request, context)
         await _read(mirror, context)
-        async with self._watches.admit(context):
-            with mirror.watch() as backlog:
-                while event := await backlog.take():
-                    if event.type == "GONE":
-                        await context.abort(StatusCode.NOT_FOUND, "the group is gone")
-                    await context.write(_event(event, mirror, fields))
+        async with self._watches.admit(context), mirror.watch() as backlog:
+            while event := await backlog.take():
+                if event.type == "GONE":
+                    await context.abort(StatusCode.NOT_FOUND, "the group is gone")
+                await context.write(_event(event, mirror, fields))
         await context.abort(
             StatusCode.RESOURCE_EXHAUSTED, "this watch fell too far behind; start a new one"
         )

@@ -4,12 +4,12 @@ import asyncio
 import contextlib
 import time
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import AsyncIterator, Sequence
 from typing import Generic, Literal, NamedTuple, TypeVar
 
 from lease_identity.pods.rules.status import PodStatus, PodStore
 from lease_identity.runtime import timing
-from lease_identity.runtime.clock import Signal, monotonic
+from lease_identity.runtime.clock import Signal, monotonic, slices
 from lease_identity.runtime.manager import Runnable
 from lease_identity.view.reflector import Reflector
 from lease_identity.view.rules.snapshot import Current, diff
@@ -78,7 +78,8 @@ class Mirror:
         # What watchers have been sent: each member as an ADDED event, for a new watcher to share.
         self._published: dict[str, Event] = {}
         self._published_from: object = None
-        self._published_as_current = True
+        self._published_status = self._status
+        self._publishing = asyncio.Lock()
         self._backlogs: set[Backlog[Event]] = set()
         self._is_gone = False
 
@@ -92,12 +93,13 @@ class Mirror:
             self._status = self._status._replace(reason=snapshot.reason)
         return self._last, self._status
 
-    @contextlib.contextmanager
-    def watch(self) -> Iterator[Backlog[Event]]:
-        self.publish()
+    @contextlib.asynccontextmanager
+    async def watch(self) -> AsyncIterator[Backlog[Event]]:
+        await self.publish()
+        status = self._published_status
         backlog: Backlog[Event] = Backlog()
-        events = [*self._published.values(), Event("SYNCED", self._status)]
-        backlog.extend(events + [Event("GONE", self._status)] * self._is_gone, len(self._published))
+        events = [*self._published.values(), Event("SYNCED", status)]
+        backlog.extend(events + [Event("GONE", status)] * self._is_gone, len(self._published))
         self._backlogs.add(backlog)
         try:
             yield backlog
@@ -115,35 +117,39 @@ class Mirror:
         latest = self.entry(group, name) if group and name in group.leases else entry
         return latest if latest.looks_like(entry) else entry
 
-    def publish(self, *, is_gone: bool = False) -> None:
-        group, status = self.read()
-        events = self._changed_members(group) if group else []
-        if group and self._published_as_current != (status.reason is None):
-            self._published_as_current = status.reason is None
-            events.append(Event("VIEW_CHANGED", status))
-        if is_gone:
-            self._is_gone = True
-            events.append(Event("GONE", status))
-        for backlog in self._backlogs if events else ():
-            backlog.extend(events, len(self._published))
+    async def publish(self, *, is_gone: bool = False) -> None:
+        async with self._publishing:
+            group, status = self.read()
+            if group is None:
+                return
+            events = await self._changed_members(group)
+            if (self._published_status.reason is None) != (status.reason is None):
+                events.append(Event("VIEW_CHANGED", status))
+            self._published_status = status
+            self._is_gone |= is_gone
+            for backlog in self._backlogs:
+                backlog.extend(events + [Event("GONE", status)] * is_gone, len(self._published))
 
-    def _changed_members(self, group: Current) -> list[Event]:
+    async def _changed_members(self, group: Current) -> list[Event]:
         def same(known: Event, entry: Entry) -> bool:
             return isinstance(known.subject, Entry) and entry.looks_like(known.subject)
 
-        before = self._published_from
-        self._published_from = group.revision, self._pods.shown(monotonic())
-        if self._published_from == before:
+        if (source := (group.revision, self._pods.shown(monotonic()))) == self._published_from:
             return []
-        entries = {name: self.entry(group, name) for name in sorted(group.leases)}
-        known = self._published
-        changed, gone = diff(known, entries, same)
-        added = {name: Event("ADDED", entries[name]) for name in changed}
-        self._published = {name: added.get(name) or known[name] for name in entries}
-        return [
-            *(Event("DELETED", known[name].subject) for name in gone),
-            *(Event("MODIFIED", entries[name]) if name in known else added[name] for name in added),
+        before, after = self._published, dict[str, Event]()
+        events = [
+            Event("DELETED", before[name].subject) for name in before if name not in group.leases
         ]
+        async for names in slices(sorted(group.leases)):
+            known = {name: before[name] for name in names if name in before}
+            entries = {name: self.entry(group, name) for name in names}
+            added = {
+                name: Event("ADDED", entries[name]) for name in diff(known, entries, same).changed
+            }
+            after |= {name: added.get(name) or known[name] for name in names}
+            events += [Event("MODIFIED", entries[n]) if n in known else added[n] for n in added]
+        self._published, self._published_from = after, source
+        return events
 
 
 class Mirrors(Runnable):
@@ -171,5 +177,4 @@ class Mirrors(Runnable):
             for view in snapshots:
                 is_gone = self.reflector.views.get(view.key) is not view
                 mirror = self._mirrors.pop(view) if is_gone else self._mirrors[view]
-                mirror.publish(is_gone=is_gone)
-                await asyncio.sleep(0)
+                await mirror.publish(is_gone=is_gone)

@@ -23,7 +23,13 @@ from lease_identity.runtime.manager import Runnable
 from lease_identity.runtime.metrics import Sample, Series, labels_of
 from lease_identity.view.rules.groups import Follower, GroupViews
 from lease_identity.view.rules.scope import Scope
-from lease_identity.view.rules.snapshot import Current, NotCurrent, Snapshot, explain_not_current
+from lease_identity.view.rules.snapshot import (
+    Current,
+    NotCurrent,
+    Snapshot,
+    explain_not_current,
+    reason_of,
+)
 from lease_identity.view.rules.view import View
 
 _LONGEST_BATCH_SECONDS = 0.1
@@ -189,10 +195,12 @@ class Reflector(Runnable):
             if len(chosen) <= _FEW_VIEWS or now >= poll_at:  # This costs more than the rest.
                 reasons, poll_at = [each.not_current_reason(now) for each in chosen], now + poll
             revisions = [each.store.revision for each in chosen]
-            latest = chosen, revisions, reasons, self.views.outage(now), also()
-            if latest != seen or now >= due_at:
-                seen, due_at = latest, now + every
-                yield {each: each.snapshot(now) for each in chosen}
+            latest = chosen, revisions, self.views.outage(now), also()
+            if (latest, reasons) != seen or now >= due_at:
+                snapshots = {each: each.snapshot(now) for each in chosen}
+                reasons = [*map(reason_of, snapshots.values())]
+                seen, due_at = (latest, reasons), now + every
+                yield snapshots
                 await rest_after_scan(chosen, now)
             elif pause is None:
                 await self.changed.wait(min(due_at, now + poll))

@@ -92,6 +92,6 @@ def test_a_holder_that_states_no_interval_gets_its_whole_duration(api, cli):
     plain, named = cli("prune"), cli("prune", "behind")
 
     assert (plain.returncode, named.returncode, api.lease_names()) == (0, 1, {"behind"})
-    assert "warning: behind is kept: its holder states no interval" in plain.stderr
-    assert "may renew only once in 5m" in named.stderr
+    assert "warning: behind is kept: its interval is not known" in plain.stderr
+    assert "may be silent for 5m" in named.stderr
     assert not api.audit(verb=["update", "delete"])

@@ -145,3 +145,9 @@ def test_prune_waits_as_long_as_a_holder_may_be_silent(fields, named, silence, k
     assert silence_for_prune(observed, 10) == silence
     why = why_prune_keeps(observed, 45, 10, named=named)
     assert kept in why if kept else why is None
+
+
+def test_prune_gives_a_back_dated_lease_as_long_as_a_collector_does():
+    """It may be new, with a holder whose clock is behind."""
+    observed = observe(lease(skew=-7200, created=EPOCH, interval=None), None, at(5), 10)
+    assert silence_for_prune(observed, 10) == 60

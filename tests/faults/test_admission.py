@@ -4,6 +4,7 @@ import base64
 import contextlib
 import json
 import ssl
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -15,7 +16,7 @@ from tests.support.waiting import wait_for_value, wait_until
 
 RELABEL = {"op": "add", "path": "/metadata/labels/k8s.io~1component", "value": "other"}
 STRIP = {"op": "remove", "path": "/metadata/annotations"}
-DECORATE = {"op": "add", "path": "/metadata/labels/team", "value": "shop"}
+DECORATE = {"op": "add", "path": "/metadata/labels/team"}
 
 
 @pytest.fixture
@@ -29,7 +30,9 @@ def mutating(api, tmp_path):
         class Webhook(BaseHTTPRequestHandler):
             def do_POST(self):
                 review = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-                patch = base64.b64encode(json.dumps([change]).encode()).decode()
+                patch = base64.b64encode(
+                    json.dumps([{"value": str(time.time())} | change]).encode()
+                ).decode()
                 response = {"allowed": True, "patchType": "JSONPatch", "patch": patch}
                 review["response"] = response | {"uid": review.pop("request")["uid"]}
                 self.send_response(200)

@@ -141,7 +141,7 @@ def test_a_watch_leaves_a_bad_server(api, kubeconfig, balancer, good, bad, fault
     async def twice(leases):
         return [len(await first_events(leases, version)) for _ in range(2)]
 
-    version = read_lease(api.create_lease()).version
+    version = read_lease(api.create_lease()).resource_version
     api.create_lease()
     balancer.take_turns(bad, good)
     with bad.injecting(FAULTS.get(fault, end_in_error(500))):

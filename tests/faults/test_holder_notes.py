@@ -1,15 +1,18 @@
 """The notes that a holder writes itself, and notes that are false."""
 
+import asyncio
 import contextlib
 import socket
+import time
 from datetime import datetime
 
 import pytest
 
-from lease_identity import Identity
+from lease_identity import Group, Identity, list_members
 from tests.faults.injections import pass_on, refuse
 from tests.faults.member import Member
 from tests.faults.outages import frozen
+from tests.hold.probed_servers import answering, raw_server
 from tests.support.api import HOLD_VERBS
 from tests.support.collection import outlast_a_collection
 from tests.support.launcher import INTERVAL
@@ -141,3 +144,35 @@ def test_a_renewal_rests_on_a_fresh_probe(api, members, port):
 
         wait_for_value(lambda: me.state, "paused")
         wait_for_value(lambda: members.verdict(me.name), ("stale", "False", True))
+
+
+def test_a_drain_is_announced_although_the_probe_fails(api, port):
+    where = {"kubeconfig": api.plane.kubeconfig, "namespace": api.namespace}
+    me = Identity(**where, renew_interval="10m", probe=f"tcp://127.0.0.1:{port}")
+    with serving(port) as server, me, Group(identity=me):
+        wait_until(lambda: "takes-keys" in str(api.get_lease(me.name)))
+        renewed = api.get_lease(me.name)["spec"]["renewTime"]
+        server.close()
+
+        me.drain()
+
+        wait_until(lambda: "lease-identity/draining" in str(api.get_lease(me.name)))
+        assert api.get_lease(me.name)["spec"]["renewTime"] == renewed
+
+
+def test_a_slow_probe_is_no_wrong_clock_and_loses_no_race_with_edits(api, start):
+    def slow(peer):
+        time.sleep(3.2)
+        with contextlib.suppress(AssertionError):  # There is no Lease at first.
+            api.patch_lease(holder.lease_name, {"metadata": {"labels": {"at": str(time.time())}}})
+        answering(200)(peer)
+
+    with raw_server(slow) as port:
+        timings = {"renew_interval": "5s", "lease_duration": "1h", "probe_timeout": "5s"}
+        holder = start("hold", probe=f"http://127.0.0.1:{port}", **timings)
+        holder.wait_ready()
+        wait_until(lambda: holder.metric("renewals_total", result="success") >= 2)
+        (member,) = asyncio.run(
+            list_members(kubeconfig=api.plane.kubeconfig, namespace=api.namespace)
+        )
+    assert member.clock_offset_seconds > -2

@@ -31,13 +31,13 @@ def test_it_is_the_sum_of_every_kind(api, start):
     wait_for_value(lambda: expected(instance), 7)
 
 
-def test_a_workload_that_the_models_refuse_costs_only_its_own_count(api, start):
+def test_a_workload_with_a_time_in_the_year_0_has_its_count(api, start):
     Workload(api, "odd", 1, creationTimestamp="0000-01-01T00:00:00Z")
     Workload(api, "web", 2)
     instance = start("observe", all_groups=True).wait_ready()
     wait_for_value(lambda: expected(instance), 2)
     assert instance.metric("view_current", lease_group="odd") == 1
-    assert expected(instance, "odd") is None
+    assert expected(instance, "odd") == 1
 
 
 def test_it_is_absent_without_permission_and_comes_back(api, start):

@@ -90,6 +90,10 @@ def still(snapshot: Snapshot, now: float) -> Snapshot:
     return NotCurrent(NotCurrentReason.SILENT) if too_old else snapshot
 
 
+def reason_of(snapshot: Snapshot) -> NotCurrentReason | None:
+    return snapshot.reason if isinstance(snapshot, NotCurrent) else None
+
+
 def explain_not_current(why: object, group: str = "") -> str:
     return f"the view {f'of group {group} ' if group else ''}is not current: {why}"
 

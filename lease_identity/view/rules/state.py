@@ -3,10 +3,9 @@
 A renewal is dated once, when we first see it. After that, its age is measured on our monotonic
 clock. Every `..._at` and `..._until` value here is a time on that clock.
 
-When a renewal happened. What we saw happen outranks every timestamp.
-
-A renewal that we saw happen is dated between the last moment when it was not there yet, and now.
-Any other renewal is dated by its timestamps, and is in doubt if they contradict each other.
+What we saw happen outranks every timestamp. Such a renewal is dated between the last moment when it
+was not there yet, and now. Any other renewal is dated by its timestamps, and is in doubt if they
+contradict each other.
 """
 
 import enum

@@ -47,13 +47,13 @@ def test_no_fault_ends_the_process_or_leaves_an_old_expected_count(api, proxy, s
     for number, fault in enumerate(FAULTS):
         wait_for_value(expected, number)
 
-        async def only_typed_calls(exchange, fault=fault):
-            is_typed = exchange.request.path.startswith(
+        async def only_those_calls(exchange, fault=fault):
+            is_chosen = exchange.request.path.startswith(
                 ("/apis/apps/v1/", "/apis/events.k8s.io/v1/")
             )
-            return await (fault if is_typed else pass_on)(exchange)
+            return await (fault if is_chosen else pass_on)(exchange)
 
-        with proxy.injecting(only_typed_calls) as requests:
+        with proxy.injecting(only_those_calls) as requests:
             api.create_lease(group="web", age=60, annotations=OURS)
             wait_until(lambda: any(each.request.method == "POST" for each in requests))
             wait_for_value(expected, None)
