@@ -40,8 +40,7 @@ def _demo(once: bool) -> int:
     from lease_identity.demo.replicas import Replicas
     from lease_identity.demo.story import DemoDisplay, StepNotSeen, play
     from lease_identity.kube.errors import ApiError
-    from lease_identity.local.errors import ControlPlaneError
-    from lease_identity.local.plane import ControlPlane
+    from lease_identity.local import ControlPlane, ControlPlaneError
     from lease_identity.runtime.process import run_interruptibly
     from lease_identity.status.screen import Screen
     from lease_identity.status.tables import Layout

@@ -55,7 +55,8 @@ def wait(name: str | None, **flags: Any) -> int:
 
     Use it before a step that needs every server to be ready, such as a migration.
     """
-    if all(flags[each] is None for each in ("expected", "all", "supports", "agree")):
+    conditions = [flags[each] for each in ("expected", "all", "supports", "agree")]
+    if all(condition is None for condition in conditions):
         raise click.UsageError(
             "a condition is missing; use --expected, --all, --supports or --agree"
         )

@@ -57,7 +57,7 @@ class Pruner:
                 silence_for_prune(observed, interval),
                 why_prune_keeps(observed, group.as_of, interval, named=bool(names)),
             )
-            for _, observed in sorted(group.leases.items())
+            for observed in group.by_name()
             if (why := why_prunable(observed, group.as_of, names))
         ]
 

@@ -21,7 +21,7 @@ from lease_identity.demo.replicas import (
     Replicas,
 )
 from lease_identity.kube.cluster import load_cluster
-from lease_identity.local.plane import ControlPlane
+from lease_identity.local import ControlPlane
 from lease_identity.pods.settings import ExpectedSettings
 from lease_identity.runtime import timing
 from lease_identity.runtime.clock import monotonic

@@ -45,12 +45,13 @@ class Gate:
         At the timeout this raises `WaitTimeout`, or `ApiError` if the last check could not be made.
         """
         try:
-            return await self._poll(self._conditions.timeout, report)
+            return await self._poll(report)
         finally:
             for runnable in (self._reflector, *self._expected.runnables):
                 await runnable.close()
 
-    async def _poll(self, timeout: float, report: Callable[[str], None]) -> WaitResult:
+    async def _poll(self, report: Callable[[str], None]) -> WaitResult:
+        timeout = self._conditions.timeout
         ends_at, reported = monotonic() + timeout, None
         while True:
             if (began_at := monotonic()) >= ends_at:

@@ -213,6 +213,7 @@ class Heartbeat(Runnable):
 
     async def _beat(self, began_at: float) -> None:
         wall_time = await self._check_server()
+        name_is_new = self.settings.stable_id is None and self._creation.task is None
         if self._stored is not None:
             try:
                 return await self._write(self._stored, wall_time, began_at)
@@ -220,8 +221,8 @@ class Heartbeat(Runnable):
                 if not is_changed_or_gone(error):
                     raise
             self._stored = None  # Edited, deleted, or written by a request whose reply we lost.
-        elif self._creation.task is None and self.settings.stable_id is None:
-            return await self._write(None, wall_time, began_at)  # A new name needs no GET.
+        elif name_is_new:
+            return await self._write(None, wall_time, began_at)  # No GET is needed.
 
         asked_at = monotonic()
         found = await self._leases.get(self.own.name)

@@ -84,23 +84,29 @@ class OwnLease:
 
     def changed_by_admission(self, sent: Json, stored: Json) -> list[str]:
         """Which of our own fields the server did not store as we sent them."""
-        changed, ours = [], {naming.GROUP_LABEL, naming.HOSTNAME_LABEL, *self.settings.labels}
-        for kind, is_ours in (("label", ours.__contains__), ("annotation", naming.is_ours)):
-            wrote, kept = sent["metadata"][f"{kind}s"], stored["metadata"].get(f"{kind}s") or {}
-            for key in filter(is_ours, wrote):
-                # The server replaces the bytes of a hostname that are not UTF-8.
-                if key not in kept or (
-                    kept[key] != wrote[key] and key != naming.HOSTNAME_ANNOTATION
-                ):
-                    changed.append(f"the {kind} {key}")
-        spec = stored.get("spec") or {}
-        return changed + [f"spec.{key}" for key in _OUR_SPEC if spec.get(key) != sent["spec"][key]]
+        wrote, kept = sent["metadata"], stored["metadata"]
+        our_labels = {naming.GROUP_LABEL, naming.HOSTNAME_LABEL, *self.settings.labels}
+        labels = _changed_keys(wrote["labels"], kept.get("labels"))
+        annotations = _changed_keys(wrote["annotations"], kept.get("annotations"))
+        if naming.HOSTNAME_ANNOTATION in (kept.get("annotations") or {}):
+            # The server replaces the bytes of a hostname that are not UTF-8.
+            annotations = [key for key in annotations if key != naming.HOSTNAME_ANNOTATION]
+        spec = _changed_keys(sent["spec"], stored.get("spec"))
+        return [
+            *(f"the label {key}" for key in labels if key in our_labels),
+            *(f"the annotation {key}" for key in annotations if naming.is_ours(key)),
+            *(f"spec.{key}" for key in _OUR_SPEC if key in spec),
+        ]
 
     def _about_us(self, profile: Profile, stats: Stats | None) -> dict[str, str]:
         annotations = profile_annotations(profile, self.settings.namespace)
         if stats is not None:
             annotations[naming.STATS_ANNOTATION] = write_object(stats_document(stats))
         return annotations
+
+
+def _changed_keys(sent: Json, stored: Json | None) -> list[str]:
+    return [key for key, value in sent.items() if (stored or {}).get(key) != value]
 
 
 def _labels_of_holders(managed_fields: list[Json]) -> set[str]:
@@ -140,8 +146,9 @@ def see_other_holder(
     """`since` is when we last saw the Lease. A new renewal is not older than that."""
     if before is not None and before.lease.has_renewal_of(lease):
         return OtherHolder(lease, before.renewed_at)
-    stamped_at = at.whole_second(lease.stamp)
-    return OtherHolder(lease, at.now if stamped_at is None else max(since, stamped_at))
+    if (stamped_at := at.whole_second(lease.stamp)) is None:
+        return OtherHolder(lease, at.now)
+    return OtherHolder(lease, max(since, stamped_at))
 
 
 def make_own_lease(settings: HolderSettings, process_id: UUID) -> OwnLease:

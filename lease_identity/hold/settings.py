@@ -363,7 +363,10 @@ class HolderSettings(GroupSettings):
 
     @property
     def releases(self) -> bool:
-        return self.stable_id is None if self.release is None else self.release
+        """By default, only a Lease with a stable id is kept at exit."""
+        if self.release is not None:
+            return self.release
+        return self.stable_id is None
 
     def _check_together(self) -> None:
         if self.namespace in SYSTEM_NAMESPACES:

@@ -28,11 +28,8 @@ _LONGEST_INSTANCE = 128  # Of an Event.
 
 def operator_instance(cluster: Cluster, settings: OperatorSettings, *, has_group: bool) -> Instance:
     """`run`, or with `has_group`, `install()`."""
-    heartbeat, scope, interval = (
-        Heartbeat(cluster, settings),
-        settings.scope,
-        settings.renew_interval,
-    )
+    scope, interval = settings.scope, settings.renew_interval
+    heartbeat = Heartbeat(cluster, settings)
     ownership = _ownership(heartbeat) if has_group else None
     reflector = Reflector(cluster, scope, heartbeat=heartbeat, follower=ownership)
     expected = ExpectedCounts(cluster, reflector.views, settings.expectation, settings.profile.pod)

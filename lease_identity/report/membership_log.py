@@ -180,7 +180,8 @@ class ViewLog:
             level, extra = logging.WARNING if reason else logging.INFO, {"event": event}
             if len(some) > MOST_LINES:
                 log.log(level, "%s", self._line_for_many(some, snapshots[some[0]]), extra=extra)
-            for view in some if len(some) <= MOST_LINES else ():
+                continue
+            for view in some:
                 line = self._line_for(view, snapshots[view])
                 log.log(level, "%s", line, extra=extra | group_fields(view))
         self._counted.update(changed[None])

@@ -32,6 +32,9 @@ class _Seen(NamedTuple):
     lease: Lease
     was_member: bool  # It has been live or stale, so its deletion is a change.
 
+    def is_like(self, other: "_Seen") -> bool:
+        return (self.state, self.lease.down_reason) == (other.state, other.lease.down_reason)
+
 
 class ChangeTracker:
     def __init__(self, view: View) -> None:
@@ -43,28 +46,22 @@ class ChangeTracker:
         return self._revision != group.revision
 
     def update(self, group: Current) -> list[Change]:
-        def same(old: _Seen, new: ObservedLease) -> bool:
-            was = old.state, old.lease.down_reason
-            return was == (new.state(group.as_of), new.lease.down_reason)
+        before, after = self._seen, {}
+        for name, observed in group.leases.items():
+            state, old = observed.state(group.as_of), before.get(name)
+            is_member = state in (State.LIVE, State.STALE) or (old is not None and old.was_member)
+            after[name] = _Seen(state, observed.lease, is_member)
 
-        changed, gone = diff(before := self._seen, group.leases, same)
+        changed, gone = diff(before, after, _Seen.is_like)
         changes = []
         for name in changed:
-            observed, old = group.leases[name], before.get(name)
-            state = observed.state(group.as_of)
+            observed, state, old = group.leases[name], after[name].state, before.get(name)
             kind: Kind = ("back" if old else "joined") if state is State.LIVE else _KINDS[state]
             if kind != "joined" or self._revision is not None:
                 earlier = (old.state, old.lease) if old else (None, None)
                 changes.append(Change(kind, self._view, observed.lease, observed, *earlier))
         changes += self._deletions(gone)
-        self._revision, self._seen = group.revision, {}
-        for name, observed in group.leases.items():
-            state, was_member = (
-                observed.state(group.as_of),
-                name in before and before[name].was_member,
-            )
-            is_member = was_member or state in (State.LIVE, State.STALE)
-            self._seen[name] = _Seen(state, observed.lease, is_member)
+        self._revision, self._seen = group.revision, after
         return changes
 
     def last_changes(self) -> list[Change]:

@@ -99,7 +99,9 @@ class Mirror:
         status = self._published_status
         backlog: Backlog[Event] = Backlog()
         events = [*self._published.values(), Event("SYNCED", status)]
-        backlog.extend(events + [Event("GONE", status)] * self._is_gone, len(self._published))
+        if self._is_gone:
+            events.append(Event("GONE", status))
+        backlog.extend(events, len(self._published))
         self._backlogs.add(backlog)
         try:
             yield backlog
@@ -126,9 +128,12 @@ class Mirror:
             if (self._published_status.reason is None) != (status.reason is None):
                 events.append(Event("VIEW_CHANGED", status))
             self._published_status = status
-            self._is_gone |= is_gone
-            for backlog in self._backlogs:
-                backlog.extend(events + [Event("GONE", status)] * is_gone, len(self._published))
+            if is_gone:
+                self._is_gone = True
+                events.append(Event("GONE", status))
+            if events:
+                for backlog in self._backlogs:
+                    backlog.extend(events, len(self._published))
 
     async def _changed_members(self, group: Current) -> list[Event]:
         def same(known: Event, entry: Entry) -> bool:
@@ -164,7 +169,9 @@ class Mirrors(Runnable):
         self._mirrors = {view: Mirror(view, pods) for view in reflector.views.named}
 
     def of(self, view: View) -> Mirror:
-        return self._mirrors.setdefault(view, Mirror(view, self._pods))
+        if view not in self._mirrors:
+            self._mirrors[view] = Mirror(view, self._pods)
+        return self._mirrors[view]
 
     async def run(self) -> None:
         changes = self.reflector.changes(

@@ -53,9 +53,8 @@ class Printer:
             return
         tabular = self._output in ("table", "wide")
         if reading.not_current:
-            (write if tabular and self._layout.headers else warn)(
-                explain_not_current(reading.not_current)
-            )
+            say = write if tabular and self._layout.headers else warn
+            say(explain_not_current(reading.not_current))
             return
         if reading.why_empty:
             warn(reading.why_empty)

@@ -106,10 +106,8 @@ async def follow(
     scope, first = settings.scope, await _read_with(list_once, cluster, settings, deadline)
     if scope.all_groups or not first.groups[0].not_current:  # Otherwise the loop says so.
         yield first
-    hint, reflector = (
-        first.why_empty,
-        Reflector(cluster, scope, None if deadline == DEADLINE else deadline),
-    )
+    hint = first.why_empty
+    reflector = Reflector(cluster, scope, None if deadline == DEADLINE else deadline)
     expected = ExpectedCounts(cluster, reflector.views, settings.expectation)
     changes = reflector.changes(
         reflector.views,

@@ -97,7 +97,6 @@ class Reflector(Runnable):
         self._leases = self._new_client()
         self._wake_lister = Signal()
         self._list_wanted = False
-        self._listed_resource_version = 0
         self._newest_listed = 0  # The highest resourceVersion of any Lease in the last LIST.
         self._unwatched_list_at = -math.inf  # When a LIST came that no watch has started from.
         self._watched_resource_version = 0  # The watch has sent everything up to this one.
@@ -217,7 +216,7 @@ class Reflector(Runnable):
             self.views.add_listed(leases, self.clock.instant())
             newest = max([newest, *(lease.resource_version for lease in leases)])
         self.views.end_list(resource_version, self.clock.instant())
-        self._listed_resource_version, self._newest_listed = resource_version, newest
+        self._newest_listed = newest
         self._unwatched_list_at = monotonic()
         self._list_wanted = False
         self.listed.notify()
@@ -244,7 +243,7 @@ class Reflector(Runnable):
             self._wake_lister.notify()
             await self.listed.wait()
         self._unwatched_list_at = -math.inf
-        return self._listed_resource_version
+        return self.views.progress.listed_resource_version
 
     # Watch
 
@@ -319,9 +318,9 @@ class Reflector(Runnable):
         known = self._watched_resource_version
         while True:
             await self.listed.wait()
-            if self._listed_resource_version < known:
+            if (listed := self.views.progress.listed_resource_version) < known:
                 return
-            known = max(self._watched_resource_version, self._listed_resource_version)
+            known = max(self._watched_resource_version, listed)
 
     def _watch_seems_open(self, seconds: float = 0) -> bool:
         return self.watch_retries.failed_at < self._watch_opened_at < monotonic() - seconds
