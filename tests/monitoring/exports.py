@@ -13,6 +13,12 @@ OWN = "kube-apiserver-lease/kube-apiserver"
 SHOP = "kube-apiserver-lease/shop"
 APISERVERS = "kube-system/kube-apiserver"
 
+MISSING_REASONS = (
+    *("NodeLost", "Evicted", "Terminating", "Unschedulable", "ImagePullBackOff"),
+    *("CreateContainerError", "OOMKilled", "CrashLoopBackOff", "Starting", "NoLease"),
+    "FailedCreate",
+)
+
 GONE: Series = {}
 UNREACHABLE: Series = {"up{}": 0}
 
@@ -55,22 +61,42 @@ def view(
     expired: int = 0,
     on_time: int | None = None,
     overdue: Value = 0,
+    doubles: int = 0,
+    missing: dict[str, str] | None = None,
 ) -> Series:
-    """`live` is None if the view is not current. `joined` and `lost` are times."""
+    """`live` is None if the view is not current. `joined` and `lost` are times.
+
+    `doubles` are further live Leases in the pods of the live members.
+    `missing` has the reason of each missing pod, and is None if the pods are not known.
+    """
     exported: Series = {"up{}": 1, series("view_current", group): int(live is not None)}
     if expected is not None:
         exported[series("expected_members", group)] = expected
         exported[series("expected_members_max", group)] = most or expected
     if live is not None:
-        counts = {"live": live, "stale": stale, "expired": expired, "invalid": 0}
+        counts = {"live": live + doubles, "stale": stale, "expired": expired, "invalid": 0}
         exported |= {series("leases", group, state=state): n for state, n in counts.items()}
+        exported[series("live_members", group)] = live
         exported[series("on_time_leases", group)] = live if on_time is None else on_time
         exported[series("max_overdue_seconds", group)] = overdue
         exported[series("versions", group)] = versions
         for name, time in (("join", joined), ("loss", lost)):
             if time is not None:
                 exported[series(f"last_{name}_timestamp_seconds", group)] = time
+        if missing is not None:
+            exported |= _missing_pods(missing, group)
     return exported
+
+
+def _missing_pods(missing: dict[str, str], group: str) -> Series:
+    reasons = list(missing.values())
+    named = list(missing.items())[:5]
+    counts = {series("missing_pods", group, reason=r): reasons.count(r) for r in MISSING_REASONS}
+    return counts | {series("missing_pod_info", group, pod=pod, reason=r): 1 for pod, r in named}
+
+
+def of_release_0_2(exported: Series) -> Series:
+    return {name: value for name, value in exported.items() if "_live_members{" not in name}
 
 
 def collector(*, group: str = OWN, active: bool = True, dry_run: int = 0) -> Series:
@@ -104,8 +130,9 @@ def all_groups(*, current: bool = True, workloads: bool = True) -> Series:
     return {"up{}": 1} | {f"lease_identity_{name}{{}}": int(on) for name, on in flags.items()}
 
 
-def discovered(live: int | None, *, group: str = SHOP, **counts) -> Series:
-    return view(live, group=group, **counts) | {series("discovered", group): 1}
+def discovered(live: int | None, *, group: str = SHOP, stopped: bool = False, **counts) -> Series:
+    flags = ("discovered", "stopped") if stopped else ("discovered",)
+    return view(live, group=group, **counts) | {series(flag, group): 1 for flag in flags}
 
 
 def run_not_current(state: str = "failing", *, expected: int | None = 3, **holder) -> Series:

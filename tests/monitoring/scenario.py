@@ -3,11 +3,15 @@
 In plain YAML, a scenario with three pods needs about sixty series, each with its own stale markers.
 """
 
+import json
+import re
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from tests.monitoring import sources
 from tests.monitoring.exports import OWN, Series
+from tests.monitoring.promtool import promtool
 
 PREFIX = "LeaseIdentity"
 SCRAPE_SECONDS = 30
@@ -25,6 +29,7 @@ class Firing:
     pod: str | None = None
     also: tuple[tuple[str, str], ...] = ()  # Other labels.
     namespace: str | None = None  # By default the group's; with no group, that of the install.
+    until: float | None = None  # It fires without a break from `minute` to this one.
 
     def labels(self) -> dict[str, str]:
         labels = dict(self.also)
@@ -49,15 +54,21 @@ class Scenario:
     name: str
     minutes: int
     # The key is NAME, or NAMESPACE/NAME for a target that has the label `namespace`.
+    # A target whose name begins with `host` has no label `pod`.
     pods: dict[str, Timeline]
     firing: list[Firing] = field(default_factory=list)
     quiet: list[Quiet] = field(default_factory=list)
     # Queries that yield one number at the end, once their labels are dropped.
     values: dict[str, float] = field(default_factory=dict)
 
-    def promtool_file(self) -> dict[str, Any]:
+    def check(self, folder: Path, rules: Path = sources.RULES) -> None:
+        path = folder / "scenario.yaml"
+        path.write_text(json.dumps(self._promtool_file(rules)))  # JSON is YAML, and faster.
+        promtool("test", "rules", path)
+
+    def _promtool_file(self, rules: Path) -> dict[str, Any]:
         return {
-            "rule_files": [str(sources.RULES)],
+            "rule_files": [str(rules)],
             "evaluation_interval": sources.rule_file()["groups"][0]["interval"],
             "tests": [
                 {
@@ -65,7 +76,11 @@ class Scenario:
                     "interval": f"{SCRAPE_SECONDS}s",
                     "input_series": self._input(),
                     "alert_rule_test": self._alert_checks(),
-                    "promql_expr_test": [self._nothing_else_fired(), *self._value_checks()],
+                    "promql_expr_test": [
+                        self._nothing_else_fired(),
+                        *self._no_break_checks(),
+                        *self._value_checks(),
+                    ],
                 }
             ],
         }
@@ -74,7 +89,7 @@ class Scenario:
         minutes = [second / 60 for second in range(0, self.minutes * 60 + 1, SCRAPE_SECONDS)]
         return [
             {
-                "series": name.replace("{", "{" + _pairs(_target(pod)) + ","),
+                "series": _as_scraped(name, _target(pod)),
                 "values": _samples(name, timeline, minutes),
             }
             for pod, timeline in self.pods.items()
@@ -105,6 +120,18 @@ class Scenario:
             "exp_samples": [{"labels": f"{{{labels}}}", "value": 1} for labels in sorted(fired)],
         }
 
+    def _no_break_checks(self) -> list[dict[str, Any]]:
+        def check(firing: Firing) -> dict[str, Any]:
+            labels = {"alertname": PREFIX + firing.alert, "alertstate": "firing"} | firing.labels()
+            seconds = round((firing.until - firing.minute) * 60)
+            return {
+                "expr": f"sum(count_over_time(ALERTS{{{_pairs(labels)}}}[{seconds + 1}s]))",
+                "eval_time": _time(firing.until),
+                "exp_samples": [{"labels": "{}", "value": seconds // SCRAPE_SECONDS + 1}],
+            }
+
+        return [check(firing) for firing in self.firing if firing.until is not None]
+
     def _value_checks(self) -> list[dict[str, Any]]:
         return [
             {
@@ -119,8 +146,15 @@ class Scenario:
 def _target(pod: str) -> dict[str, str]:
     namespace, _, name = pod.rpartition("/")
     job = "lease-identity-sidecars" if name.startswith("sidecar") else "lease-identity"
-    labels = {"job": job, "instance": f"{name}:8080", "pod": name}
+    labels = {"job": job, "instance": f"{name}:8080"}
+    labels |= {} if name.startswith("host") else {"pod": name}
     return labels | ({"namespace": namespace} if namespace else {})
+
+
+def _as_scraped(series: str, target: dict[str, str]) -> str:
+    if "pod" in target:
+        series = re.sub(r"\bpod=", "exported_pod=", series)
+    return series.replace("{", "{" + _pairs(target) + ",")
 
 
 def _pairs(labels: dict[str, str]) -> str:

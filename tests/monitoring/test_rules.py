@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 
 from tests.monitoring import sources
+from tests.monitoring.enforcement import enforced
 from tests.monitoring.exports import (
     APISERVERS,
     GONE,
@@ -17,10 +18,12 @@ from tests.monitoring.exports import (
     discovered,
     hold,
     observe,
+    of_release_0_2,
     rising,
     run,
     run_not_current,
     run_watching,
+    series,
     view,
 )
 from tests.monitoring.promtool import promtool
@@ -267,6 +270,283 @@ ALL_GROUPS = [
         quiet=[Quiet("Incomplete", 20)],
     ),
 ]
+
+CRASH = "CrashLoopBackOff"
+
+
+def shop(live: int | None, pods: dict[str, str] | None = None, **counts) -> dict:
+    """The counts of a group that expects 2 members, and its missing pods."""
+    return {"live": live, "expected": 2, "missing": pods or {}} | counts
+
+
+def counted(timeline: dict[float, dict], target: str = "a") -> dict[str, Timeline]:
+    """`observe -A --pods`, and the counts of the group `shop` at each time."""
+    return {target: {t: all_groups() | discovered(**counts) for t, counts in timeline.items()}}
+
+
+def too_few(minute: float, live: int, pods: str, *, expected=2, until=None) -> Firing:
+    firing = missing(minute, live, expected)
+    return replace(firing, summary=f"{firing.summary} Missing: {pods}.", until=until)
+
+
+def nobody(minute: float, pods: str, *, until=None) -> Firing:
+    summary = f"{SHOP} has 0 live members. Missing: {pods}."
+    return Firing("NoLiveMembers", minute, summary, SHOP, until=until)
+
+
+def stuck(minute: float, reason: str, *, pod="new", until=None) -> Firing:
+    summary = f"{SHOP} has enough live members, but {pod} ({reason}) has been missing"
+    summary += " for over 15 minutes."
+    return Firing("RolloutStuck", minute, summary, SHOP, also=(("pod", pod),), until=until)
+
+
+def crash_loop(
+    others: int, *, waits: list[float], runs: float, releases=False, reason=CRASH, **counts
+) -> dict[float, dict]:
+    """From minute 6, the pod `new` waits, starts for 30 s, and is live for `runs` minutes.
+
+    After the last wait, it stays live. If it `releases` its Lease, no loss and no join remain.
+    """
+    timeline = {0: shop(others + 1, **counts), 4: shop(others + 1, joined=4, **counts)}
+    minute, joined = 6, 4
+    for wait in waits:
+        left = {} if releases else {"stale": 1, "joined": joined, "lost": minute}
+        timeline[minute] = shop(others, {"new": reason}, **left, **counts)
+        timeline[minute + wait] = shop(others, {"new": "Starting"}, **left, **counts)
+        joined = minute + wait + 0.5
+        timeline[joined] = shop(others + 1, **left | {"joined": joined}, **counts)
+        minute = joined + runs
+    return timeline
+
+
+BAD_IMAGE = {"new": "ImagePullBackOff"}
+TWO_PODS = {"web-1": "Unschedulable", "other/web-0": "NodeLost"}
+TWO_NAMES = "other/web-0 (NodeLost), web-1 (Unschedulable)"
+
+NAMES = [
+    *(
+        Scenario(
+            f"both alerts name the pods, and end as soon as they are back: {name}",
+            minutes=8,
+            pods={
+                target: counted({0: shop(2), 2: shop(0, TWO_PODS), 7: shop(2)})["a"]
+                for target in targets
+            },
+            firing=[too_few(4, 0, TWO_NAMES, until=6.5), nobody(4, TWO_NAMES, until=6.5)],
+            quiet=[Quiet("MembersMissing", 7), Quiet("NoLiveMembers", 7)],
+        )
+        for name, targets in {"collectors in pods": "ab", "a static target": ["host"]}.items()
+    ),
+    Scenario(
+        "replicas give a pod different reasons, and it is named once",
+        minutes=3,
+        pods=counted({0: shop(1, {"new": "Starting"})}) | counted({0: shop(1, BAD_IMAGE)}, "b"),
+        firing=[too_few(2, 1, "new (ImagePullBackOff)")],
+    ),
+    Scenario(
+        "a pod that crashed once is not named when another is missing",
+        minutes=6,
+        pods=counted({0: shop(1, {"old": "OOMKilled"}), 1: shop(2), 3: shop(1, BAD_IMAGE)}),
+        firing=[too_few(5, 1, "new (ImagePullBackOff)")],
+    ),
+    Scenario(
+        "two live Leases name one pod, and another pod has none",
+        minutes=3,
+        pods=counted({0: shop(1, {"new": "NoLease"}, doubles=1)})
+        | {"old": {0: of_release_0_2(discovered(2, expected=2))}},
+        firing=[too_few(2, 1, "new (NoLease)")],
+    ),
+    Scenario(
+        "only release 0.2 counts",
+        minutes=3,
+        pods={"a": {0: of_release_0_2(discovered(1, expected=2))}},
+        firing=[missing(2, 1, 2)],
+    ),
+    *(
+        Scenario(
+            f"the expected count becomes absent, and the last pod is missing: {reason}",
+            minutes=6,
+            pods=counted({0: shop(2), 2: shop(0, {"new": reason}, expected=None)}),
+            firing=[nobody(4, f"new ({reason})")] * fires,
+        )
+        for reason, fires in {"Unschedulable": True, "Terminating": False}.items()
+    ),
+    Scenario(
+        "a group is removed on purpose, and its sidecars cannot release their Leases",
+        minutes=6,
+        pods=counted(
+            {0: shop(2, expected=None), 2: shop(0, expected=None, stale=2, lost=1, stopped=True)}
+        ),
+        quiet=[Quiet("NoLiveMembers", 6)],
+    ),
+]
+
+LOOPING = f"new ({CRASH})"
+
+CRASH_LOOPS = [
+    *(
+        Scenario(
+            f"the only pod is in a crash loop, live for {runs} minutes; releases: {releases}",
+            minutes=40,
+            pods=counted(crash_loop(0, waits=[5] * 6, runs=runs, releases=releases, expected=1)),
+            firing=[
+                *(too_few(t, 0, LOOPING, expected=1, until=40) for t in (8, 11, 12)),
+                *(nobody(t, LOOPING, until=40) for t in (8, 11, 12)),
+            ],
+        )
+        for runs, releases in [(1, False), (3, True)]
+    ),
+    Scenario(
+        "a crash loop begins with short waits, and is fixed at minute 33",
+        minutes=42,
+        pods=counted(crash_loop(1, waits=[0.5, 0.5, 1.5, 2.5, 5, 2], runs=2.4, reason="OOMKilled")),
+        firing=[too_few(16, 1, "new (OOMKilled)", until=37)],
+        quiet=[Quiet("MembersMissing", 41)],
+    ),
+    Scenario(
+        "a crash loop whose waits stay at one minute",
+        minutes=40,
+        pods=counted(crash_loop(1, waits=[1] * 9, runs=3, releases=True)),
+        firing=[too_few(17, 1, LOOPING, until=40)],
+    ),
+    Scenario(
+        "a member stops cleanly at each crash and keeps its Lease, so its joins show and no loss",
+        minutes=20,
+        pods=counted(
+            {
+                minute: counts | {"lost": None}
+                for minute, counts in crash_loop(1, waits=[2.5] * 3, runs=1.5).items()
+            }
+        ),
+        firing=[too_few(8, 1, LOOPING, until=20)],
+    ),
+    Scenario(
+        "a crash loop with no expected count",
+        minutes=25,
+        pods=counted(crash_loop(0, waits=[5] * 3, runs=3, releases=True, expected=None)),
+        firing=[nobody(8, LOOPING, until=25)],
+    ),
+    Scenario(
+        "one crash is back within 2 minutes",
+        minutes=12,
+        pods=counted(
+            {0: shop(1, expected=1), 2: shop(0, {"new": CRASH}, expected=1), 4: shop(1, expected=1)}
+        ),
+    ),
+    Scenario(
+        "one crash, and a slow start, end the alert at once",
+        minutes=8,
+        pods=counted(
+            {0: shop(2), 2: shop(1, {"new": CRASH}), 3: shop(1, {"new": "Starting"})} | {6: shop(2)}
+        ),
+        firing=[too_few(4, 1, "new (Starting)", until=5.5)],
+        quiet=[Quiet("MembersMissing", 6)],
+    ),
+    *(
+        Scenario(
+            f"the alerts about a crash loop end at once when {name}",
+            minutes=6,
+            pods=counted({0: shop(0, {"new": CRASH}), 5: after}),
+            firing=[too_few(2, 0, LOOPING), nobody(2, LOOPING)],
+            quiet=[Quiet("MembersMissing", 5), Quiet("NoLiveMembers", 5)],
+        )
+        for name, after in {
+            "it is scaled to 0": shop(0, expected=0),
+            "its workload is deleted": shop(0, expected=None),
+            "the view is not current": shop(None),
+        }.items()
+    ),
+]
+
+STUCK = [
+    Scenario(
+        "a new pod is missing for one reason after another, until the rollout is undone",
+        minutes=21,
+        pods=counted(
+            {0: shop(2), 2: shop(2, {"new": "Unschedulable"}), 8: shop(2, {"new": "Starting"})}
+            | {9: shop(2, BAD_IMAGE), 20: shop(2)}
+        ),
+        firing=[stuck(17, "ImagePullBackOff", until=19.5)],
+        quiet=[Quiet("RolloutStuck", 16.5), Quiet("RolloutStuck", 20)],
+    ),
+    Scenario(
+        "a static target with no expected count, and two things are stuck",
+        minutes=15,
+        pods=counted(
+            {0: shop(1, {"new": "Starting", "Deployment/web": "FailedCreate"}, expected=None)},
+            "host",
+        ),
+        firing=[stuck(15, "Starting"), stuck(15, "FailedCreate", pod="Deployment/web")],
+    ),
+    Scenario(
+        "the extra pod of a rollout is in a crash loop, and is live in each run",
+        minutes=45,
+        pods=counted(crash_loop(2, waits=[5] * 4, runs=3)),
+        firing=[stuck(23, CRASH, until=41), stuck(29, CRASH)],
+        quiet=[Quiet("RolloutStuck", 42)],
+    ),
+    Scenario(
+        "a rollout that crashes is undone after 13 minutes",
+        minutes=22,
+        pods=counted({0: shop(2, {"new": CRASH}), 13: shop(2)}),
+    ),
+    Scenario(
+        "a stuck rollout stays through a short outage and a restart, until too few are live",
+        minutes=28,
+        pods=counted(
+            {0: shop(2, BAD_IMAGE), 8: shop(None), 10: shop(2, BAD_IMAGE)}
+            | {18: shop(1, BAD_IMAGE | {"old": "Starting"}), 19.5: shop(2, BAD_IMAGE)}
+            | {24: shop(1, BAD_IMAGE)}
+        ),
+        firing=[stuck(15, "ImagePullBackOff", until=25), too_few(26, 1, "new (ImagePullBackOff)")],
+        quiet=[Quiet("RolloutStuck", 26.5)],
+    ),
+    Scenario(
+        "a needed pod is missing for long, and one replica sees its return later",
+        minutes=20,
+        pods=counted({0: shop(1, BAD_IMAGE), 17: shop(2)})
+        | counted({0: shop(1, BAD_IMAGE), 17.5: shop(2)}, "b"),
+        firing=[too_few(2, 1, "new (ImagePullBackOff)", until=16.5)],
+    ),
+    Scenario(
+        "a needed pod is in a crash loop, and one replica sees each crash later",
+        minutes=26,
+        pods=counted({0: shop(1, {"new": CRASH}), 17: shop(2), 20: shop(1, {"new": CRASH})})
+        | counted({0: shop(1, {"new": CRASH}), 17: shop(2), 20.5: shop(1, {"new": CRASH})}, "b"),
+        firing=[too_few(2, 1, LOOPING, until=26)],
+    ),
+    Scenario(
+        "in a slow rollout, some pod is always starting or terminating",
+        minutes=30,
+        pods=counted(
+            {
+                t: shop(8, {f"new-{t}": "Starting", f"old-{t}": "Terminating"}, expected=8)
+                for t in range(0, 30, 4)
+            }
+        ),
+    ),
+    Scenario(
+        "in a slow scale-up, some pod is always starting",
+        minutes=35,
+        pods=counted(
+            {0: shop(2)}
+            | {
+                t: shop(live, {f"web-{live}": "Starting"}, expected=20, joined=t)
+                for live, t in enumerate(range(6, 35, 4), start=2)
+            }
+        ),
+    ),
+    Scenario(
+        "writes are refused, so an observer sees no pod with a live Lease",
+        minutes=18,
+        pods=counted({0: shop(0, {"a": "NoLease", "b": "NoLease"}, stale=2)})
+        | {"sidecar": {0: hold("failing", group=SHOP)}},
+        firing=[Firing("Blind", 3, f"0 of 1 instances can count {SHOP}.", SHOP, until=18)],
+        values={"absent(pod:lease_identity_missing:timestamp)": 1},
+    ),
+]
+
+PODS = NAMES + CRASH_LOOPS + STUCK
 
 MEMBERS = [
     Scenario(
@@ -711,13 +991,17 @@ NAMESPACES = [
     ),
 ]
 
-STATIC = ROLLOUTS + SCALING + ALL_GROUPS + MEMBERS + OUTAGES + HOLDERS + COLLECTION + SLOS
+STATIC = ROLLOUTS + SCALING + ALL_GROUPS + PODS + MEMBERS + OUTAGES + HOLDERS + COLLECTION + SLOS
+
+
+def shortest_that_fires(alert: str) -> Scenario:
+    firing_it = [each for each in STATIC if alert in {PREFIX + f.alert for f in each.firing}]
+    return min(firing_it, key=lambda each: each.minutes)
 
 
 def in_the_platform_namespace(alert: str) -> Scenario:
     """A scenario that fires this alert, with targets in another namespace than any Lease."""
-    firing_it = [each for each in STATIC if alert in {PREFIX + f.alert for f in each.firing}]
-    scenario = min(firing_it, key=lambda each: each.minutes)
+    scenario = shortest_that_fires(alert)
     return replace(
         scenario,
         name=f"the namespace of {alert}",
@@ -728,6 +1012,31 @@ def in_the_platform_namespace(alert: str) -> Scenario:
 
 SCENARIOS = STATIC + NAMESPACES + [in_the_platform_namespace(alert) for alert in sources.alerts()]
 
+TENANT = "tenant"
+# What the same rules record in another namespace, whose instances count the same group.
+OTHER_TENANT = {f"group:{series(name, SHOP)}": 2 for name in ("expected:min", "expected:max")}
+
+
+def of_one_tenant(scenario: Scenario) -> Scenario:
+    """The Operator also sets the namespace of each target."""
+    pods = {f"{TENANT}/{pod}": timeline for pod, timeline in scenario.pods.items()}
+    return replace(
+        scenario,
+        pods=pods | {"other/a": {0: OTHER_TENANT | observe(None)}} if scenario in NAMES else pods,
+        firing=[replace(firing, namespace=TENANT) for firing in scenario.firing],
+    )
+
+
+# Every alert, and the short scenarios, which are fast. Those about outages also check both SLIs.
+ENFORCED = {
+    scenario.name: of_one_tenant(scenario)
+    for scenario in [
+        *map(shortest_that_fires, sources.alerts()),
+        *(each for each in STATIC if each.minutes <= 20),
+        *(each for each in OUTAGES + STUCK if each.minutes <= 30),
+    ]
+}
+
 
 def test_the_rule_file_is_valid():
     promtool("check", "rules", "--lint-fatal", sources.RULES)
@@ -735,9 +1044,14 @@ def test_the_rule_file_is_valid():
 
 @pytest.mark.parametrize("scenario", SCENARIOS, ids=lambda scenario: scenario.name)
 def test_scenario(scenario, tmp_path):
-    path = tmp_path / "scenario.yaml"
-    path.write_text(json.dumps(scenario.promtool_file()))  # JSON is YAML, and faster to write.
-    promtool("test", "rules", path)
+    scenario.check(tmp_path)
+
+
+@pytest.mark.parametrize("name", ENFORCED)
+def test_scenario_with_an_enforced_namespace(name, tmp_path):
+    rules = tmp_path / "rules.yaml"
+    rules.write_text(json.dumps(enforced(sources.rule_file(), TENANT)))
+    ENFORCED[name].check(tmp_path, rules)
 
 
 def test_each_alert_is_shown_firing_and_quiet():

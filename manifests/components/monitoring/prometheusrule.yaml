@@ -51,7 +51,8 @@ spec:
         - record: group:lease_identity_blind:bool
           expr: |
             group:lease_identity_writes_refused:bool
-            or (max by (lease_namespace, lease_group) (lease_identity_view_current) == bool 0)
+            or on (lease_namespace, lease_group)
+            (max by (lease_namespace, lease_group) (lease_identity_view_current) == bool 0)
 
         # The counts. While the group has no current view, they are absent, and so are the series
         # that are computed from them.
@@ -61,8 +62,14 @@ spec:
             max by (lease_namespace, lease_group, state) (lease_identity_leases)
             unless on (lease_namespace, lease_group) (group:lease_identity_blind:bool == 1)
 
+        # Release 0.2 does not export lease_identity_live_members.
         - record: group:lease_identity_live:max
-          expr: max without (state) (group:lease_identity_leases:max{state="live"})
+          expr: |
+            (
+              max by (lease_namespace, lease_group) (lease_identity_live_members)
+              or max by (lease_namespace, lease_group) (lease_identity_leases{state="live"})
+            )
+            unless on (lease_namespace, lease_group) (group:lease_identity_blind:bool == 1)
 
         # While a change of --expected rolls out, old and new pods differ. Either may be correct.
         - record: group:lease_identity_expected:min
@@ -74,7 +81,87 @@ spec:
         - record: group:lease_identity_versions:max
           expr: |
             max by (lease_namespace, lease_group) (lease_identity_versions)
-            unless (group:lease_identity_blind:bool == 1)
+            unless on (lease_namespace, lease_group) (group:lease_identity_blind:bool == 1)
+
+        - record: group:lease_identity_enough_live:bool
+          expr: |
+            (group:lease_identity_live:max >= bool group:lease_identity_expected:min)
+            or (group:lease_identity_live:max > bool 0)
+
+        # Missing pods. These need --pods.
+
+        - record: group:lease_identity_missing_pods:max
+          expr: |
+            max by (lease_namespace, lease_group, reason) (lease_identity_missing_pods)
+            unless on (lease_namespace, lease_group) (group:lease_identity_blind:bool == 1)
+
+        # If the scrape target has its own label `pod`, ours arrives as `exported_pod`.
+        # The value is the time, so that a pod's latest reason is the one with the highest value.
+        - record: pod:lease_identity_missing:timestamp
+          expr: |
+            max by (lease_namespace, lease_group, pod, reason) (
+              label_replace(lease_identity_missing_pod_info, "pod", "$1", "exported_pod", "(.+)")
+            ) * time()
+            unless on (lease_namespace, lease_group) (group:lease_identity_blind:bool == 1)
+
+        # Keeps its first value for as long as the pod is missing, whatever the reason. It also keeps
+        # it for 5 minutes while a pod in a crash loop runs, or while the pods are not known.
+        - record: pod:lease_identity_missing_since:timestamp
+          expr: |
+            (
+              pod:lease_identity_missing_since:timestamp
+              or max without (reason) (pod:lease_identity_missing:timestamp)
+            )
+            and ignoring (reason) (
+              pod:lease_identity_missing:timestamp
+              or (
+                max_over_time(pod:lease_identity_missing:timestamp[5m])
+                and ignoring (reason)
+                max_over_time(pod:lease_identity_missing:timestamp{reason=~"CrashLoopBackOff|OOMKilled"}[10m])
+              )
+              or (
+                max_over_time(pod:lease_identity_missing:timestamp[5m])
+                unless on (lease_namespace, lease_group) group:lease_identity_missing_pods:max
+              )
+            )
+
+        # Crash loops. A pod in a crash loop may be live in each run, which must not end an alert.
+
+        # The live count, while it is too low and a pod is missing because it crashed.
+        - record: group:lease_identity_live_in_crash:max
+          expr: |
+            (
+              label_replace(group:lease_identity_live:max < group:lease_identity_expected:min, "below", "expected", "", "")
+              or label_replace(group:lease_identity_live:max == 0, "below", "one", "", "")
+            )
+            and on (lease_namespace, lease_group)
+            (group:lease_identity_missing_pods:max{reason=~"CrashLoopBackOff|OOMKilled"} > 0)
+
+        # The latest of those counts, while there is a loop. One crash of 2 minutes gives 4 samples.
+        # Once it has begun, fewer samples keep it going, or it would flap around that limit.
+        - record: group:lease_identity_live_in_crash_loop:last
+          expr: |
+            last_over_time(group:lease_identity_live_in_crash:max[10m])
+            and (
+              (count_over_time(group:lease_identity_live_in_crash:max[10m]) > 4)
+              or (
+                group:lease_identity_live_in_crash_loop:last
+                and count_over_time(group:lease_identity_live_in_crash:max[5m])
+              )
+            )
+
+        # The pods that a summary names, each with one reason. In a loop, a crash says more than Starting.
+        - record: pod:lease_identity_to_name:timestamp
+          expr: |
+            topk by (lease_namespace, lease_group, pod) (
+              1,
+              pod:lease_identity_missing:timestamp{reason!="Starting"}
+              or ignoring (reason) (
+                max_over_time(pod:lease_identity_missing:timestamp{reason=~"CrashLoopBackOff|OOMKilled"}[10m])
+                and on (lease_namespace, lease_group) group:lease_identity_live_in_crash_loop:last
+              )
+              or ignoring (reason) pod:lease_identity_missing:timestamp
+            )
 
         # Is a scale-up or a rollout making progress?
 
@@ -86,7 +173,8 @@ spec:
 
         # Present if, within 5 minutes: a member joined; or the live count reached a new high; or the
         # expected count rose and the earlier members are all there; or the group was created.
-        # But not if a member crashed in that time, and nobody has joined since.
+        # But not if a member crashed in that time, and nobody has joined since. And not while crashes
+        # keep the count too low: a member that releases its Lease when it crashes leaves no loss.
         - record: group:lease_identity_progressing:bool
           expr: |
             (
@@ -107,6 +195,9 @@ spec:
               unless (group:lease_identity_last_loss:max < group:lease_identity_last_join:max)
               unless (group:lease_identity_last_loss:max == group:lease_identity_last_loss:max offset 5m)
             )
+            unless ignoring (below) (
+              group:lease_identity_live_in_crash:max or group:lease_identity_live_in_crash_loop:last
+            )
 
         # The two SLOs of KEP-1965.
 
@@ -124,10 +215,10 @@ spec:
           expr: |
             clamp_max(
               max by (lease_namespace, lease_group) (lease_identity_on_time_leases)
-              / (group:lease_identity_expected:min > 0),
+              / on (lease_namespace, lease_group) (group:lease_identity_expected:min > 0),
               1
             )
-            unless (group:lease_identity_blind:bool == 1)
+            unless on (lease_namespace, lease_group) (group:lease_identity_blind:bool == 1)
 
         - record: group:lease_identity_freshness_sli:avg1d
           expr: avg_over_time(group:lease_identity_freshness_sli:ratio[1d])
@@ -136,14 +227,25 @@ spec:
         # the expression: with a template under `labels`, some versions of Prometheus (from 2.53)
         # forget at a restart how long an alert has been active.
         # A namespace that is written out stands for that of the install. An install replaces it.
+        # The Operator does not rewrite a query in a summary. It may see the series of several
+        # installs, so it aggregates.
 
         # Members.
 
         - alert: LeaseIdentityMembersMissing
           expr: |
             label_replace(
-              (group:lease_identity_live:max < group:lease_identity_expected:min)
-              unless group:lease_identity_progressing:bool,
+              (
+                (group:lease_identity_live:max < group:lease_identity_expected:min)
+                unless group:lease_identity_progressing:bool
+              )
+              or (
+                (
+                  max without (below) (group:lease_identity_live_in_crash_loop:last{below="expected"})
+                  < group:lease_identity_expected:min
+                )
+                and group:lease_identity_live:max
+              ),
               "namespace", "$1", "lease_namespace", "(.+)"
             )
           # With a minute to become stale, a scrape and an evaluation, it fires within 5 minutes.
@@ -153,9 +255,13 @@ spec:
           annotations:
             summary: >-
               {{ $labels.lease_namespace }}/{{ $labels.lease_group }} has {{ $value }} live of
-              {{ range printf "group:lease_identity_expected:min{lease_namespace=%q, lease_group=%q}"
+              {{ range printf "min(group:lease_identity_expected:min{lease_namespace=%q, lease_group=%q})"
               $labels.lease_namespace $labels.lease_group | query }}{{ .Value }}{{ end }}
-              expected members.
+              expected members.{{ with printf
+              "topk(5, max by (pod, reason) (pod:lease_identity_to_name:timestamp{lease_namespace=%q, lease_group=%q}))"
+              $labels.lease_namespace $labels.lease_group | query | sortByLabel "pod" }}
+              Missing: {{ range $i, $each := . }}{{ if $i }}, {{ end }}{{ $each.Labels.pod }}
+              ({{ $each.Labels.reason }}){{ end }}.{{ end }}
             description: A member has crashed, cannot start, fails its probe or cannot reach the API.
             runbook: docs/alerts.md#leaseidentitymembersmissing
             runbook_url: docs/alerts.md#leaseidentitymembersmissing
@@ -179,7 +285,7 @@ spec:
             summary: >-
               {{ $labels.lease_namespace }}/{{ $labels.lease_group }} has {{ $value }} live members,
               more than the
-              {{ range printf "group:lease_identity_expected:max{lease_namespace=%q, lease_group=%q}"
+              {{ range printf "max(group:lease_identity_expected:max{lease_namespace=%q, lease_group=%q})"
               $labels.lease_namespace $labels.lease_group | query }}{{ .Value }}{{ end }}
               expected.
             description: An extra copy is running, a rollout is stuck, or --expected is out of date.
@@ -189,32 +295,83 @@ spec:
         - alert: LeaseIdentityNoLiveMembers
           # A group that starts from nothing gets time to start. A group that had members does not.
           # A discovered group that was removed on purpose stays until its last Lease is collected.
+          # Its expected count is absent, but so is that of a group whose controller we do not read.
+          # Only the second has pods that should run.
           expr: |
             label_replace(
-              (group:lease_identity_live:max == 0)
-              unless (group:lease_identity_expected:min == 0)
-              unless (
-                group:lease_identity_progressing:bool
-                and (
-                  (max_over_time(group:lease_identity_live:max[5m]) == 0)
-                  or (min_over_time(group:lease_identity_expected:min[5m]) == 0)
+              (
+                (
+                  (group:lease_identity_live:max == 0)
+                  unless (
+                    group:lease_identity_progressing:bool
+                    and (
+                      (max_over_time(group:lease_identity_live:max[5m]) == 0)
+                      or (min_over_time(group:lease_identity_expected:min[5m]) == 0)
+                    )
+                  )
+                  unless (
+                    (group:lease_identity_discovered:bool unless group:lease_identity_expected:min)
+                    unless (group:lease_identity_last_loss:max unless last_over_time(group:lease_identity_expected:min[6h]))
+                    unless ignoring (reason) (group:lease_identity_missing_pods:max{reason!="Terminating"} > 0)
+                    unless on () (max(lease_identity_workloads_current) == 0)
+                  )
+                )
+                or (
+                  max without (below) (group:lease_identity_live_in_crash_loop:last{below="one"})
+                  and (group:lease_identity_live:max > 0)
                 )
               )
-              unless (
-                (group:lease_identity_discovered:bool unless group:lease_identity_expected:min)
-                unless (group:lease_identity_last_loss:max unless last_over_time(group:lease_identity_expected:min[6h]))
-                unless on () (max(lease_identity_workloads_current) == 0)
-              ),
+              unless (group:lease_identity_expected:min == 0)
+              unless on (lease_namespace, lease_group) (lease_identity_stopped == 1),
               "namespace", "$1", "lease_namespace", "(.+)"
             )
           for: 2m
           labels:
             severity: critical
           annotations:
-            summary: "{{ $labels.lease_namespace }}/{{ $labels.lease_group }} has 0 live members."
+            summary: >-
+              {{ $labels.lease_namespace }}/{{ $labels.lease_group }} has 0 live members.{{ with printf
+              "topk(5, max by (pod, reason) (pod:lease_identity_to_name:timestamp{lease_namespace=%q, lease_group=%q}))"
+              $labels.lease_namespace $labels.lease_group | query | sortByLabel "pod" }}
+              Missing: {{ range $i, $each := . }}{{ if $i }}, {{ end }}{{ $each.Labels.pod }}
+              ({{ $each.Labels.reason }}){{ end }}.{{ end }}
             description: The Leases can be read, but no Lease in this group is being renewed.
             runbook: docs/alerts.md#leaseidentitynolivemembers
             runbook_url: docs/alerts.md#leaseidentitynolivemembers
+
+        - alert: LeaseIdentityRolloutStuck
+          # One alert for each pod. It begins only while the pod is missing, and then goes on through
+          # the runs of a crash loop and through a short drop of the count. With `for: 15m`, it would
+          # also begin for a crash loop that was fixed a few minutes ago.
+          expr: |
+            label_replace(
+              (pod:lease_identity_missing_since:timestamp == pod:lease_identity_missing_since:timestamp offset 15m)
+              and on (lease_namespace, lease_group, pod) (
+                (
+                  pod:lease_identity_missing:timestamp
+                  and on (lease_namespace, lease_group) (min_over_time(group:lease_identity_enough_live:bool[2m]) == 1)
+                )
+                or (
+                  ALERTS{alertname="LeaseIdentityRolloutStuck"}
+                  and on (lease_namespace, lease_group) (max_over_time(group:lease_identity_enough_live:bool[2m]) == 1)
+                )
+              )
+              unless on (lease_namespace, lease_group) group:lease_identity_live_in_crash_loop:last,
+              "namespace", "$1", "lease_namespace", "(.+)"
+            )
+          labels:
+            severity: warning
+          annotations:
+            summary: >-
+              {{ $labels.lease_namespace }}/{{ $labels.lease_group }} has enough live members, but
+              {{ $labels.pod }}{{ range printf "lease_namespace=%q, lease_group=%q, pod=%q"
+              $labels.lease_namespace $labels.lease_group $labels.pod | printf
+              "topk(1, max_over_time(pod:lease_identity_missing:timestamp{%[1]s, reason!='Starting'}[10m]))
+              or on () topk(1, max_over_time(pod:lease_identity_missing:timestamp{%[1]s}[10m]))"
+              | query }} ({{ .Labels.reason }}){{ end }} has been missing for over 15 minutes.
+            description: A new pod cannot start or keeps crashing, or an old pod does not go away.
+            runbook: docs/alerts.md#leaseidentityrolloutstuck
+            runbook_url: docs/alerts.md#leaseidentityrolloutstuck
 
         - alert: LeaseIdentityVersionSkew
           # A short time with no count must not start the hour again.
@@ -235,7 +392,7 @@ spec:
             runbook: docs/alerts.md#leaseidentityversionskew
             runbook_url: docs/alerts.md#leaseidentityversionskew
 
-        # There are no counts, so the four alerts above cannot fire.
+        # There are no counts, so the five alerts above cannot fire.
 
         - alert: LeaseIdentityDown
           # Per group. Otherwise the instances of one group would hide the loss of another group's.
@@ -326,13 +483,15 @@ spec:
             runbook_url: docs/alerts.md#leaseidentityincomplete
 
         # Holders. An alert about one pod keeps the namespace of its scrape target, if there is one.
+        # With enforcedNamespaceLabel, both selectors of a pair find the same series. So `or` ignores
+        # the namespace.
 
         - alert: LeaseIdentityRenewalFailing
           # Not while the group has no current view: an outage fires one alert, not one per holder.
           expr: |
             sum without (result) (
               increase(lease_identity_renewals_total{result="failure", namespace!=""}[5m])
-              or label_replace(
+              or ignoring (namespace) label_replace(
                 increase(lease_identity_renewals_total{result="failure", namespace=""}[5m]),
                 "namespace", "$1", "lease_namespace", "(.+)"
               )
@@ -357,7 +516,7 @@ spec:
           expr: |
             max without (state) (
               lease_identity_holder_state{state="displaced", namespace!=""}
-              or label_replace(
+              or ignoring (namespace) label_replace(
                 lease_identity_holder_state{state="displaced", namespace=""},
                 "namespace", "$1", "lease_namespace", "(.+)"
               )
@@ -406,7 +565,7 @@ spec:
           expr: |
             (
               lease_identity_clock_offset_seconds{namespace!=""}
-              or label_replace(
+              or ignoring (namespace) label_replace(
                 label_replace(
                   lease_identity_clock_offset_seconds{namespace=""},
                   "namespace", "kube-apiserver-lease", "", ""
