@@ -4,7 +4,7 @@ from benchmarks import rig
 from benchmarks.deletion import wait_for_at_most
 from benchmarks.rig import Row
 from lease_identity.local import ControlPlane
-from lease_identity.view.rules.store import MOST_LEASES_IN_GROUP
+from lease_identity.view.rules.room import MOST_LEASES_IN_GROUP
 
 LEASES = MOST_LEASES_IN_GROUP + 10_000
 

@@ -31,7 +31,8 @@ class ObserveSettings(ObserverSettings, DaemonSettings):
 def observe(**flags: Any) -> int:
     """Count a group, or all groups, and export the counts.
 
-    This needs only permission to list and watch Leases, and for --expected auto the workloads.
+    This needs only permission to list and watch Leases, for --expected auto the workloads, and
+    for --pods the pods.
     """
     from lease_identity.library.assembly import observer_manager
     from lease_identity.runtime.logs import log

@@ -88,7 +88,7 @@ class StatusSettings(ClusterSettings, ExpectedSettings, KubectlSettings):
     epilog=_EPILOG
     + options.examples(
         "status -A                       # every group in the cluster",
-        "status -A --state stale         # who is missing, and why",
+        "status -A --state stale         # the members that are down, and why",
         "status -n shop checkout -o wide",
         "status -n shop checkout --expected auto -o json",
     ),
@@ -97,7 +97,8 @@ class StatusSettings(ClusterSettings, ExpectedSettings, KubectlSettings):
 def status(name: str | None, **flags: Any) -> int:
     """Print the members of a group and their states. GROUP is the same as --group.
 
-    With --all-groups or -A, print one row for each group.
+    With --all-groups or -A, print one row for each group. If you may list pods, also name each
+    pod that has no live Lease, and why.
     """
     arguments = read_group_argument(name, flags)
     settings = StatusSettings.where_set(**reader_keywords(flags | arguments, arguments))
@@ -136,7 +137,7 @@ def _exit_status(reading: "Reading", settings: StatusSettings) -> int:
     groups = reading.groups
     if any(group.is_outside_expected for group in groups):
         return _COUNT_DIFFERS
-    if reading.workloads_unknown or any(g.not_current or g.expected_unknown for g in groups):
+    if reading.incomplete or any(g.not_current or g.expected_unknown for g in groups):
         return NOT_KNOWN
     if settings.expected is None:  # If the user asked for the check, it must not pass unchecked.
         return 0

@@ -29,6 +29,7 @@ from lease_identity.view.log_lines import MOST_LINES, lease_fields, name_and_pla
 from lease_identity.view.reflector import Reflector, rest_after_scan
 from lease_identity.view.rules.state import ObservedLease
 from lease_identity.view.rules.view import View
+from lease_identity.view.trials import passes_trial
 
 _NO_RESULTS = dict.fromkeys(("deleted", "gone", "changed", "failed", "dry_run"), 0)
 
@@ -161,6 +162,8 @@ class Collector(Runnable):
         if observed is None or not self.is_active(view):
             return
         if not self._rule.for_group(view).is_due(observed, now):
+            return
+        if not await passes_trial(self._leases, self._reflector, view, observed):
             return
         try:
             self._count(view, result := await self._delete(observed.lease))

@@ -75,10 +75,13 @@ class CollectionRule:
         """The second condition: the Lease did not change while our own renewals succeeded.
 
         Our renewals show that its holder could have renewed too. This matters because a full etcd
-        or a broken webhook refuses all renewals but still accepts DELETE. A webhook may cover only
-        some namespaces, so in another namespace the proof there must show the same.
+        or a broken webhook refuses all renewals but still accepts DELETE. Admission may refuse
+        only some Leases, so trial renewals of this one must have passed too.
         """
-        return min(each.latest for each in self._proofs()) >= self._silent_at(observed)
+        if self.own.latest < self._silent_at(observed):
+            return False
+        trials = self.view.trials if self.view else None
+        return trials is None or trials.allows_deletion(observed, self.own.latest)
 
     def expected_at(self, observed: ObservedLease, now: float) -> float:
         """When the Lease will be deleted, if nothing changes."""
@@ -86,12 +89,7 @@ class CollectionRule:
         return max(now, self.deletable_at(observed), silent_at)
 
     def _silent_at(self, observed: ObservedLease) -> float:
-        run_start = max(each.run_start for each in self._proofs())
-        return max(observed.renewal.seen_at, run_start) + self._required_silence(observed)
-
-    def _proofs(self) -> list[WriteProof]:
-        there = self.view.proof_there if self.view else None
-        return [self.own, there] if there else [self.own]
+        return max(observed.renewal.seen_at, self.own.run_start) + self._required_silence(observed)
 
     def _required_silence(self, observed: ObservedLease) -> float:
         intervals, ours = timing.REQUIRED_SILENCE, self.own.interval

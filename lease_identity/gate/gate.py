@@ -13,7 +13,9 @@ from lease_identity.kube.cluster import Cluster
 from lease_identity.kube.errors import ApiError
 from lease_identity.kube.settings import DEADLINE
 from lease_identity.lease.durations import format_duration
-from lease_identity.pods.expected import ExpectedCounts, why_no_count
+from lease_identity.pods.expected import ExpectedCounts
+from lease_identity.pods.rules.expected import NoExpected
+from lease_identity.pods.settings import Expected
 from lease_identity.runtime import timing
 from lease_identity.runtime.clock import monotonic, sleep_until
 from lease_identity.runtime.text import some_of
@@ -94,7 +96,10 @@ class Gate:
         view, scope, auto = self._view, self._reflector.scope, self._expected.setting.auto
         began_at = monotonic()
         await self._list()
-        members, expected = as_listed(view).members(), self._expected.of(view.key, began_at)
+        members = as_listed(view).members()
+        # A `wait` that only counts must work with the permissions that release 0.2 asked for.
+        count = self._expected.judge(view.key, began_at, trust_zero=True)
+        expected = count if isinstance(count, Expected) else None
         self._had_members |= bool(members)
         exists = self._had_members or (auto and expected is not None)
         if exists and not members:
@@ -106,15 +111,18 @@ class Gate:
         if not exists:
             self._why_empty = self._why_empty or await why_empty(self._cluster, scope)
             verdict.problems.append(self._why_empty)
-        elif auto and expected is None:
-            verdict.problems.append(why_no_count(view.key, self._expected.store))
+        elif isinstance(count, NoExpected):
+            verdict.problems.append(count.why)
         return verdict
 
     async def _list(self) -> None:
         views, work = self._reflector.views, "read the workloads"
         before = views.progress.as_of
         try:
-            await self._expected.list_once()
+            if self._expected.reads_workloads:
+                await self._expected.list_once()
+                if self._expected.error is not None:
+                    raise self._expected.error
             work = "list the Leases"
             await self._reflector.list_once()  # Last, so that the verdict is as recent as possible.
         except ApiError as error:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from lease_identity.gate.settings import Conditions, split_list
 from lease_identity.pods.settings import Expected
-from lease_identity.runtime.text import printable, with_place
+from lease_identity.runtime.text import plural, printable, with_place
 from lease_identity.view.rules.member import Member
 from lease_identity.view.rules.state import State
 
@@ -59,7 +59,8 @@ def judge(
     # A member that is only stale may wake up, and write again.
     present = [each for each in members if not each.ended]
     values = {each.name: _values_of(each) for each in present}
-    live = sum(each.state is State.LIVE for each in present)
+    live_members = [each for each in present if each.state is State.LIVE]
+    live = len({*map(_place_of, live_members)} if conditions.expectation.auto else live_members)
     agreed = {key: value for key in conditions.agree if (value := _most_common(key, values))}
 
     problems = []
@@ -68,7 +69,8 @@ def judge(
     elif conditions.counts and expected is None:
         problems.append("the expected count is not known")
     elif expected is not None and not expected.fits(live):
-        problems.append(f"{live} live (expected {expected})")
+        pods = "" if live == len(live_members) else f" in {plural(live, 'pod')}"
+        problems.append(f"{len(live_members)} live{pods} (expected {expected})")
     elif conditions.are_about_members and not live:
         problems.append("no member is live")
 
@@ -78,6 +80,10 @@ def judge(
         if unmet or _spoils_count(member, live, expected):
             blockers.append(Blocker(member, unmet))
     return Verdict(WaitResult(members, agreed), problems, blockers)
+
+
+def _place_of(member: Member) -> str:
+    return str(member.pod or member.name)
 
 
 def _values_of(member: Member) -> dict[str, str]:

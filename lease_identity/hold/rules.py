@@ -179,11 +179,7 @@ class Standing(enum.Enum):
 
 @dataclass
 class WriteProof:
-    """Proof that Leases can be renewed: a run of writes that were on time.
-
-    One proof follows our own renewals. With `run -A`, another follows each namespace, from the
-    renewals that we see there and from trial renewals.
-    """
+    """Proof that Leases can be renewed: a run of our own writes that were on time."""
 
     interval: float
     state: HolderState = HolderState.STARTING
@@ -193,11 +189,8 @@ class WriteProof:
     problem: str | None = None
     retried_at: float = -math.inf  # When the first successful write after a failure was sent.
     recovered_at: float = -math.inf  # The same, if a failure or a freeze made the Lease late.
-    _retry_at: float = -math.inf
 
     def succeeded(self, sent: float, now: float) -> None:
-        if sent < self.latest:
-            return
         if self.problem is not None:
             self.retried_at = sent
         if not self.on_time(now):
@@ -205,11 +198,10 @@ class WriteProof:
             # While we were frozen, we would not have noticed an outage.
             if self.problem is not None or self.state is HolderState.HOLDING:
                 self.recovered_at = sent
-        self.state, self.latest = HolderState.HOLDING, sent
-        self.problem, self._retry_at = None, -math.inf
+        self.state, self.latest, self.problem = HolderState.HOLDING, sent, None
 
-    def failed(self, problem: str, retry_at: float = -math.inf) -> None:
-        self.state, self.problem, self._retry_at = HolderState.FAILING, problem, retry_at
+    def failed(self, problem: str) -> None:
+        self.state, self.problem = HolderState.FAILING, problem
 
     def paused(self) -> None:
         self.state = HolderState.PAUSED
@@ -226,10 +218,6 @@ class WriteProof:
         if self.problem is not None:
             return Standing.REFUSED
         return Standing.UNTRIED if self.state is HolderState.STARTING else Standing.LAPSED
-
-    def trial_at(self) -> float:
-        """When a trial renewal is due, unless a real renewal comes first."""
-        return max(self._retry_at, self.latest + timing.TRIAL_PAUSE * self.interval)
 
 
 def next_beat(origin: float, sent: float, interval: float, chance: float) -> float:

@@ -1,6 +1,7 @@
 """Choose the cluster and the user as kubectl would, and do all checks that need no network."""
 
 import functools
+import math
 import os
 import time
 from dataclasses import replace
@@ -80,12 +81,13 @@ _FLAGS = Section(Path("the flags"), "", {})  # In place of a context.
 
 class Clock:
     def __init__(self) -> None:
+        self.answered_at = -math.inf  # When any request last succeeded.
         self._server = ServerTime()
 
     def note_reply(self, date_header: str | None, sent_at: float) -> None:
-        date = _read_date(date_header)
+        self.answered_at, date = monotonic(), _read_date(date_header)
         if date is not None:
-            self._server.note(date, sent_at, monotonic())
+            self._server.note(date, sent_at, self.answered_at)
 
     def instant(self) -> Instant:
         return self._server.instant(monotonic(), time.time())

@@ -51,10 +51,17 @@ class LeaseClient(ResourceClient[Lease]):
         path = self._path_of(body["metadata"]["name"])
         return await self._call("update", "PUT", f"{path}?fieldManager={field_manager}", body)
 
-    async def renew_on_trial(self, lease: Lease, renew_time: str) -> None:
+    async def patch_on_trial(self, lease: Lease, renew_time: str) -> None:
         """A dry run. It passes through admission as a renewal does, and changes nothing."""
         there, patch = self.in_namespace(lease.namespace), {"spec": {"renewTime": renew_time}}
         await there._call("patch", "PATCH", f"{there._path_of(lease.name)}?dryRun=All", patch)
+
+    async def update_on_trial(self, lease: Lease, renew_time: str) -> None:
+        """The same with the verbs of a holder, in two requests."""
+        there = self.in_namespace(lease.namespace)
+        body = await there._call("get", "GET", path := there._path_of(lease.name))
+        body["spec"] = {**(body.get("spec") or {}), "renewTime": renew_time}
+        await there._call("update", "PUT", f"{path}?dryRun=All", body)
 
     async def delete(self, lease: Lease) -> bool:
         """Delete exactly this version. Return False if a finalizer delays the deletion."""

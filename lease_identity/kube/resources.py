@@ -61,7 +61,8 @@ class ResourceClient(Generic[T]):
     @property
     def path(self) -> str:
         within = "" if self.namespace is None else f"/namespaces/{self.namespace}"
-        return f"/apis/{self._resource.api_version}{within}/{self._resource.kind.lower()}s"
+        root = "apis" if "/" in self._resource.api_version else "api"
+        return f"/{root}/{self._resource.api_version}{within}/{self._resource.kind.lower()}s"
 
     async def pages(self, selector: str) -> AsyncIterator[Page[T]]:
         """A consistent LIST. One with `resourceVersion=0` would answer even with etcd frozen."""
@@ -143,7 +144,8 @@ class ResourceClient(Generic[T]):
             metadata = body["metadata"]
             resource_version = int(metadata["resourceVersion"])
             if change == "DELETED":
-                events.append(Deleted(metadata["namespace"], metadata["name"], resource_version))
+                namespace, name = metadata["namespace"], metadata["name"]
+                events.append(Deleted(namespace, name, resource_version, metadata["uid"]))
             elif change != "BOOKMARK":
                 events.append(self._resource.read(body))
             return resource_version

@@ -66,11 +66,12 @@ class ServerTime:
 
 
 class Deleted(NamedTuple):
-    """This version of the Lease is gone, and so are all earlier versions."""
+    """This version of the object is gone, and so are all earlier versions."""
 
     namespace: str
     name: str
     resource_version: int
+    uid: str = ""
 
 
 def retry_delay(failures: int, interval: float, retry_after: float | None, chance: float) -> float:

@@ -12,6 +12,20 @@ from lease_identity.lease.annotation_json import read_object, write_object
 
 STOPPED = "Stopped"
 PROBE_FAILED = "ProbeFailed"
+POD_DELETED = "PodDeleted"
+NODE_LOST = "NodeLost"
+EVICTED = "Evicted"
+PREEMPTED = "Preempted"
+NODE_SHUTDOWN = "NodeShutdown"
+DEADLINE_EXCEEDED = "DeadlineExceeded"
+
+# From a symptom to a cause. The reason of a container's exit is between the last two.
+_CONTAINERS_RANK = 2
+_RANKS = {
+    PROBE_FAILED: 0,
+    **dict.fromkeys((POD_DELETED, NODE_LOST), 1),
+    **dict.fromkeys((EVICTED, PREEMPTED, NODE_SHUTDOWN, DEADLINE_EXCEEDED), 3),
+}
 
 _LONGEST_REASON = 64
 _LONGEST_MESSAGE = 300
@@ -25,12 +39,21 @@ class DownNote(NamedTuple):
     def __str__(self) -> str:
         return f"{self.reason} ({self.message})" if self.message else self.reason
 
+    @property
+    def is_clean(self) -> bool:
+        """Whether the member was meant to stop."""
+        return self.reason in (STOPPED, POD_DELETED) or (self.ended and self.reason == "Completed")
+
+    @property
+    def is_about_a_container(self) -> bool:
+        return self.reason not in _RANKS
+
     def replaces(self, other: "DownNote | None") -> bool:
         """Only a note that says more replaces another. So writers that race end with one note."""
         return other is None or self._rank() > other._rank()
 
-    def _rank(self) -> tuple[bool, bool]:
-        return self.ended, self.reason != PROBE_FAILED  # A failed probe is only a symptom.
+    def _rank(self) -> tuple[bool, int]:
+        return self.ended, _RANKS.get(self.reason, _CONTAINERS_RANK)
 
 
 def read_note(text: str | None, renew_time: str | None) -> DownNote | None:

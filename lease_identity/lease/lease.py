@@ -10,7 +10,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from lease_identity.lease import naming
-from lease_identity.lease.down_note import STOPPED, DownNote, read_note
+from lease_identity.lease.down_note import DownNote, read_note
 from lease_identity.lease.durations import parse_duration
 from lease_identity.lease.profile import NO_PROFILE, Profile, read_profile
 from lease_identity.lease.stats import LONGEST_STATS
@@ -81,7 +81,7 @@ class Lease:
 
     @property
     def stopped_cleanly(self) -> bool:
-        return self.released or self.down_reason == STOPPED
+        return self.released or (self.down is not None and self.down.is_clean)
 
     def has_renewal_of(self, other: "Lease") -> bool:
         ours = self.uid, self.holder, self.renew_time

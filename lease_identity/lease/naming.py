@@ -10,6 +10,7 @@ APISERVER_LABEL = "apiserver.kubernetes.io/identity"
 HOSTNAME_ANNOTATION = "lease-identity/hostname"
 INTERVAL_ANNOTATION = "lease-identity/renew-interval"
 POD_GROUP_LABEL = "lease-identity/group"  # Also on the workloads that own the pods.
+EXPECTED_ANNOTATION = "lease-identity/expected"  # On a workload.
 VERSION_KEY = "version"
 
 # Field managers. The server records which of them wrote each field, and when.

@@ -10,9 +10,10 @@ from lease_identity.library.instance import Instance
 from lease_identity.library.publisher import Publisher
 from lease_identity.library.settings import ObserverSettings, OperatorSettings
 from lease_identity.ownership.rules import OwnershipRule
+from lease_identity.pods.attendance import Attendance
 from lease_identity.pods.expected import ExpectedCounts
-from lease_identity.pods.notes import NoteWriter, PodReports
-from lease_identity.pods.rules.status import PodStore
+from lease_identity.pods.notes import NoteWriter
+from lease_identity.pods.reader import PodReader
 from lease_identity.pods.settings import ExpectedSettings
 from lease_identity.report.events import EventPoster
 from lease_identity.report.membership_log import MembershipLog
@@ -28,15 +29,17 @@ _LONGEST_INSTANCE = 128  # Of an Event.
 
 def operator_instance(cluster: Cluster, settings: OperatorSettings, *, has_group: bool) -> Instance:
     """`run`, or with `has_group`, `install()`."""
-    scope, interval = settings.scope, settings.renew_interval
     heartbeat = Heartbeat(cluster, settings)
     ownership = _ownership(heartbeat) if has_group else None
-    reflector = Reflector(cluster, scope, heartbeat=heartbeat, follower=ownership)
-    expected = ExpectedCounts(cluster, reflector.views, settings.expectation, settings.profile.pod)
-    runnables = [heartbeat, reflector, *expected.runnables]
-    if scope.all_namespaces:
-        runnables.append(TrialRenewals(cluster, reflector))
-    if pods := PodReports(interval) if settings.pods else None:
+    reflector = Reflector(
+        cluster, settings.scope, heartbeat=heartbeat, follower=ownership, makes_trials=True
+    )
+    views, own_pod = reflector.views, settings.profile.pod
+    pods = PodReader(cluster, views, own_pod, through_kopf=True) if settings.pods else None
+    expected = ExpectedCounts(cluster, views, settings.expectation, own_pod, pods=pods)
+    attendance = Attendance(cluster, views, expected, pods)
+    runnables = [heartbeat, reflector, TrialRenewals(cluster, reflector), *expected.runnables]
+    if pods is not None:
         runnables += [pods, NoteWriter(cluster, reflector, pods)]
 
     events = _event_poster(cluster, heartbeat.own) if settings.events else None
@@ -47,22 +50,29 @@ def operator_instance(cluster: Cluster, settings: OperatorSettings, *, has_group
     publisher = Publisher(reflector, heartbeat, ownership) if has_group else None
     runnables += [each for each in (collector, log, events, publisher) if each is not None]
 
-    metrics = MetricSources(labels_of(settings.namespace, settings.group), [*runnables, expected])
-    members = MemberSources(reflector, pods.store if pods else PodStore(interval), expected)
+    labels = labels_of(settings.namespace, settings.group)
+    metrics = MetricSources(labels, [*runnables, expected, attendance])
+    members = MemberSources(reflector, attendance)
     thread = ManagerThread(serving(cluster, settings, runnables, metrics, members))
     if publisher is not None:
         publisher.runs_in(thread, cluster, metrics)
-    return Instance(cluster, heartbeat, thread, publisher, pods)
+    return Instance(cluster, heartbeat, thread, publisher, pods.reports if pods else None)
 
 
 def observer_manager(cluster: Cluster, settings: ObserverSettings) -> Manager:
     reflector = Reflector(cluster, scope := settings.scope)
-    expected = ExpectedCounts(cluster, reflector.views, settings.expectation)
-    runnables = [reflector, *expected.runnables, MembershipLog(reflector)]
+    pods = PodReader(cluster, reflector.views) if settings.pods else None
+    expected = ExpectedCounts(cluster, reflector.views, settings.expectation, pods=pods)
+    attendance = Attendance(cluster, reflector.views, expected, pods)
+    runnables = [
+        reflector,
+        *expected.runnables,
+        *([pods] if pods else []),
+        MembershipLog(reflector),
+    ]
     labels = labels_of(*scope.main_group) if scope.groups else labels_of(scope.read_namespace)
-    members = MemberSources(reflector, PodStore(reflector.interval), expected)
-    metrics = MetricSources(labels, [reflector, expected])
-    return serving(cluster, settings, runnables, metrics, members)
+    metrics = MetricSources(labels, [*runnables, expected, attendance])
+    return serving(cluster, settings, runnables, metrics, MemberSources(reflector, attendance))
 
 
 def group_publisher(
@@ -81,6 +91,7 @@ def group_publisher(
         manager, publisher.wait_for_first_list, holder.thread if holder else None
     )
     parts: list[Source] = [each for each in (heartbeat, reflector, expected) if each is not None]
+    parts.append(Attendance(cluster, reflector.views, expected))
     publisher.runs_in(thread, cluster, MetricSources(labels_of(*settings.scope.main_group), parts))
     return publisher
 

@@ -21,7 +21,7 @@ from lease_identity.view.settings import scope_of_group
 
 if TYPE_CHECKING:
     from lease_identity.library.publisher import Publisher
-    from lease_identity.pods.notes import PodReports
+    from lease_identity.pods.reader import PodReports
 
 
 class Instance(NamedTuple):
@@ -44,11 +44,11 @@ def sidecar_manager(cluster: Cluster, settings: SidecarSettings) -> Manager:
     metrics = MetricSources(labels_of(settings.namespace, settings.group), [heartbeat])
     if not settings.serves_members:
         return serving(cluster, settings, [heartbeat], metrics, None)
-    from lease_identity.pods.rules.status import PodStore
+    from lease_identity.pods.attendance import Attendance
     from lease_identity.view.reflector import Reflector
 
     reflector = Reflector(cluster, scope_of_group(settings), heartbeat=heartbeat)
-    members = MemberSources(reflector, PodStore(reflector.interval), None)
+    members = MemberSources(reflector, Attendance(cluster, reflector.views))
     return serving(cluster, settings, [heartbeat, reflector], metrics, members)
 
 

@@ -4,7 +4,7 @@ from lease_identity.collect.settings import CollectorSettings
 from lease_identity.hold.settings import HolderSettings
 from lease_identity.kube.settings import ClusterSettings
 from lease_identity.pods.settings import ExpectedSettings, PodSettings
-from lease_identity.runtime.settings import switch
+from lease_identity.runtime.settings import SettingError, switch
 from lease_identity.serve.settings import ServerSettings
 
 
@@ -16,8 +16,12 @@ class SidecarSettings(IdentitySettings, ServerSettings):
     pass
 
 
-class ObserverSettings(ClusterSettings, ExpectedSettings, ServerSettings):
-    pass
+class ObserverSettings(ClusterSettings, ExpectedSettings, PodSettings, ServerSettings):
+    def _check_together(self) -> None:
+        super()._check_together()
+        if self.pods and not self.scope.has_pods:
+            problem = "pods belong to a group; remove this setting, or --selector and --apiservers"
+            raise SettingError("pods", problem)
 
 
 class OperatorSettings(

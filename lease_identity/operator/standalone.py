@@ -15,12 +15,13 @@ import aiohttp
 import kopf
 
 from lease_identity.hold.rules import HolderState
+from lease_identity.kube.api import decode, expecting
 from lease_identity.kube.connection import open_session
-from lease_identity.kube.errors import ApiError, not_granted
+from lease_identity.kube.errors import ApiError
 from lease_identity.lease import naming
 from lease_identity.lease.durations import format_duration
 from lease_identity.operator.membership import Membership
-from lease_identity.pods.notes import PodReports
+from lease_identity.pods.reader import PodReports, pod_advice
 from lease_identity.pods.rules.status import read_pod
 from lease_identity.runtime import timing
 from lease_identity.runtime.clock import monotonic, sleep_until
@@ -40,6 +41,10 @@ class PodWatch:
         self._patience = max(_SHORTEST_PATIENCE, timing.POD_WATCH_STUCK * self._interval)
         self._stuck = asyncio.timeout(self._patience)
         self._next_request_at = -math.inf
+        self._listed: set[str] = set()
+        self._unreported: set[str] = set()  # Listed, but not yet passed to our handler.
+        self._all_reported = asyncio.Event()
+        self._watch: aiohttp.ClientResponse | None = None
 
     def register(self, registry: kopf.OperatorRegistry) -> None:
         @kopf.on.startup(id="pods", registry=registry)
@@ -48,7 +53,8 @@ class PodWatch:
             settings.watching.label_selectors["", "v1", "pods"] = naming.POD_GROUP_LABEL
             settings.watching.chunk_size = _PAGE_SIZE
             settings.watching.server_timeout = seconds
-            settings.watching.client_timeout = seconds + max(1.0, self._interval)
+            settings.watching.client_timeout = patience = seconds + max(1.0, self._interval)
+            settings.watching.inactivity_timeout = patience
             settings.queueing.idle_timeout = 0.1  # An idle worker keeps its whole pod in memory.
             # kopf removes its finalizer wherever it finds it, and other operators use the default.
             settings.persistence.finalizer = "lease-identity/never-added"
@@ -56,11 +62,15 @@ class PodWatch:
         # Any other kind of handler, or a result, would make kopf write to the pod.
         @kopf.on.event("", "v1", "pods", registry=registry)
         async def report(event: kopf.RawEvent, **_: Any) -> None:
-            pod = read_pod(event["object"])
+            pod = read_pod(event["object"], monotonic())
             if event["type"] == "DELETED":
                 self._reports.report_deletion(pod)
             else:
                 self._reports.report_pod(pod)
+            if event["type"] is None:
+                self._unreported.discard(pod.uid)
+                if not self._unreported:
+                    self._all_reported.set()
 
     async def follow_request(
         self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
@@ -68,40 +78,71 @@ class PodWatch:
         """A middleware for kopf's session. An `ApiError` from it ends this run of kopf."""
         if not request.url.path.endswith("/pods"):
             return await send(request)
-        query = request.url.query
-        if "watch" in query:  # If a watch ends at once, kopf opens the next one with no pause.
+        is_watch = "watch" in request.url.query
+        if self._watch is not None:
+            self._watch = None
+            self._reports.report_no_watch()
+            self._be_patient(self._patience)
+        while self._unreported:  # This also keeps kopf from reading pages faster than it works.
+            self._all_reported.clear()
+            await self._all_reported.wait()
+        if is_watch:  # If a watch ends at once, kopf opens the next one with no pause.
             await sleep_until(self._next_request_at)
             self._next_request_at = monotonic() + min(1.0, timing.WATCH_PAUSE * self._interval)
         response = await send(request)
-        if response.status == HTTPStatus.OK:
-            if not self._stuck.expired():
-                self._stuck.reschedule(asyncio.get_running_loop().time() + self._patience)
-            if "watch" in query:
-                self._reports.report_watch()
-            elif "continue" not in query:
-                self._reports.report_list()
+        if response.status == HTTPStatus.OK and is_watch:
+            self._watch = response
+            self._reports.report_watch()
+            self._be_patient(self._reports.watch_seconds + self._patience)
+        elif response.status == HTTPStatus.OK:
+            self._note_page(await response.read(), is_first="continue" not in request.url.query)
+            self._be_patient(self._patience)
         elif response.status >= 400 and response.status != HTTPStatus.UNAUTHORIZED:
             response.close()  # After a 401, kopf logs in again by itself.
-            raise self._refusal(response, "watch" if "watch" in query else "list")
+            raise self._refusal(response, "watch" if is_watch else "list")
         return response
 
     async def supervise(self, operator: Awaitable[None]) -> None:
         """If an apiserver is still starting, its discovery lacks pods, and kopf watches nothing."""
+        renewing = asyncio.create_task(self._end_watches_after_outages())
         try:
             async with self._stuck:
                 await operator
         except TimeoutError:
             raise ApiError(f"no answer about pods for {format_duration(self._patience)}") from None
+        finally:
+            renewing.cancel()
+
+    async def _end_watches_after_outages(self) -> None:
+        """The watch may then be half-open. kopf opens the next one from the same version."""
+        progress = self._reports.progress
+        while True:
+            gap_end = progress.gap_end
+            await asyncio.sleep(timing.POLL * self._interval)
+            if progress.gap_end != gap_end and self._watch is not None:
+                self._watch.close()
+
+    def _note_page(self, body: bytes, *, is_first: bool) -> None:
+        """kopf does not report the pods that were deleted while its watch was down."""
+        with expecting("a list of pods"):
+            page = decode(body)
+            self._unreported = {each["metadata"]["uid"] for each in page["items"] or ()}
+            is_last = not page["metadata"].get("continue")
+        if is_first:
+            self._listed = set()
+        self._listed |= self._unreported
+        if is_last:
+            self._reports.report_list(self._listed)
+            self._listed = set()
+
+    def _be_patient(self, seconds: float) -> None:
+        if not self._stuck.expired():
+            self._stuck.reschedule(asyncio.get_running_loop().time() + seconds)
 
     def _refusal(self, response: aiohttp.ClientResponse, verb: str) -> ApiError:
         if response.status != HTTPStatus.FORBIDDEN:
             return ApiError(f"the API answered with status {response.status}", response.status)
-        role = "a Role there" if self._namespace else "a ClusterRole"
-        return ApiError(
-            f"{not_granted(verb, 'pods', self._namespace)}; "
-            f"grant list and watch in {role} (403 Forbidden)",
-            response.status,
-        )
+        return ApiError(f"{pod_advice('', verb, self._namespace)} (403 Forbidden)", response.status)
 
 
 # Each run of kopf needs a new registry.
@@ -133,7 +174,7 @@ async def _keep_running(
             if pods is not None:
                 pods.report_failure(cause)
                 if cause.status == HTTPStatus.FORBIDDEN:
-                    pause = timing.POD_FORBIDDEN_PAUSE
+                    pause = timing.FORBIDDEN_PAUSE
             # If renewals fail as well, or pods are watched, another warning names the cause.
             warn = not (warned or pods) and membership.identity.state is HolderState.HOLDING
             warned |= warn

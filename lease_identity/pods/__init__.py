@@ -1,1 +1,1 @@
-"""Pods and workloads: down notes and expected counts."""
+"""Pods and workloads: down notes, missing pods and expected counts."""

@@ -6,21 +6,28 @@ from collections.abc import Iterator
 from functools import partial
 from http import HTTPStatus
 
-from lease_identity.kube.api import Api
 from lease_identity.kube.cluster import Cluster
 from lease_identity.kube.errors import ApiError, not_granted
-from lease_identity.kube.resources import Resource, ResourceClient, page_deadline
+from lease_identity.kube.resources import Resource
 from lease_identity.kube.retries import RetryTracker
-from lease_identity.kube.rules import Deleted
 from lease_identity.lease.naming import POD_GROUP_LABEL
 from lease_identity.lease.profile import Pod
-from lease_identity.pods.rules.workloads import KINDS, Workload, WorkloadStore, read_workload
+from lease_identity.pods.informer import Informer, is_in_outage
+from lease_identity.pods.reader import PodReader, namespaces_named
+from lease_identity.pods.rules.expected import NoExpected, WorkloadStores
+from lease_identity.pods.rules.workloads import (
+    KINDS,
+    LABELLED_KINDS,
+    REPLICA_SET,
+    Workload,
+    read_workload,
+)
 from lease_identity.pods.settings import Expectation, Expected
-from lease_identity.runtime import timing
-from lease_identity.runtime.clock import monotonic, sleep_until
+from lease_identity.runtime.clock import Signal, monotonic
 from lease_identity.runtime.logs import log
 from lease_identity.runtime.manager import Runnable
 from lease_identity.runtime.metrics import Sample, Series, labels_of
+from lease_identity.view.log_lines import MOST_LINES
 from lease_identity.view.rules.groups import GroupViews
 from lease_identity.view.rules.scope import GroupKey
 
@@ -32,29 +39,21 @@ _MOST = Series(
     "expected_members_max", "How many members should be live, at most; absent if not known."
 )
 
+_NOT_READ = NoExpected("the workloads are not known")
+_REST_SECONDS_PER_GROUP = 50e-6
+
 
 def _resource(kind: str) -> Resource[Workload]:
     def advice(_refusal: str, verb: str, namespace: str | None) -> str:
         return (
             f"{not_granted(verb, kind.lower() + 's', namespace)}; "
-            "grant list and watch on deployments, statefulsets and daemonsets"
+            "grant list and watch on deployments, statefulsets, daemonsets and replicasets"
         )
 
-    return Resource(kind, "apps/v1", partial(read_workload, kind), 100, advice)
-
-
-def why_no_count(group: GroupKey, store: WorkloadStore) -> str:
-    if group in store.desired:
-        return f"a workload of group {group} does not say yet how many pods it wants"
-    return (
-        f"no Deployment, StatefulSet or DaemonSet in the namespace {group.namespace} has the "
-        f"label {POD_GROUP_LABEL}={group.name}"
-    )
+    return Resource(kind, "apps/v1", partial(read_workload, kind), 250, advice)
 
 
 class ExpectedCounts(Runnable):
-    """A short watch that the server ends is proof that it was not half-open, and costs little."""
-
     name = "workloads"
 
     def __init__(
@@ -64,25 +63,37 @@ class ExpectedCounts(Runnable):
         setting: Expectation,
         own_pod: Pod | None = None,
         deadline: float | None = None,
+        pods: PodReader | None = None,
     ) -> None:
         super().__init__(views.scope.renew_interval)
         self.setting = setting
         # With all groups, a workload also makes a group exist, whatever the expected count is.
         self.reads_workloads = setting.auto or views.scope.all_groups
-        self.store = WorkloadStore(views.scope, own_pod)
+        self.stores = WorkloadStores(views.scope, own_pod)
         self._views = views
-        self._clock = cluster.clock
-        self._api = Api(cluster, deadline or page_deadline(self.interval), len(KINDS))
-        self._clients = {
-            kind: ResourceClient(self._api, _resource(kind), views.scope.read_namespace)
-            for kind in KINDS
+        self._cluster = cluster
+        self._pods = pods
+        namespace = views.scope.read_namespace
+        self._informers = {
+            kind: Informer(
+                cluster,
+                _resource(kind),
+                store,
+                namespace,
+                POD_GROUP_LABEL,
+                views.progress,
+                deadline,
+            )
+            for kind, store in self.stores.kinds.items()
         }
         self._retries = RetryTracker(
-            "read the workloads", self.interval, "until that works, no count is expected"
+            "read the workloads", self.interval, "until that works, an expected count may be absent"
         )
-        self._failing: set[str] = set()
-        self._declared: frozenset[GroupKey] = frozenset()
-        self._unlabelled: set[GroupKey] = set()
+        self._changed = Signal()
+        self._declared: set[GroupKey] = set()
+        self._without_count: set[GroupKey] = set()
+        self._warned: set[GroupKey] = set()
+        self._warn_at = -math.inf
 
     @property
     def runnables(self) -> list[Runnable]:
@@ -90,25 +101,51 @@ class ExpectedCounts(Runnable):
 
     @property
     def error(self) -> ApiError | None:
-        return self._retries.error
+        """A Role from before ReplicaSets were read still gives most counts."""
+        kinds = LABELLED_KINDS if self._replica_sets_are_hidden else KINDS
+        return next(filter(None, (self._informers[kind].error for kind in kinds)), None)
 
     @property
     def is_starting(self) -> bool:
-        return self.reads_workloads and not self.error and not self.store.is_current(monotonic())
+        return not all(each.has_tried for each in self._informers.values())
+
+    def is_current(self, now: float) -> bool:
+        """A sum needs every kind, even if the group seems to have only one."""
+        kinds = LABELLED_KINDS if self._replica_sets_are_hidden else KINDS
+        source = self._views.scope.read_namespace
+        current = all(self.stores.kinds[kind].is_current(source, now) for kind in kinds)
+        return current and not is_in_outage(self._cluster, self._views.progress, now)
 
     def of(self, group: GroupKey, now: float) -> Expected | None:
+        return count if isinstance(count := self.judge(group, now), Expected) else None
+
+    def judge(
+        self, group: GroupKey, now: float, *, trust_zero: bool = False
+    ) -> Expected | NoExpected | None:
+        """None if no count is asked for. With `trust_zero`, a 0 needs no ReplicaSets."""
         if not self.setting.auto:
             return self.setting.fixed_for(group)
-        desired = self.store.expected(group, now)
-        return None if desired is None else Expected(desired, desired)
-
-    def may_have_count(self, group: GroupKey, now: float) -> bool:
-        """False if we know that the group has no workload."""
-        return self.setting.auto and (group in self.store.desired or not self.store.is_current(now))
+        pods = self._pods
+        if not self.is_current(now) or (pods and pods.is_starting):
+            return _NOT_READ
+        if any(group.namespace in each.overflowed for each in self.stores.kinds.values()):
+            return NoExpected(f"the namespace {group.namespace} has more workloads than the limit")
+        known = pods.store.of(group) if pods else ()
+        may_hide_zero = self._replica_sets_are_hidden and not trust_zero
+        count = self.stores.expected(group, known, may_hide_zero=may_hide_zero)
+        if not (pods and known) or pods.is_complete(group.namespace, now):
+            return count
+        # The last pods that we saw are reason enough for doubt, but not for a number.
+        without_pods = self.stores.expected(group, (), may_hide_zero=may_hide_zero)
+        return count if count == without_pods else NoExpected("the pods are not known")
 
     def shown(self, now: float) -> object:
         """This changes whenever a result of `of` may have changed."""
-        return self.store.desired, self.store.is_current(now), self.error is None
+        return (
+            [each.revision for each in self.stores.kinds.values()],
+            self.is_current(now),
+            self.error is None,
+        )
 
     def describe(self) -> list[str]:
         return ["following the workloads"]
@@ -116,7 +153,9 @@ class ExpectedCounts(Runnable):
     def samples(self) -> Iterator[Sample]:
         now = monotonic()
         if self.reads_workloads:
-            yield _CURRENT, labels_of(self._views.scope.read_namespace), self.store.is_current(now)
+            complete = not any(each.overflowed for each in self.stores.kinds.values())
+            labels = labels_of(self._views.scope.read_namespace)
+            yield _CURRENT, labels, self.is_current(now) and complete
         for view in self._views:
             if (count := self.of(view.key, now)) is not None:
                 yield _LEAST, (labels := labels_of(*view.key)), count.least
@@ -124,75 +163,60 @@ class ExpectedCounts(Runnable):
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
-            for kind in KINDS:
-                tasks.create_task(self._follow(kind))
+            for each in self._informers.values():
+                tasks.create_task(each.run(self._changed.notify, self._retries.failed))
+            while True:
+                now, seen = self.mark_alive(), self.shown(monotonic())
+                self._declare()
+                if not any(each.is_failing for each in self._informers.values()):
+                    self._retries.succeeded()
+                self._warn_of_missing_counts(now)
+                await asyncio.sleep(_REST_SECONDS_PER_GROUP * len(self._declared))
+                if seen == self.shown(monotonic()):
+                    await self._changed.wait(now + self.interval)
 
     async def close(self) -> None:
-        await self._api.close()
+        await asyncio.gather(*(each.close() for each in self._informers.values()))
 
     async def list_once(self) -> None:
-        """Raises `ApiError`."""
-        for kind in KINDS if self.reads_workloads else ():
-            await self._list(kind)
-
-    async def _follow(self, kind: str) -> None:
-        while True:
-            began_at, resource_version = self.mark_alive(), None
-            next_at = began_at + timing.WORKLOAD_WATCH * self.interval
-            try:
-                resource_version = await self._list(kind)
-                await self._keep_watching(kind, resource_version, began_at)
-            except ApiError as error:
-                # It is normal that the server drops the version of a watch.
-                if resource_version is None or error.status != HTTPStatus.GONE:
-                    self._failing.add(kind)
-                    next_at = max(next_at, monotonic() + self._retries.failed(error))
-                if resource_version is None and error.status == HTTPStatus.FORBIDDEN:
-                    next_at = began_at + timing.WORKLOADS_FORBIDDEN_PAUSE * self.interval
-            await sleep_until(next_at)
-
-    async def _list(self, kind: str) -> int:
-        sent_at = monotonic()
-        pages = [page async for page in self._clients[kind].pages(POD_GROUP_LABEL)]
-        self.store.replace(kind, [workload for page in pages for workload in page.items])
-        self.store.confirm(kind, sent_at)
+        """After a failure, `error` says why."""
+        await asyncio.gather(*(each.list_once() for each in self._informers.values()))
         self._declare()
-        return pages[-1].resource_version
 
-    async def _keep_watching(self, kind: str, resource_version: int, listed_at: float) -> None:
-        seconds = max(1, math.floor(timing.WORKLOAD_WATCH * self.interval))
-        while (now := self.mark_alive()) < listed_at + timing.WORKLOAD_LIST_PERIOD * self.interval:
-            async with self._clients[kind].watch(
-                POD_GROUP_LABEL, resource_version, seconds
-            ) as batches:
-                async for batch in batches:
-                    resource_version = batch.resource_version
-                    for event in batch.events:
-                        if isinstance(event, Deleted):
-                            self.store.remove(kind, event.namespace, event.name)
-                        else:
-                            self.store.put(event)
-                    self._declare()
-                    await asyncio.sleep(0)
-            if monotonic() - now < seconds / 2:
-                return  # The server is stopping, and the next one may have another history.
-            # Not the present time: this process may have been frozen before it read the end.
-            self.store.confirm(kind, min(monotonic(), now + seconds))
-            self._failing.discard(kind)
-            if not self._failing:
-                self._retries.succeeded()
-            self._warn_of_missing_labels()
+    @property
+    def _replica_sets_are_hidden(self) -> bool:
+        error = self._informers[REPLICA_SET].error
+        return error is not None and error.status == HTTPStatus.FORBIDDEN
 
     def _declare(self) -> None:
-        if self.store.desired.keys() != self._declared:
-            self._declared = frozenset(self.store.desired)
-            self._views.set_workloads(self._declared, self._clock.instant())
-
-    def _warn_of_missing_labels(self) -> None:
-        if not self.store.is_current(monotonic()):
+        if not self._views.scope.all_groups:
             return
-        unlabelled = set(self._views.scope.named) - self.store.desired.keys()
-        for group in sorted(unlabelled - self._unlabelled):
-            line, why = "group %s has no expected count: %s", why_no_count(group, self.store)
-            log.warning(line, group.name, why, extra={"event": "no_workload"})
-        self._unlabelled = unlabelled
+        groups = self.stores.labelled_groups()
+        others = self.stores.kinds[REPLICA_SET].groups.keys() - groups
+        if others := set(filter(self.stores.has_workload, others)):
+            # The label came with their pods, which may hold their Leases in another namespace.
+            names = {key.name for key in others}
+            groups |= others - {
+                GroupKey(namespace, view.key.name)
+                for view in self._views
+                if view.key.name in names
+                for namespace in namespaces_named(view.store.leases.values()) - {view.key.namespace}
+            }
+        if groups != self._declared:
+            self._declared = groups
+            self._views.set_workloads(groups, self._cluster.clock.instant())
+
+    def _warn_of_missing_counts(self, now: float) -> None:
+        """Once a reason has lasted for an interval, because the watches do not keep in step."""
+        if now < self._warn_at or not self.is_current(now):
+            return
+        self._warn_at, whys = now + self.interval, {}
+        for view in self._views:
+            count = self.judge(view.key, now)
+            if isinstance(count, NoExpected) and (count.has_workload or not view.discovered):
+                whys[view.key] = count.why
+        lasting = whys.keys() & self._without_count
+        for group in sorted(lasting - self._warned)[:MOST_LINES]:
+            line, name = "group %s has no expected count: %s", self._views.scope.label_of(group)
+            log.warning(line, name, whys[group], extra={"event": "no_workload"})
+        self._without_count, self._warned = set(whys), lasting

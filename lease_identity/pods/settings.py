@@ -26,17 +26,21 @@ class Expected(NamedTuple):
         return self.least <= live <= self.most
 
 
+def parse_expected(text: str) -> Expected | None:
+    match = _RANGE.fullmatch(text)
+    return Expected(int(match[1]), int(match[2] or match[1])) if match else None
+
+
 def _to_expected(_: str, value: int | str) -> Expected | Literal["auto"]:
     text = str(value).strip() if type(value) in (int, str) else ""
     if text.lower() == AUTO:
         return AUTO
-    if not (match := _RANGE.fullmatch(text)):
+    if (expected := parse_expected(text)) is None:
         raise SettingError(
             "expected",
             f"{quoted(value)} is not valid; use a whole number, 0 or more, "
             "a range such as 2-10, or auto",
         )
-    expected = Expected(int(match[1]), int(match[2] or match[1]))
     if expected.least > expected.most:
         raise SettingError("expected", f"in {quoted(value)}, the minimum is over the maximum")
     return expected
@@ -78,6 +82,7 @@ class ExpectedSettings(ScopeSettings):
 
 class PodSettings(Settings):
     pods: bool = switch(
-        "Watch the pods that have the label lease-identity/group. If a member's container "
-        "terminates, write the reason on its Lease at once. Needs list and watch on pods."
+        "Watch the pods that have the label lease-identity/group. Report those that have no live "
+        "Lease, and why. run also writes the reason of a crash on the member's Lease at once. "
+        "Needs list and watch on pods."
     )

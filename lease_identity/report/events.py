@@ -9,7 +9,15 @@ from typing import TYPE_CHECKING, NamedTuple
 from lease_identity.kube.errors import ApiError
 from lease_identity.kube.retries import RetryTracker
 from lease_identity.lease.lease import Lease
-from lease_identity.report.rules import Change, MemberEvent, collected_event, down_event, event_for
+from lease_identity.report.rules import (
+    Change,
+    MemberEvent,
+    collected_event,
+    down_event,
+    event_for,
+    may_get_better_note,
+    with_latest_note,
+)
 from lease_identity.runtime import timing
 from lease_identity.runtime.clock import Signal, monotonic, sleep_until
 from lease_identity.runtime.limits import RateLimit
@@ -96,7 +104,7 @@ class EventPoster(Runnable):
     def _add(self, event: MemberEvent, view: View) -> None:
         now, rate = monotonic(), self._group_rates.setdefault(view, RateLimit(*_GROUP_RATE))
         if len(self._waiting) < _MOST_WAITING and rate.allows(now) and self._total_rate.allows(now):
-            wait = timing.EVENT_NOTE_WAIT * self.interval if _lacks_reason(event) else 0
+            wait = timing.NOTE_WAIT * self.interval if _lacks_reason(event) else 0
             self._waiting.append(_Waiting(event, view, now + wait))
             self._added.notify()
             return
@@ -121,12 +129,11 @@ class EventPoster(Runnable):
 
 
 def _lacks_reason(event: MemberEvent) -> bool:
-    return event.reason == "MemberDown" and event.lease.down is None
+    return event.reason == "MemberDown" and may_get_better_note(event.lease)
 
 
 def _with_latest_note(waiting: _Waiting) -> MemberEvent:
     event = waiting.event
-    latest = waiting.view.store.leases.get(event.lease.name)
-    if _lacks_reason(event) and latest and latest.lease.has_renewal_of(event.lease):
-        return down_event(latest.lease)
-    return event
+    return (
+        down_event(with_latest_note(event.lease, waiting.view)) if _lacks_reason(event) else event
+    )

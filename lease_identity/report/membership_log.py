@@ -3,14 +3,16 @@
 import logging
 import math
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from lease_identity.lease.durations import format_age
+from lease_identity.report.losses import Losses
 from lease_identity.report.rules import Change, ChangeTracker
 from lease_identity.runtime import timing
 from lease_identity.runtime.clock import monotonic
 from lease_identity.runtime.logs import log
 from lease_identity.runtime.manager import Runnable
+from lease_identity.runtime.metrics import Sample
 from lease_identity.runtime.text import some_of
 from lease_identity.view.hints import NO_APISERVER_LEASES
 from lease_identity.view.log_lines import (
@@ -23,6 +25,7 @@ from lease_identity.view.log_lines import (
 from lease_identity.view.reflector import Reflector
 from lease_identity.view.rules.groups import too_many_groups
 from lease_identity.view.rules.member import summarize
+from lease_identity.view.rules.room import describe_lease_limits
 from lease_identity.view.rules.snapshot import (
     Current,
     NotCurrent,
@@ -31,7 +34,6 @@ from lease_identity.view.rules.snapshot import (
     reason_of,
 )
 from lease_identity.view.rules.state import ObservedLease
-from lease_identity.view.rules.store import describe_lease_limits
 from lease_identity.view.rules.trust import NotCurrentReason
 from lease_identity.view.rules.view import View
 
@@ -61,7 +63,7 @@ _VIEW_EVENTS = {NotCurrentReason.PARTIAL: "over_limit", NotCurrentReason.CLOCKS:
 _ALWAYS_LOGGED = (
     *_VIEW_EVENTS,
     NotCurrentReason.OUTDATED,
-    NotCurrentReason.REFUSED_THERE,
+    NotCurrentReason.TRIAL_FAILED,
     NotCurrentReason.RELABELLED,
 )
 
@@ -81,8 +83,12 @@ class MembershipLog(Runnable):
         self._view_log = ViewLog(reflector)
         self._forecast = forecast
         self._on_changes = on_changes
+        self._losses = Losses(self.interval)
         self._trackers: dict[View, ChangeTracker] = {}
         self._warning: tuple[str, str] | None = None
+
+    def samples(self) -> Iterator[Sample]:
+        return self._losses.samples(self._reflector.views, monotonic())
 
     async def run(self) -> None:
         pause = min(_GATHER_SECONDS, timing.POLL * self.interval)
@@ -107,6 +113,7 @@ class MembershipLog(Runnable):
             by_kind[change.kind].append(change)
         for kind, some in by_kind.items():
             self._log(kind, some)
+        self._losses.report(changes, monotonic())
         if self._on_changes is not None:
             self._on_changes(changes)
 
@@ -137,7 +144,8 @@ class MembershipLog(Runnable):
                 line += f": {_problem(observed, change.view)}{self._outlook('it', [change])}"
             elif event == "removed" and lease.down:
                 line += f": {describe_note(lease)}"
-            log.log(level, "%s", line, extra=lease_fields(event, lease))
+            its_level = logging.INFO if event == "stale" and lease.stopped_cleanly else level
+            log.log(its_level, "%s", line, extra=lease_fields(event, lease))
 
     def _outlook(self, pronoun: str, changes: list[Change]) -> str:
         if all(change.lease.deleting for change in changes):
@@ -166,11 +174,14 @@ class ViewLog:
         self._label_of = reflector.scope.label_of
         self._reasons: dict[View, NotCurrentReason | None] = {}
         self._counted: set[View] = set()
-        self._left_out = False
+        self._left_out: set[str] = set()
 
     def update(self, snapshots: Mapping[View, Snapshot]) -> None:
         before, changed = self._reasons, defaultdict[NotCurrentReason | None, list[View]](list)
         self._reasons = {view: reason_of(each) for view, each in snapshots.items()}
+        for view, reason in self._reasons.items():
+            if reason is NotCurrentReason.UNTRIED:  # It lasts a moment, or ends in a failed trial.
+                self._reasons[view] = before.get(view, NotCurrentReason.UNLISTED)
         for view, reason in self._reasons.items():
             earlier = before.pop(view, NotCurrentReason.UNLISTED)
             if reason is not earlier and (None in (reason, earlier) or reason in _ALWAYS_LOGGED):
@@ -211,10 +222,14 @@ class ViewLog:
             log.info(line, self._label_of(view.key), extra=extra | group_fields(view))
 
     def _log_left_out(self) -> None:
-        before, self._left_out = self._left_out, self._reflector.views.groups_left_out
+        before, self._left_out = self._left_out, set(self._reflector.views.left_out)
         if self._left_out != before:
             level = logging.WARNING if self._left_out else logging.INFO
-            line = too_many_groups() if self._left_out else "all groups are counted again"
+            line = (
+                too_many_groups(self._left_out)
+                if self._left_out
+                else "all groups are counted again"
+            )
             log.log(
                 level, "%s", line, extra={"event": "over_limit" if self._left_out else "counting"}
             )

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 from lease_identity.lease import naming
+from lease_identity.lease.down_note import PROBE_FAILED
 from lease_identity.lease.lease import Lease
 from lease_identity.runtime.text import printable
 from lease_identity.view.rules.snapshot import Current, diff
@@ -112,19 +113,33 @@ class MemberEvent(NamedTuple):
         return f"{subject.name[:200].rstrip('.-')}.{hashlib.sha256(facts).hexdigest()[:20]}"
 
 
+def is_loss(change: Change) -> bool:
+    """Whether we saw the member go down."""
+    if change.kind not in ("stale", "expired") or (before := change.lease_before) is None:
+        return False
+    # With a new renewal, it came back and went down again since we last looked.
+    return change.state_before is State.LIVE or not before.has_renewal_of(change.lease)
+
+
+def may_get_better_note(lease: Lease) -> bool:
+    """A probe fails before the kubelet reports, and an evicted container first shows `Error`."""
+    return lease.down_reason in (None, PROBE_FAILED, "Error") and not lease.released
+
+
+def with_latest_note(lease: Lease, view: View) -> Lease:
+    latest = view.store.leases.get(lease.name)
+    return latest.lease if latest and latest.lease.has_renewal_of(lease) else lease
+
+
 def event_for(change: Change) -> MemberEvent | None:
     lease, before, observed = change.lease, change.lease_before, change.observed
     if change.kind == "back" and before is not None and change.state_before is not State.INVALID:
         note = f"{_member(lease)} is live again"
         return MemberEvent("Normal", "MemberBack", "Observe", note, lease, before.renew_time)
-    if change.kind not in ("stale", "expired") or observed is None:
-        return None
-    if before is None:
+    if before is None and change.kind == "stale" and observed is not None:
         recent = change.view.as_of - observed.renewal.at < _OLDEST_EVENT_SECONDS
-        return down_event(lease) if recent and change.kind == "stale" else None
-    # With a new renewal, it came back and went down again since we last looked.
-    went_down = change.state_before is State.LIVE or not before.has_renewal_of(lease)
-    return down_event(lease) if went_down else None
+        return down_event(lease) if recent else None
+    return down_event(lease) if is_loss(change) else None
 
 
 def down_event(lease: Lease) -> MemberEvent:

@@ -65,41 +65,35 @@ HANDOVER = 0.5
 # The longest pause between two LISTs of `wait`, and between two test writes of `prune`.
 COMMAND_POLL = 0.5
 
-# Proving that writes work in another namespace
+# Trial renewals
 
-# If no renewal is seen there for this long, a trial renewal asks. A holder like us is faster.
-TRIAL_PAUSE = 1.1
-# A new namespace gets its first trial renewal within this time.
+# A Lease gets a trial when it has been silent for this many of its holder's intervals.
+TRIAL_AFTER = 1.5
+# A new group gets its first trial within this time.
 TRIAL_POLL = 0.1
+# The wait after a refused trial, if only the collection of that Lease depends on it.
+TRIAL_SLOW_RETRY = 6
 
-# Following workloads
+# Following workloads and pods
 
-# The server ends each watch after this long, and a clean end proves that it missed nothing.
-WORKLOAD_WATCH = 1
-# Without such a proof for this long, the expected counts are absent.
-WORKLOADS_CURRENT = 2
-# A LIST is expensive, and a break of the watch causes one anyway.
-WORKLOAD_LIST_PERIOD = 60
-# The wait before the next try, if there is no permission for workloads.
-WORKLOADS_FORBIDDEN_PAUSE = 6
-
-# Posting Events
-
-# A member that is stale with no reason may be about to get a down note.
-EVENT_NOTE_WAIT = 0.5
-
-# Watching pods
-
-# The server ends each watch after this long. kopf would not notice one that is half-open.
-POD_WATCH = 2
-# The next watch must open within this time, or the details of the pods are left out.
-POD_WATCH_GRACE = 1
-# If kopf gets no answer about pods for this long, it is restarted.
+# They are not known if the API has not answered for this long, or their watch has been closed.
+OBJECTS_CURRENT = 2
+# The server ends each watch after this long, or after the seconds in `pods/informer.py`.
+WORKLOAD_WATCH = 13.5
+POD_WATCH = 8
+# If kopf opens no new watch for this long, it is restarted.
 POD_WATCH_STUCK = 4
-# The wait before kopf starts again, if it has no permission for pods.
-POD_FORBIDDEN_PAUSE = 6
+# A LIST is expensive, and a break of the watch causes one anyway.
+OBJECT_LIST_PERIOD = 360
+# The wait before the next try, if there is no permission.
+FORBIDDEN_PAUSE = 6
 # A pod that is gone can still prove a down note for this long, in case the first write fails.
 GONE_POD_KEPT = 30
+
+# Reporting a loss
+
+# A member that is down with no clear reason may be about to get a better down note.
+NOTE_WAIT = 0.5
 
 # Collecting
 

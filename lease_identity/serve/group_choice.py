@@ -44,8 +44,8 @@ def matching_groups(reflector: Reflector, namespace: str | None, group: str | No
         return [view]
     if scope.all_groups and (outage := views.outage(monotonic())):
         raise NotKnown(explain_not_current(outage))
-    if views.groups_left_out:
-        raise NotKnown(too_many_groups())
+    if left_out := views.left_out & {namespace} if namespace else views.left_out:
+        raise NotKnown(too_many_groups(left_out))
     near = views.views_in(namespace) if namespace else views
     return sorted((v for v in near if not group or v.key.name == group), key=lambda v: v.key)
 

@@ -13,6 +13,7 @@ from google.protobuf.field_mask_pb2 import FieldMask
 from google.protobuf.timestamp_pb2 import Timestamp
 from grpc import StatusCode
 
+from lease_identity.pods.rules.missing import MissingPod
 from lease_identity.pods.rules.status import PodStatus
 from lease_identity.runtime.clock import monotonic, slices
 from lease_identity.runtime.limits import RateLimit
@@ -31,6 +32,7 @@ _MOST_CALLS = 2 * MOST_WATCHES  # An answer takes memory until its caller has re
 _CALLS_PER_SECOND = 50
 _BURST = 100
 _PAGE_BYTES = 1_000_000  # Clients refuse a message over 4 MB by default.
+_MOST_MISSING = 1000
 _STATUS_CODES = {
     group_choice.NotWatched: StatusCode.INVALID_ARGUMENT,
     group_choice.Ambiguous: StatusCode.INVALID_ARGUMENT,
@@ -73,6 +75,8 @@ class Members:
             (snapshot, status), after = await _read(mirror, context), request.page_token
             names = sorted(name for name in snapshot.leases if name > after)
             page, size = pb.ListMembersResponse(view=_view(status)), 0
+            if not after and (missing := _missing(mirror.missing())) is not None:
+                page.missing.CopyFrom(missing)
             async for some in slices(names[: request.page_size or None]):
                 for name in some:
                     if size < _PAGE_BYTES:
@@ -104,7 +108,8 @@ class Members:
             while event := await backlog.take():
                 if event.type == "GONE":
                     await context.abort(StatusCode.NOT_FOUND, "the group is gone")
-                await context.write(_event(event, mirror, fields))
+                if event.type != "MISSING_CHANGED" or request.with_missing:
+                    await context.write(_event(event, mirror, fields))
         await context.abort(
             StatusCode.RESOURCE_EXHAUSTED, "this watch fell too far behind; start a new one"
         )
@@ -137,7 +142,26 @@ async def _read(mirror: Mirror, context: Context) -> tuple[Current, ViewStatus]:
 
 
 def _member(entry: Entry, fields: FieldMask) -> pb.Member:
-    return member_message(describe(entry.observed, entry.as_of), entry.pod_status, fields)
+    status, image_tag = entry.from_pod
+    return member_message(
+        describe(entry.observed, entry.as_of, image_tag=image_tag), status, fields
+    )
+
+
+def _missing(pods: list[MissingPod] | None) -> pb.MissingPods | None:
+    if pods is None:
+        return None
+    named = [
+        pb.MissingPod(
+            pod=each.pod,
+            node=each.node,
+            reason=each.reason,
+            message=each.message,
+            since_seconds=each.since_seconds,
+        )
+        for each in pods[:_MOST_MISSING]
+    ]
+    return pb.MissingPods(pods=named, total=len(pods))
 
 
 def _view(status: ViewStatus) -> pb.View:
@@ -148,7 +172,8 @@ def _view(status: ViewStatus) -> pb.View:
 
 def _event(event: Event, mirror: Mirror, fields: FieldMask) -> pb.WatchMembersResponse:
     if isinstance(event.subject, ViewStatus):
-        return pb.WatchMembersResponse(type=event.type, view=_view(event.subject))
+        view, missing = _view(event.subject), _missing(event.missing)
+        return pb.WatchMembersResponse(type=event.type, view=view, missing=missing)
     entry = mirror.with_latest_renewal(event.subject)
     return pb.WatchMembersResponse(type=event.type, member=_member(entry, fields))
 

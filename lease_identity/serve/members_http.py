@@ -9,8 +9,8 @@ from typing import Any
 
 from aiohttp import web
 
-from lease_identity.pods.expected import ExpectedCounts
-from lease_identity.pods.rules.status import PodStatus, PodStore
+from lease_identity.pods.attendance import Attendance
+from lease_identity.pods.rules.status import PodStatus
 from lease_identity.runtime.clock import monotonic
 from lease_identity.runtime.limits import MEMBERS_SHARE
 from lease_identity.runtime.manager import Server
@@ -45,21 +45,16 @@ _SLICE = 25  # A few milliseconds of work, even if each member has a lot of data
 _Part = str | tuple[list[ObservedLease], float]
 
 
-def serve_members_http(
-    address: Address, reflector: Reflector, pods: PodStore, expected: ExpectedCounts | None
-) -> Server:
-    api = _MembersApi(reflector, pods, expected)
+def serve_members_http(address: Address, reflector: Reflector, attendance: Attendance) -> Server:
+    api = _MembersApi(reflector, attendance)
     routes = [web.get("/v1/members", api.members), web.get("/v1/targets", api.targets)]
     return http_server("members_listen", address, routes, MEMBERS_SHARE, _CONNECTION_SECONDS)
 
 
 class _MembersApi:
-    def __init__(
-        self, reflector: Reflector, pods: PodStore, expected: ExpectedCounts | None
-    ) -> None:
+    def __init__(self, reflector: Reflector, attendance: Attendance) -> None:
         self._reflector = reflector
-        self._pods = pods
-        self._expected = expected
+        self._attendance = attendance
         self._scope = reflector.scope
         # One slice at a time. Otherwise, many short slices together would block the event loop.
         self._encoding = asyncio.Lock()
@@ -100,12 +95,12 @@ class _MembersApi:
         return snapshot
 
     def _document_of(self, view: View, snapshot: Snapshot) -> list[_Part]:
-        expected = self._expected.of(view.key, monotonic()) if self._expected else None
+        expected = self._attendance.expected(view.key, now := monotonic())
         document = partial(group_document, self._scope, view.key, expected)
         if isinstance(snapshot, NotCurrent):
-            return [json.dumps(document([], snapshot.reason))]
-        leases = snapshot.by_name()
-        text = json.dumps(document((each.state(snapshot.as_of) for each in leases), None))
+            return [json.dumps(document([], None, snapshot.reason))]
+        leases, roll = snapshot.by_name(), self._attendance.take(view.key, snapshot, now)
+        text = json.dumps(document((each.state(snapshot.as_of) for each in leases), roll.missing))
         return [text.removesuffix("]}"), (leases, snapshot.as_of), "]}"]
 
     async def _stream(
@@ -126,7 +121,7 @@ class _MembersApi:
             for start in range(0, len(leases), _SLICE):
                 async with self._encoding:
                     text = ", ".join(
-                        json.dumps(document_of(describe(each, as_of), self._pod_status(each)))
+                        json.dumps(document_of(*self._member(each, as_of)))
                         for each in leases[start : start + _SLICE]
                     )
                     await asyncio.sleep(0)
@@ -134,8 +129,9 @@ class _MembersApi:
         await response.write_eof(b"\n")
         return response
 
-    def _pod_status(self, observed: ObservedLease) -> PodStatus | None:
-        return self._pods.status(observed.lease.profile.pod, monotonic())
+    def _member(self, observed: ObservedLease, as_of: float) -> tuple[Member, PodStatus | None]:
+        status, image_tag = self._attendance.from_pod(observed.lease, monotonic())
+        return describe(observed, as_of, image_tag=image_tag), status
 
 
 def _parameters(request: web.Request) -> tuple[str | None, str | None]:

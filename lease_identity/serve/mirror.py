@@ -7,7 +7,8 @@ from collections import deque
 from collections.abc import AsyncIterator, Sequence
 from typing import Generic, Literal, NamedTuple, TypeVar
 
-from lease_identity.pods.rules.status import PodStatus, PodStore
+from lease_identity.pods.attendance import Attendance, FromPod
+from lease_identity.pods.rules.missing import MissingPod
 from lease_identity.runtime import timing
 from lease_identity.runtime.clock import Signal, monotonic, slices
 from lease_identity.runtime.manager import Runnable
@@ -57,28 +58,32 @@ class Entry(NamedTuple):
 
     observed: ObservedLease
     as_of: float
-    pod_status: PodStatus | None
+    from_pod: FromPod
 
     def looks_like(self, other: "Entry") -> bool:
         same_lease = self.observed.shown(self.as_of) == other.observed.shown(other.as_of)
-        return same_lease and self.pod_status == other.pod_status
+        return same_lease and self.from_pod == other.from_pod
 
 
 class Event(NamedTuple):
-    type: Literal["ADDED", "MODIFIED", "DELETED", "SYNCED", "VIEW_CHANGED", "GONE"]
+    type: Literal[
+        "ADDED", "MODIFIED", "DELETED", "SYNCED", "VIEW_CHANGED", "MISSING_CHANGED", "GONE"
+    ]
     subject: Entry | ViewStatus
+    missing: list[MissingPod] | None = None
 
 
 class Mirror:
-    def __init__(self, view: View, pods: PodStore) -> None:
+    def __init__(self, view: View, attendance: Attendance) -> None:
         self._view = view
-        self._pods = pods
+        self._attendance = attendance
         self._last: Current | None = None
         self._status = ViewStatus(NotCurrentReason.UNLISTED, 0)
         # What watchers have been sent: each member as an ADDED event, for a new watcher to share.
         self._published: dict[str, Event] = {}
         self._published_from: object = None
         self._published_status = self._status
+        self._published_missing: list[MissingPod] | None = None
         self._publishing = asyncio.Lock()
         self._backlogs: set[Backlog[Event]] = set()
         self._is_gone = False
@@ -98,7 +103,7 @@ class Mirror:
         await self.publish()
         status = self._published_status
         backlog: Backlog[Event] = Backlog()
-        events = [*self._published.values(), Event("SYNCED", status)]
+        events = [*self._published.values(), Event("SYNCED", status, self.missing())]
         if self._is_gone:
             events.append(Event("GONE", status))
         backlog.extend(events, len(self._published))
@@ -110,8 +115,16 @@ class Mirror:
 
     def entry(self, group: Current, name: str) -> Entry:
         observed = group.leases[name]
-        pod_status = self._pods.status(observed.lease.profile.pod, monotonic())
-        return Entry(observed, group.as_of, pod_status)
+        return Entry(observed, group.as_of, self._attendance.from_pod(observed.lease, monotonic()))
+
+    def missing(self) -> list[MissingPod] | None:
+        """Unlike the members, these are never from the last current view."""
+        group = self._view.snapshot(now := monotonic())
+        return (
+            self._attendance.take(self._view.key, group, now).missing
+            if isinstance(group, Current)
+            else None
+        )
 
     def with_latest_renewal(self, entry: Entry) -> Entry:
         """A renewal does not count as a change, so an event's member may be hours old."""
@@ -124,7 +137,13 @@ class Mirror:
             group, status = self.read()
             if group is None:
                 return
-            events = await self._changed_members(group)
+            source = group.revision, status.reason, self._attendance.shown(monotonic())
+            events = []
+            if source != self._published_from:
+                events, self._published_from = await self._changed_members(group), source
+                if (missing := self.missing()) != self._published_missing:
+                    self._published_missing = missing
+                    events.append(Event("MISSING_CHANGED", status, missing))
             if (self._published_status.reason is None) != (status.reason is None):
                 events.append(Event("VIEW_CHANGED", status))
             self._published_status = status
@@ -139,8 +158,6 @@ class Mirror:
         def same(known: Event, entry: Entry) -> bool:
             return isinstance(known.subject, Entry) and entry.looks_like(known.subject)
 
-        if (source := (group.revision, self._pods.shown(monotonic()))) == self._published_from:
-            return []
         before, after = self._published, dict[str, Event]()
         events = [
             Event("DELETED", before[name].subject) for name in before if name not in group.leases
@@ -153,7 +170,7 @@ class Mirror:
             }
             after |= {name: added.get(name) or known[name] for name in names}
             events += [Event("MODIFIED", entries[n]) if n in known else added[n] for n in added]
-        self._published, self._published_from = after, source
+        self._published = after
         return events
 
 
@@ -162,21 +179,21 @@ class Mirrors(Runnable):
 
     name = "members"
 
-    def __init__(self, reflector: Reflector, pods: PodStore) -> None:
+    def __init__(self, reflector: Reflector, attendance: Attendance) -> None:
         super().__init__(reflector.interval)
         self.reflector = reflector
-        self._pods = pods
-        self._mirrors = {view: Mirror(view, pods) for view in reflector.views.named}
+        self._attendance = attendance
+        self._mirrors = {view: Mirror(view, attendance) for view in reflector.views.named}
 
     def of(self, view: View) -> Mirror:
         if view not in self._mirrors:
-            self._mirrors[view] = Mirror(view, self._pods)
+            self._mirrors[view] = Mirror(view, self._attendance)
         return self._mirrors[view]
 
     async def run(self) -> None:
         changes = self.reflector.changes(
             self._mirrors,
-            lambda: self._pods.shown(monotonic()),
+            lambda: self._attendance.shown(monotonic()),
             every=timing.POLL * self.interval,  # To keep up with renewals.
         )
         async for snapshots in changes:

@@ -10,15 +10,13 @@ from lease_identity.runtime.settings import importing_grpc
 from lease_identity.serve.settings import ServerSettings
 
 if TYPE_CHECKING:
-    from lease_identity.pods.expected import ExpectedCounts
-    from lease_identity.pods.rules.status import PodStore
+    from lease_identity.pods.attendance import Attendance
     from lease_identity.view.reflector import Reflector
 
 
 class MemberSources(NamedTuple):
     reflector: "Reflector"
-    pods: "PodStore"
-    expected: "ExpectedCounts | None"
+    attendance: "Attendance"
 
 
 def serving(
@@ -35,7 +33,7 @@ def serving(
             from lease_identity.serve.members_grpc import serve_members
         from lease_identity.serve.mirror import Mirrors
 
-        runnables = [*runnables, mirrors := Mirrors(members.reflector, members.pods)]
+        runnables = [*runnables, mirrors := Mirrors(*members)]
         servers.append(serve_members(settings.socket, mirrors))
     if members and settings.members_listen is not None:
         from lease_identity.serve.members_http import serve_members_http

@@ -5,6 +5,7 @@ from typing import Any
 
 from lease_identity.lease.profile import Pod
 from lease_identity.lease.stats import stats_document
+from lease_identity.pods.rules.missing import MissingPod
 from lease_identity.pods.rules.status import PodStatus
 from lease_identity.pods.settings import Expected
 from lease_identity.view.rules.member import Member, count_states
@@ -20,6 +21,7 @@ def group_document(
     group: GroupKey,
     expected: Expected | None,
     states: Iterable[State],
+    missing: Iterable[MissingPod] | None,
     not_current: str | None = None,
 ) -> dict[str, Any]:
     """The caller fills in the `members`. Among all groups, one may be `not_current`."""
@@ -32,6 +34,7 @@ def group_document(
         "expectedMax": most,
         **({"notCurrent": not_current} if not_current else {}),
         "counts": None if not_current else count_states(states),
+        "missing": None if missing is None else [*map(_missing_document, missing)],
         "members": None if not_current else [],
     }
 
@@ -51,6 +54,7 @@ def member_document(member: Member, pod_status: PodStatus | None = None) -> dict
         "pod": member.pod and _pod_document(member.pod, pod_status),
         "address": member.address,
         "data": member.data,
+        "version": member.version,
         "draining": member.draining,
         "reason": member.reason,
         "message": member.message,
@@ -87,6 +91,17 @@ def _discovery_labels(kind: str, values: Mapping[str, str]) -> dict[str, str]:
     """Several keys may give one name. Then the key that needs no change wins, or else the last."""
     names = {key: key.translate(_TO_LABEL_NAME) for key in sorted(values)}
     return {f"{kind}_{name}": values.get(name, values[key]) for key, name in names.items()}
+
+
+def _missing_document(missing: MissingPod) -> dict[str, Any]:
+    seconds = missing.since_seconds
+    return {
+        "pod": missing.pod,
+        "node": missing.node,
+        "reason": missing.reason,
+        "message": missing.message,
+        "sinceSeconds": None if seconds is None else round(seconds),
+    }
 
 
 def _pod_document(pod: Pod, status: PodStatus | None) -> dict[str, Any]:

@@ -67,6 +67,7 @@ class Printer:
         changed, gone = diff(before, after, self._same)
         if tabular:
             self._show_rows([*map(after.get, changed)], [*map(before.get, gone)], first=not before)
+            self._show_missing(last, reading)
             write(*self._layout.footer(reading))
         else:
             write(*sorted(changed + gone))
@@ -82,6 +83,15 @@ class Printer:
         room = shutil.get_terminal_size().columns if is_terminal() else None
         write(*table.lines(rows, room, header=self._layout.headers, again=first or new_columns))
 
+    def _show_missing(self, last: Reading | None, reading: Reading) -> None:
+        before, after = self._layout.missing(last) if last else {}, self._layout.missing(reading)
+        write(*(line for each, line in after.items() if each not in before))
+        known = {group.key for group in reading.groups if group.roll.missing is not None}
+        still = {(key, each.pod) for key, each in after}
+        for key, each in before:
+            if key in known and (key, each.pod) not in still:
+                write(f"no longer missing: {each.pod}" + f" in {key}" * self._scope.all_groups)
+
     def _show_document(self, reading: Reading) -> None:
         groups = [self._document(group) for group in reading.groups]
         document = {"groups": groups} if self._scope.all_groups else groups[0]
@@ -94,7 +104,9 @@ class Printer:
 
     def _document(self, group: GroupReading) -> dict[str, Any]:
         states = (member.state for member in group.members)
-        document = group_document(self._scope, group.key, group.expected, states, group.not_current)
+        document = group_document(
+            self._scope, group.key, group.expected, states, group.roll.missing, group.not_current
+        )
         if not group.not_current:
             document["members"] = [*map(member_document, self._layout.shown(group))]
         return document

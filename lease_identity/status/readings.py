@@ -1,17 +1,18 @@
 """What `status` shows: the groups of a scope, read once or followed."""
 
 import asyncio
-import math
-from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from http import HTTPStatus
 
 from lease_identity.kube.cluster import Cluster
-from lease_identity.kube.errors import ApiError
 from lease_identity.kube.settings import DEADLINE
 from lease_identity.lease import naming
 from lease_identity.lease.durations import format_duration
-from lease_identity.pods.expected import ExpectedCounts, why_no_count
+from lease_identity.pods.attendance import Attendance, Roll
+from lease_identity.pods.expected import ExpectedCounts
+from lease_identity.pods.reader import PodReader
+from lease_identity.pods.rules.expected import NoExpected
 from lease_identity.pods.settings import Expected, ExpectedSettings
 from lease_identity.runtime import timing
 from lease_identity.runtime.clock import monotonic
@@ -21,10 +22,9 @@ from lease_identity.view.hints import why_empty
 from lease_identity.view.listing import list_once, list_until_sure
 from lease_identity.view.reflector import Reflector
 from lease_identity.view.rules.groups import too_many_groups
-from lease_identity.view.rules.member import Member
+from lease_identity.view.rules.member import Member, describe
 from lease_identity.view.rules.scope import GroupKey, Scope
 from lease_identity.view.rules.snapshot import Current, NotCurrent, Snapshot
-from lease_identity.view.rules.state import State
 from lease_identity.view.rules.view import View
 
 _START_POLL_SECONDS = 0.05
@@ -37,14 +37,11 @@ class GroupReading:
     expected: Expected | None = None
     not_current: str | None = None  # Then there are no members.
     expected_unknown: bool = False  # There may be an expected count, but we cannot tell it.
-
-    @property
-    def live(self) -> int:
-        return sum(member.state is State.LIVE for member in self.members)
+    roll: Roll = Roll(0, None, stopped=False)  # noqa: RUF009 - it cannot change
 
     @property
     def is_outside_expected(self) -> bool:
-        return not (self.not_current or self.expected is None or self.expected.fits(self.live))
+        return not (self.not_current or self.expected is None or self.expected.fits(self.roll.live))
 
 
 @dataclass(frozen=True)
@@ -54,7 +51,7 @@ class Reading:
     groups: list[GroupReading]
     not_current: str | None = None
     why_empty: str | None = None
-    workloads_unknown: bool = False  # Then groups with no Lease may be missing too.
+    incomplete: bool = False  # The workloads are not known, or groups are left out.
     warnings: tuple[str, ...] = field(default=(), compare=False)  # Not a change of members.
 
     @property
@@ -69,27 +66,94 @@ async def read_once(
     return await _read_with(list_until_sure, cluster, settings, deadline)
 
 
+class _Readers:
+    def __init__(
+        self, cluster: Cluster, settings: ExpectedSettings, deadline: float | None
+    ) -> None:
+        self.reflector = Reflector(cluster, scope := settings.scope, deadline)
+        views = self.reflector.views
+        self.pods = PodReader(cluster, views, deadline=deadline) if scope.has_pods else None
+        self.expected = ExpectedCounts(
+            cluster, views, settings.expectation, deadline=deadline, pods=self.pods
+        )
+        self.attendance = Attendance(cluster, views, self.expected, self.pods)
+        # Even with no expected count, a workload may say why it cannot create a pod.
+        reads_workloads = self.pods or self.expected.reads_workloads
+        self.others = [each for each in (self.pods, self.expected) if each and reads_workloads]
+
+    def reading(self, snapshots: Mapping[View, Snapshot], now: float) -> Reading:
+        scope, expected = self.reflector.scope, self.expected
+        groups, whys = [], []
+        for view, snapshot in sorted(snapshots.items(), key=lambda each: each[0].key):
+            count = expected.judge(view.key, now)
+            unknown = isinstance(count, NoExpected) and count.has_workload
+            is_named = scope.only_name or not scope.all_groups
+            if isinstance(count, NoExpected) and (unknown or is_named) and expected.is_current(now):
+                whose = "" if is_named else f" for {view.key}"
+                whys.append(f"there is no expected count{whose}: {count.why}")
+            group = GroupReading(
+                view.key, [], count if isinstance(count, Expected) else None, None, unknown
+            )
+            if isinstance(snapshot, Current):
+                roll = self.attendance.take(view.key, snapshot, now)
+                groups.append(replace(group, members=self._members(snapshot, now), roll=roll))
+            else:
+                groups.append(replace(group, not_current=snapshot.reason))
+
+        left_out = self.reflector.views.left_out
+        invalid = [str(group.key) for group in groups if not naming.is_group(group.key.name)]
+        warnings = [
+            scope.selector_warning(each.group for group in groups for each in group.members),
+            *self._unread(),
+            *whys,
+            too_many_groups(left_out) if left_out else None,
+            invalid and f"no holder can join {some_of(invalid)}: this is not a valid group name",
+        ]
+        incomplete = bool(left_out) or (expected.reads_workloads and not expected.is_current(now))
+        return Reading(
+            groups, incomplete=incomplete, warnings=tuple(str(each) for each in warnings if each)
+        )
+
+    def _members(self, group: Current, now: float) -> list[Member]:
+        """Ages keep growing, or a lone member's would stay at 0."""
+        return [
+            describe(
+                each,
+                group.as_of,
+                now - group.as_of,
+                self.attendance.from_pod(each.lease, now).image_tag,
+            )
+            for each in group.by_name()
+        ]
+
+    def _unread(self) -> Iterator[str]:
+        pods_error, expected = self.pods.error if self.pods else None, self.expected
+        if pods_error is not None:
+            yield f"cannot name the missing pods: {pods_error}"
+        elif self.pods and (namespaces := self.pods.store.overflowed):
+            yield f"cannot name the missing pods: {some_of(sorted(namespaces))} has too many pods"
+        if expected.error is not None and (expected.reads_workloads or pods_error is None):
+            yield f"cannot read the workloads: {expected.error}"
+
+
 async def _read_with(
     read: Callable[[Reflector], Awaitable[None]],
     cluster: Cluster,
     settings: ExpectedSettings,
     deadline: float,
 ) -> Reading:
-    reflector = Reflector(cluster, scope := settings.scope, deadline)
-    expected = ExpectedCounts(cluster, reflector.views, settings.expectation, deadline=deadline)
-    await read(reflector)
+    readers = _Readers(cluster, settings, deadline)
+    views = readers.reflector.views
+    await read(readers.reflector)
     # One moment for all: the time that the next requests take makes nothing less true.
-    now, error = reflector.views.progress.as_of, None
+    now = views.progress.as_of
     try:
-        await expected.list_once()
-    except ApiError as failure:
-        error = failure
+        await asyncio.gather(*(each.list_once() for each in readers.others))
     finally:
-        await expected.close()
-    snapshots = {view: view.snapshot(now) for view in reflector.views}
-    reading = _reading(scope, snapshots, expected, now, error)
-    if _is_empty(scope, reading):
-        return replace(reading, why_empty=await why_empty(cluster, scope))
+        await asyncio.gather(*(each.close() for each in readers.others))
+    reading = readers.reading({view: view.snapshot(now) for view in views}, now)
+    if _is_empty(views.scope, reading):
+        return replace(reading, why_empty=await why_empty(cluster, views.scope))
     return reading
 
 
@@ -107,70 +171,42 @@ async def follow(
     if scope.all_groups or not first.groups[0].not_current:  # Otherwise the loop says so.
         yield first
     hint = first.why_empty
-    reflector = Reflector(cluster, scope, None if deadline == DEADLINE else deadline)
-    expected = ExpectedCounts(cluster, reflector.views, settings.expectation)
+    readers = _Readers(cluster, settings, None if deadline == DEADLINE else deadline)
+    reflector = readers.reflector
     changes = reflector.changes(
         reflector.views,
-        lambda: (_why_late(reflector), expected.shown(monotonic())),
-        every=tick or math.inf,
+        lambda: (_why_late(reflector), readers.attendance.shown(monotonic())),
+        every=tick or scope.renew_interval,  # A pod gets stuck by time alone.
         pause=tick,
     )
-    async with Manager([reflector, *expected.runnables]) as manager:
+    async with Manager([reflector, *readers.others]) as manager:
         patient_until = monotonic() + DEADLINE
         await manager.guard(reflector.listed.wait(patient_until))
-        while expected.is_starting and monotonic() < patient_until:
+        while any(each.is_starting for each in readers.others) and monotonic() < patient_until:
             await manager.guard(asyncio.sleep(_START_POLL_SECONDS))
         while True:
             snapshots = await manager.result_of(anext(changes))
             if problem := _why_not_current(reflector, snapshots):
                 yield Reading([], problem)
                 continue
-            reading = _reading(scope, snapshots, expected, monotonic(), expected.error)
+            reading = readers.reading(snapshots, monotonic())
             hint = (hint or await why_empty(cluster, scope)) if _is_empty(scope, reading) else None
             warnings = (*reading.warnings, *filter(None, [_why_late(reflector)]))
             yield replace(reading, why_empty=hint, warnings=warnings)
 
 
-def _reading(
-    scope: Scope,
-    snapshots: Mapping[View, Snapshot],
-    expected: ExpectedCounts,
-    now: float,
-    workloads_error: ApiError | None,
-) -> Reading:
-    groups = []
-    for view, snapshot in sorted(snapshots.items(), key=lambda each: each[0].key):
-        count = expected.of(view.key, now)
-        unknown = count is None and expected.may_have_count(view.key, now)
-        if isinstance(snapshot, Current):  # Ages keep growing, or a lone member's would stay at 0.
-            members, reason = snapshot.members(later=now - snapshot.as_of), None
-        else:
-            members, reason = [], snapshot.reason
-        groups.append(GroupReading(view.key, members, count, reason, unknown))
-
-    warnings = [scope.selector_warning(each.group for group in groups for each in group.members)]
-    unknown = expected.reads_workloads and not expected.store.is_current(now)
-    if workloads_error is not None:
-        warnings.append(f"cannot read the workloads: {workloads_error}")
-    elif expected.reads_workloads and not unknown and (scope.only_name or not scope.all_groups):
-        whys = (why_no_count(group.key, expected.store) for group in groups if not group.expected)
-        warnings += [f"there is no expected count: {why}" for why in whys]
-    if invalid := [str(group.key) for group in groups if not naming.is_group(group.key.name)]:
-        warnings.append(f"no holder can join {some_of(invalid)}: this is not a valid group name")
-    return Reading(groups, workloads_unknown=unknown, warnings=tuple(filter(None, warnings)))
-
-
 def _is_empty(scope: Scope, reading: Reading) -> bool:
     if scope.all_groups:
         return not reading.groups
-    return not (reading.groups[0].members or reading.groups[0].not_current)
+    (group,) = reading.groups
+    return not (group.members or group.not_current or group.roll.missing)
 
 
 def _why_not_current(reflector: Reflector, snapshots: Mapping[View, Snapshot]) -> str | None:
     views = reflector.views
     found = views.outage(monotonic()) if views.scope.all_groups else snapshots[views.named[0]]
     if not isinstance(found, NotCurrent):
-        return too_many_groups() if views.groups_left_out else None
+        return None
     if found.cause and found.cause == views.progress.list_error:
         return f"cannot list the Leases: {found.cause}"
     return str(found)

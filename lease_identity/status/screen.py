@@ -50,7 +50,7 @@ class Screen:
     def _table_and_footer(self, reading: Reading, above: int) -> list[Text]:
         layout, (width, height) = self._layout, self._console.size
         subjects = [*layout.subjects(reading).values()]
-        footer = [Text(line) for line in layout.footer(reading)]
+        footer = [*self._missing(reading), *map(Text, layout.footer(reading))]
         room = height - above - layout.headers - sum(map(self._height, footer))
         if len(subjects) > room:
             subjects.sort(key=layout.is_fine)
@@ -64,6 +64,12 @@ class Screen:
             shown = max(0, shown - 1)
             footer.insert(0, Text(f"... and {len(subjects) - shown:,} more"))
         return texts[: shown + layout.headers] + footer
+
+    def _missing(self, reading: Reading) -> list[Text]:
+        lines, room = [*self._layout.missing(reading).values()], max(2, self._console.height // 3)
+        if len(lines) > room:
+            lines[room - 1 :] = [f"... and {len(lines) - room + 1:,} more missing pods"]
+        return [*map(_unwrapped, lines)]
 
     def _height(self, line: Text) -> int:
         return 1 if line.no_wrap else len(line.wrap(self._console, self._console.width))

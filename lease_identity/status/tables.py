@@ -11,10 +11,12 @@ from typing import Any, NamedTuple
 import click
 
 from lease_identity.lease.durations import format_age, format_duration
+from lease_identity.pods.rules.missing import MissingPod, Reason
 from lease_identity.runtime.text import plural, printable, some_of
 from lease_identity.status.readings import GroupReading, Reading
 from lease_identity.status.terminal import encodable
 from lease_identity.view.rules.member import Member, summarize_members
+from lease_identity.view.rules.scope import GroupKey
 from lease_identity.view.rules.state import State
 
 UNKNOWN = "<unknown>"
@@ -100,14 +102,17 @@ COLUMNS = (
 
 def verdict(group: GroupReading) -> str:
     """One word, so that a script can find it."""
+    live, missing, stopped = group.roll
     if group.not_current:
         return "unknown"
-    if group.expected is not None and group.live > group.expected.most:
+    if group.expected is not None and live > group.expected.most:
         return "too-many"
-    if group.live == 0 and (group.expected is None or group.expected.least > 0):
-        return "down"
+    if live == 0 and (group.expected is None or group.expected.least > 0):
+        return "stopped" if stopped and group.expected is None else "down"
     if group.is_outside_expected:
         return "missing"
+    if any(each.stuck for each in missing or ()):
+        return "stuck"
     return "unknown" if group.expected_unknown else OK
 
 
@@ -130,6 +135,7 @@ def _versions(group: GroupReading) -> str:
 
 def _reasons(group: GroupReading) -> str:
     reasons = Counter(member.reason for member in group.members if member.reason)
+    reasons.update(str(each.reason) for each in group.roll.missing or ())
     return _listed([reason for reason, _ in reasons.most_common()])
 
 
@@ -165,6 +171,7 @@ _COLOURS = {
     "invalid": "magenta",
     "ok": "green",
     "too-many": "yellow",
+    "stuck": "yellow",
     "missing": "red",
     "down": "red",
     "unknown": "magenta",
@@ -291,13 +298,24 @@ class Layout:
             subject.state is State.LIVE if isinstance(subject, Member) else verdict(subject) == OK
         )
 
+    def missing(self, reading: Reading) -> dict[tuple[GroupKey, MissingPod], str]:
+        """A line for each missing pod."""
+        return {
+            (group.key, each): _missing_line(each, f" in {group.key}" if self.all_groups else "")
+            for group in (reading.groups if self.headers else ())
+            for each in group.roll.missing or ()
+        }
+
     def footer(self, reading: Reading) -> list[str]:
         if not self.headers:
             return []
         counts = summarize_members(reading.members)
         if not self.all_groups:
-            expected = reading.groups[0].expected
-            return [counts if expected is None else f"{counts} (expected {expected})"]
+            (group,) = reading.groups
+            notes = [] if group.expected is None else [f"expected {group.expected}"]
+            if group.roll.live < sum(each.state is State.LIVE for each in group.members):
+                notes.append(f"the live members are in {plural(group.roll.live, 'pod')}")
+            return [f"{counts} ({'; '.join(notes)})" if notes else counts]
         line = plural(len(reading.groups), "group")
         if not any(group.not_current for group in reading.groups):
             line += f": {counts}"
@@ -305,7 +323,17 @@ class Layout:
         return [line, f"{len(trouble):,} in trouble: {some_of(trouble)}"] if trouble else [line]
 
 
-_NO_TROUBLE = (OK, "unknown")
+_NO_TROUBLE = (OK, "unknown", "stopped")
+
+
+def _missing_line(missing: MissingPod, in_group: str) -> str:
+    what = "pods of" if missing.reason is Reason.FAILED_CREATE else "pod"
+    line = f"missing {what} {missing.pod}{in_group}: {missing.reason}"
+    if missing.since_seconds is not None:
+        line += f" for {format_age(missing.since_seconds)}"
+    if missing.node:
+        line += f" on {missing.node}"
+    return printable(encodable(f"{line}: {missing.message}" if missing.message else line), 1000)
 
 
 def _width(text: str) -> int:

@@ -10,9 +10,9 @@ from lease_identity.runtime.clock import monotonic
 from lease_identity.runtime.logs import log
 from lease_identity.runtime.manager import Manager
 from lease_identity.view.reflector import Reflector
-from lease_identity.view.rules.groups import GroupViews, too_many_groups
+from lease_identity.view.rules.groups import GroupViews
+from lease_identity.view.rules.room import describe_lease_limits
 from lease_identity.view.rules.snapshot import Current, NotCurrent
-from lease_identity.view.rules.store import MOST_LEASES_IN_GROUP
 from lease_identity.view.rules.trust import NotCurrentReason
 from lease_identity.view.rules.view import View
 
@@ -54,15 +54,13 @@ async def list_until_sure(reflector: Reflector) -> None:
 
 
 async def list_once(reflector: Reflector) -> None:
-    """Raises `ApiError` also if there are too many Leases or groups. Ages may be in doubt."""
+    """Raises `ApiError` also if a named group has too many Leases. Ages may be in doubt."""
     try:
         await reflector.list_once()
     finally:
         await reflector.close()
     if any(view.store.overflowed for view in reflector.views.named):
-        raise NoCount(f"{NotCurrentReason.PARTIAL}, which is {MOST_LEASES_IN_GROUP:,}")
-    if reflector.views.groups_left_out:
-        raise NoCount(too_many_groups())
+        raise NoCount(f"{NotCurrentReason.PARTIAL}, with {describe_lease_limits()}")
 
 
 def _doubt(views: GroupViews) -> str | None:

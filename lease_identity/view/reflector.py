@@ -30,6 +30,7 @@ from lease_identity.view.rules.snapshot import (
     explain_not_current,
     reason_of,
 )
+from lease_identity.view.rules.trust import NotCurrentReason
 from lease_identity.view.rules.view import View
 
 _LONGEST_BATCH_SECONDS = 0.1
@@ -80,13 +81,14 @@ class Reflector(Runnable):
         *,
         heartbeat: Heartbeat | None = None,
         follower: Follower | None = None,
+        makes_trials: bool = False,
     ) -> None:
         """With a `heartbeat`, the views learn of each renewal, and so know whether writes work."""
         super().__init__(scope.renew_interval)
         self.scope = scope
         self.clock = cluster.clock
         renewals, holder = (heartbeat.renewals, heartbeat.own.holder) if heartbeat else (None, None)
-        self.views = GroupViews(scope, renewals, holder, follower)
+        self.views = GroupViews(scope, renewals, holder, follower, makes_trials=makes_trials)
         self._write_listeners = heartbeat.listeners if heartbeat else []
         self.list_retries = RetryTracker("list the Leases", self.interval)
         self.watch_retries = RetryTracker("watch the Leases", self.interval)
@@ -140,12 +142,13 @@ class Reflector(Runnable):
             explain_not_current(snapshot, self.scope.label_of(view.key))
             for view in self.views.named
             if isinstance(snapshot := view.snapshot(monotonic()), NotCurrent)
+            and snapshot.reason is not NotCurrentReason.TRIAL_FAILED  # That is a team's fault too.
         ]
 
     def samples(self) -> Iterator[Sample]:
         views, now = self.views, monotonic()
         if self.scope.all_groups:
-            known = views.outage(now) is None and not views.groups_left_out
+            known = views.outage(now) is None and not views.left_out
             yield _ALL_CURRENT, labels_of(self.scope.read_namespace), known
         for view in views:
             labels, snapshot = labels_of(*view.key), view.snapshot(now)

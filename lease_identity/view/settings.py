@@ -77,6 +77,7 @@ class ScopeSettings(GroupSettings):
             all_groups=discovers,
             all_namespaces=self.all_namespaces,
             only_name=only_name,
+            by_selector=self.selector is not None,
             relabels=has_group and self.selector is not None,
         )
 

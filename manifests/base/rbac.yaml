@@ -17,13 +17,13 @@ rules:
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
   verbs: [get, list, watch, create, update, delete]
-# For --pods. Without this rule, a crash shows only after missed renewals.
+# For --pods. Without this rule, no missing pod is named, and a crash shows later.
 - apiGroups: [""]
   resources: [pods]
   verbs: [list, watch]
 # For --expected auto. Without this rule, there is no expected count.
 - apiGroups: [apps]
-  resources: [deployments, statefulsets, daemonsets]
+  resources: [deployments, statefulsets, daemonsets, replicasets]
   verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

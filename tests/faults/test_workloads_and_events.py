@@ -54,6 +54,7 @@ def test_no_fault_ends_the_process_or_leaves_an_old_expected_count(api, proxy, s
             return await (fault if is_chosen else pass_on)(exchange)
 
         with proxy.injecting(only_those_calls) as requests:
+            proxy.end_watches()
             api.create_lease(group="web", age=60, annotations=OURS)
             wait_until(lambda: any(each.request.method == "POST" for each in requests))
             wait_for_value(expected, None)

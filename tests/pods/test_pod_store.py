@@ -1,59 +1,53 @@
-"""Until when a pod's status is vouched for. The interval is 10 s, and a watch lasts 20 s."""
+"""Which pods a store has, and when it has them all. The interval is 10 s."""
 
-from lease_identity import Pod
-from lease_identity.pods.rules.status import PodStore, read_pod
-from tests.support.pods import container_status, terminated
-
-
-def observed(uid, crashed=False):
-    status = {"containerStatuses": [container_status("app", terminated(1, 2))] * crashed}
-    return read_pod({"metadata": {"uid": uid}, "spec": {"nodeName": "node"}, "status": status})
+from lease_identity.pods.rules.status import read_pod
+from lease_identity.pods.rules.store import PodStore
+from lease_identity.view.rules.scope import GroupKey
+from tests.support.pods import pod_document
 
 
-def vouched(store, now):
-    return {uid for uid in "ab" if store.status(Pod(namespace="n", name="p", uid=uid), now)}
+def observed(name, **metadata):
+    return read_pod(pod_document(name, **metadata), 0)
 
 
-def watched(*pods):
-    store = PodStore(10)
-    store.listed(0)
+def store_of(*pods):
+    store = PodStore(lambda pod: GroupKey(pod.namespace, pod.group), 10)
     for pod in pods:
         store.put(pod)
-    store.watching(0, 20)
+    store.trust(None, 30)
     return store
 
 
-def test_a_status_is_left_out_if_the_next_watch_does_not_open():
-    store = watched(observed("a"))
-    assert (vouched(store, 30), vouched(store, 31)) == ({"a"}, set())
+def test_it_is_complete_only_while_its_source_is_trusted():
+    store = store_of()
+    store.trust("other", 50)
+    assert [store.is_complete("ns", now) for now in (30, 31)] == [True, False]
     assert store.shown(30) != store.shown(31)
-    store.watching(35, 20)
-    assert vouched(store, 36) == {"a"}
+    store.distrust("other", 40)
+    assert [store.is_complete("other", now) for now in (40, 41)] == [True, False]
 
 
-def test_a_failure_or_a_deletion_leaves_it_out_at_once():
-    store = watched(observed("a"), observed("b"))
-    store.remove(observed("a"), 1)
-    assert vouched(store, 1) == {"b"}
-    store.interrupted()
-    assert vouched(store, 1) == set()
+def test_a_new_pod_keeps_its_name_when_the_old_one_goes():
+    store = store_of(observed("a", uid="old"), observed("a", uid="new"))
+    store.remove("ns", "old", 0)
+    assert store.named("ns", "a").uid == "new"
 
 
-def test_a_pod_that_a_list_does_not_report_again_is_left_out():
-    store = watched(observed("a"), observed("b"))
-    store.listed(20)
-    assert vouched(store, 20) == {"a", "b"}
-    store.put(observed("a"))
-    store.watching(20, 20)
-    assert vouched(store, 31) == {"a"}
+def test_a_pod_that_a_list_lacks_is_gone_but_can_still_prove_a_note():
+    store = store_of(observed("a"), observed("b"), observed("c", namespace="other"))
+    store.keep_only("ns", {"a"}, 0)
+    assert (store.objects.keys(), store.with_uid("b")) == ({"a", "c"}, None)
+    store.forget_gone(300)
+    assert store.last_seen("b").name == "b"
+    store.forget_gone(301)
+    assert store.last_seen("b") is None
 
 
-def test_the_termination_of_a_pod_that_is_gone_is_kept_for_a_while():
-    store = watched(observed("deleted", True), observed("missed", True), observed("running"))
-    store.remove(observed("deleted", True), 1)
-    store.listed(2)
-    store.put(observed("exists", True))
-    store.watching(300, 20)
-    assert store.terminated.keys() == {"deleted", "missed", "exists"}
-    store.watching(303, 20)
-    assert store.terminated.keys() == {"exists"}
+def test_too_many_pods_cost_only_their_own_namespace(monkeypatch):
+    monkeypatch.setattr(
+        "lease_identity.pods.rules.store.MOST_BYTES_IN_NAMESPACE", 2.5 * observed("a").size
+    )
+    store = store_of(*map(observed, "abc"), observed("d", namespace="other"))
+    assert (store.is_complete("ns", 0), store.is_complete("other", 0)) == (False, True)
+    store.remove("ns", "c", 0)
+    assert store.is_complete("ns", 0)

@@ -36,8 +36,8 @@ def test_a_stale_member_is_seen_before_its_lease_can_be_collected():
     assert t.LIVE + t.API_QUIET < t.REQUIRED_SILENCE
 
 
-def test_a_pod_is_vouched_for_no_longer_than_a_view_is_current():
-    assert t.POD_WATCH + t.POD_WATCH_GRACE <= t.CURRENT < t.POD_WATCH_STUCK
+def test_a_quiet_view_keeps_the_pods_and_workloads_known_and_an_outage_does_not():
+    assert t.API_QUIET < t.OBJECTS_CURRENT < t.CURRENT
 
 
 def test_nothing_is_collected_while_holders_may_still_be_coming_back():
@@ -79,17 +79,13 @@ def test_a_failure_that_makes_the_lease_late_is_always_logged():
     assert t.LASTING <= t.ON_TIME < t.FLAPPING
 
 
-def test_a_namespace_with_a_renewing_member_needs_no_trial_renewal():
-    assert 1 + t.JITTER + t.EVENT_BATCH < t.TRIAL_PAUSE
+def test_a_renewing_member_needs_no_trial_renewal():
+    assert 1 + t.JITTER + t.EVENT_BATCH < t.TRIAL_AFTER
 
 
-def test_a_trial_renewal_ends_before_its_namespace_loses_its_counts():
-    assert t.TRIAL_PAUSE + t.TRIAL_POLL + t.REQUEST_DEADLINE < t.ON_TIME
-
-
-def test_watches_alone_keep_the_expected_counts_known():
-    assert t.WORKLOAD_WATCH < t.WORKLOADS_CURRENT
-    assert t.WORKLOADS_FORBIDDEN_PAUSE < t.STUCK
+def test_trial_renewals_delay_neither_the_count_nor_the_collection():
+    assert t.TRIAL_AFTER + t.TRIAL_POLL + 1 < t.LIVE
+    assert t.TRIAL_AFTER + t.TRIAL_POLL + 1 + t.SETTLE < t.REQUIRED_SILENCE
 
 
 def test_lists_keep_an_owner_informed_even_if_one_fails():

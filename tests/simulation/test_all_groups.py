@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from lease_identity.runtime import timing
 from lease_identity.view.rules.groups import GroupViews
+from lease_identity.view.rules.trials import Trials
 from lease_identity.view.rules.view import View
 from tests.simulation.test_promises import check_safety, many_worlds, until_caught
 from tests.simulation.world import CollectorPlan, HolderPlan, Plan, World
@@ -19,7 +20,7 @@ INTERVAL = 10
 
 @st.composite
 def clusters(draw, intervals=(10, 10, 25, 60), faults=("outages", "refusals", "webhooks")):
-    """One long fault, in the whole cluster or in the namespace `shop`."""
+    """One long fault, in the whole cluster, in the namespace `shop`, or for its first Lease."""
     holders = []
     for number in range(draw(st.integers(2, 6))):
         interval = draw(st.sampled_from(intervals))
@@ -40,7 +41,7 @@ def clusters(draw, intervals=(10, 10, 25, 60), faults=("outages", "refusals", "w
     collector = CollectorPlan(
         HolderPlan(INTERVAL, 60), event_loss=draw(st.sampled_from([0, 0, 1])), all_namespaces=True
     )
-    spans = (("shop", span),) if fault == "webhooks" else (span,)
+    spans = ((draw(st.sampled_from(["shop", "h0"])), span),) if fault == "webhooks" else (span,)
     return Plan(tuple(holders), (collector,), seed=draw(st.integers(0, 2**32)), **{fault: spans})
 
 
@@ -68,6 +69,15 @@ def test_a_webhook_takes_the_counts_only_in_its_own_namespace(plan):
         assert (view.not_current_reason(world.now) is None) == (view.key.namespace != "shop")
 
 
+def without_trials(add):
+    def add_without(*arguments, **keywords):
+        view = add(*arguments, **keywords)
+        view.trials = None
+        return view
+
+    return add_without
+
+
 def in_our_time(_view, wait_start, _observed):
     return wait_start + timing.SETTLE * INTERVAL
 
@@ -75,7 +85,8 @@ def in_our_time(_view, wait_start, _observed):
 @pytest.mark.parametrize(
     ("owner", "rule", "broken", "harm"),
     [
-        (GroupViews, "_keep_proof", lambda *_: None, "a renewing holder was collected"),
+        (GroupViews, "_add", without_trials(GroupViews._add), "a renewing holder was collected"),
+        (Trials, "holds_up_count", lambda *_: False, "a count was wrong"),
         (View, "_settles_at", in_our_time, "a count was wrong"),
     ],
 )

@@ -12,6 +12,7 @@ from lease_identity.lease.lease import Lease
 from lease_identity.view.rules.groups import GroupViews
 from lease_identity.view.rules.snapshot import Current
 from lease_identity.view.rules.state import State
+from lease_identity.view.rules.trials import needs_trial
 from tests.simulation.timeline import Timeline
 from tests.support.values import EPOCH, NAMESPACE, lease
 from tests.support.views import scope_of_run
@@ -50,7 +51,7 @@ class Plan:
     outages: tuple[Span, ...] = ()  # Nothing works.
     refusals: tuple[Span, ...] = ()  # Reads and deletions work, and renewals do not.
     restores: tuple[Span, ...] = ()  # Versions go back, and reads stay at the start of the span.
-    webhooks: tuple[tuple[str, Span], ...] = ()  # A refusal in only this namespace.
+    webhooks: tuple[tuple[str, Span], ...] = ()  # A refusal for only this namespace or Lease.
     seed: int = 0
 
     @property
@@ -115,12 +116,12 @@ class World(Timeline):
     def up(self):
         return not within(self.plan.outages, self.now)
 
-    def admits(self, namespace):
-        spans = [span for name, span in self.plan.webhooks if name == namespace]
+    def admits(self, lease):
+        spans = [span for name, span in self.plan.webhooks if name in (lease.namespace, lease.name)]
         return self.up and not within(spans, self.now)
 
     def renew(self, holder):
-        if not self.admits(holder.plan.namespace) or within(self.plan.refusals, self.now):
+        if not self.admits(holder) or within(self.plan.refusals, self.now):
             return None
         self.version += 1
         before = self.leases.get(holder.name)
@@ -178,6 +179,7 @@ class World(Timeline):
 class Holder:
     def __init__(self, world, name, plan, pauses=()):
         self.world, self.name, self.plan, self.pauses = world, name, plan, pauses
+        self.namespace = plan.namespace
         self.renewals = WriteProof(plan.interval)
         self._failures = 0
         self.act(plan.starts_at, self.beat)
@@ -216,7 +218,9 @@ class Collector(Holder):
         super().__init__(world, name, plan.holder, plan.pauses)
         interval = self.plan.interval
         scope = scope_of_run(group="g", renew_interval=interval, all_namespaces=plan.all_namespaces)
-        self.views = GroupViews(scope, self.renewals if plan.holds else None, f"holder-{name}")
+        self.views = GroupViews(
+            scope, self.renewals if plan.holds else None, f"holder-{name}", makes_trials=plan.holds
+        )
         self.view = self.views.named[0]
         rule = world.rule_type(name, self.plan.duration, self.renewals)
         self._rule_for = functools.cache(rule.for_group)
@@ -262,7 +266,7 @@ class Collector(Holder):
         for view in self.views:
             rule = self._rule_for(view)
             for observed in view.store.leases.values() if rule.active(view, world.now) else ():
-                if rule.is_due(observed, world.now):
+                if rule.is_due(observed, world.now) and self._passes_trial(view, observed):
                     # The request takes a while, and a pause may delay it for a long time.
                     flight = world.random.random()
                     self.act(world.now + flight, lambda each=observed.lease: world.delete(each))
@@ -270,16 +274,20 @@ class Collector(Holder):
         self.act(world.now + self.plan.interval / 4, self.look)
 
     def _trial_renewals(self):
-        now = self.world.now
-        for namespace, proof in [*self.views.proofs.items()]:
-            if now < proof.trial_at():
-                continue
-            if not any(view.store.annotated for view in self.views.views_in(namespace)):
-                self.views.nothing_to_test(namespace, self.instant())
-            elif self.world.admits(namespace):  # A full etcd does not refuse a dry run.
-                self.views.trial_succeeded(namespace, now, self.instant(reply=True))
-            else:
-                proof.failed("a webhook", now + self.plan.interval / 2)
+        for view in self.views if self.views.ready_for_trials(self.world.now) else ():
+            for observed in view.trials.due(self.world.now) if view.trials else ():
+                if view.trials.due_at(observed) <= self.world.now:
+                    self._passes_trial(view, observed)
+
+    def _passes_trial(self, view, observed):
+        if view.trials is None or not needs_trial(observed):
+            return True
+        if passes := self.world.admits(observed.lease):  # A full etcd does not refuse a dry run.
+            view.trials.passed(observed, self.world.now)
+        else:
+            view.trials.failed(observed, "a webhook", self.world.now, self.plan.interval / 2)
+        self.views.update(view, self.instant(reply=passes))
+        return passes
 
     def _list(self):
         world, views, progress = self.world, self.views, self.views.progress

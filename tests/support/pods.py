@@ -20,15 +20,31 @@ def terminated(started: float, finished: float, reason="OOMKilled", exit_code=13
     return {"terminated": {"reason": reason, "exitCode": exit_code, **times}}
 
 
-def container_status(name: str, state: dict, last_state: dict | None = None) -> dict:
-    required = {"image": "i", "imageID": "", "ready": False, "restartCount": 0}
-    return {"name": name, "state": state, "lastState": last_state or {}, **required}
+def waiting(reason: str, message: str = "") -> dict:
+    return {"waiting": {"reason": reason, "message": message}}
+
+
+def container_status(name: str, state: dict, last_state: dict | None = None, **fields) -> dict:
+    required = {"image": "i", "imageID": "", "ready": False, "restartCount": int(bool(last_state))}
+    return {"name": name, "state": state, "lastState": last_state or {}, **required | fields}
+
+
+def owned_by(kind: str, name: str) -> dict:
+    """Metadata."""
+    owner = {"apiVersion": "apps/v1", "kind": kind, "name": name, "uid": "u", "controller": True}
+    return {"ownerReferences": [owner]}
+
+
+def pod_document(name="p", status=None, containers=(("app", "i"),), **metadata) -> dict:
+    defaults = {"name": name, "namespace": "ns", "uid": name, "labels": {GROUP_LABEL: "web"}}
+    spec = {"nodeName": "node-1", "containers": [{"name": n, "image": i} for n, i in containers]}
+    return {"metadata": defaults | metadata, "spec": spec, "status": status or {}}
 
 
 class Pod:
     """A pod in the API whose containers have been running for a minute."""
 
-    def __init__(self, api, name: str, containers=("app",), **metadata) -> None:
+    def __init__(self, api, name: str, containers=("app",), image="i", **metadata) -> None:
         self.name, self.started = name, time.time() - 60
         self._api = api
         self.path = f"/api/v1/namespaces/{api.namespace}/pods/{name}"
@@ -38,7 +54,7 @@ class Pod:
             "metadata": {"name": name, "labels": {GROUP_LABEL: "web"}, **metadata},
             "spec": {
                 "nodeName": "node-1",
-                "containers": [{"name": each, "image": "i"} for each in containers],
+                "containers": [{"name": each, "image": image} for each in containers],
             },
         }
         self.uid = api.call("POST", self.path.rpartition("/")[0], body)["metadata"]["uid"]
@@ -64,6 +80,10 @@ class Pod:
         run = terminated(self.started, at or time.time(), reason)
         self._statuses[container] = container_status(container, BACKING_OFF, run)
         self.report()
+
+    def set_state(self, container: str, state: dict, last_state=None, **status) -> None:
+        self._statuses[container] = container_status(container, state, last_state)
+        self.report(**status)
 
     def force_deletion(self) -> None:
         self._api.call("DELETE", self.path, {"gracePeriodSeconds": 0})

@@ -7,8 +7,8 @@ LIMIT = 20
 _MAIN = f"""
 import sys
 from lease_identity.cli.main import main
-from lease_identity.view.rules import store
-store.MOST_LEASES_IN_GROUP = {LIMIT}
+from lease_identity.view.rules import room
+room.MOST_LEASES_IN_GROUP = {LIMIT}
 del sys.argv[1:4]
 main()
 """

@@ -1,7 +1,7 @@
 """Workloads that have our label. The local control plane has no controllers, so no pod starts."""
 
 GROUP_LABEL = "lease-identity/group"
-RESOURCES = ("deployments", "statefulsets", "daemonsets")
+RESOURCES = ("deployments", "statefulsets", "daemonsets", "replicasets")
 
 
 def workload_document(group: str, replicas: int | None, **template) -> dict:

@@ -27,7 +27,9 @@ def observer():
 def operator():
     own = WriteProof(10.0)
     own.succeeded(0, 0)
-    views = GroupViews(scope_of_run(group="g", all_namespaces=True), own, "holder-me")
+    views = GroupViews(
+        scope_of_run(group="g", all_namespaces=True), own, "holder-me", makes_trials=True
+    )
     return views, Feed(views), own
 
 
@@ -111,24 +113,85 @@ def test_what_may_be_deleted(where, fields, deletable):
     rule = CollectionRule("me", 600, own).for_group(view)
     assert (rule.deletable_at(view.store.leases[value.name]) != math.inf) == deletable
     if fields == FOREIGN:
-        views.trial_succeeded(view.key.namespace, 0, feed.at(0))
         assert (current(view).counts().max_overdue > 0) == deletable, (
             "it must not look like a stuck GC"
         )
 
 
-def test_a_namespace_has_no_count_until_a_renewal_is_proven_there():
-    views, feed, _ = operator()
-    feed.list(0, 1, member("a", "x/web"), member("a", "y/web"), member("a", "kube-system/web"))
-    assert set(views.proofs) == {"x", "y"}
-    feed.event(1, member("new", "x/web", renewed=1, version=2))
-    assert get(views, "x/web").not_current_reason(1) is NotCurrentReason.UNPROVEN
+class Trying:
+    """`run -A` and the members x/web/a, which is silent from time 0, and x/api/b."""
 
-    feed.event(2, member("a", "x/web", renewed=2, version=3))
-    views.proofs["y"].failed("a webhook", retry_at=5)
-    assert get(views, "x/web").not_current_reason(2) is None
-    assert get(views, "y/web").not_current_reason(2) is NotCurrentReason.REFUSED_THERE
-    assert [each.trial_at() for each in views.proofs.values()] == [13, 5]
+    def __init__(self, **fields):
+        self.views, self.feed, self.own = operator()
+        self.silent, self.now = member("a", "x/web", duration=40, **fields), 0
+        self.advance(0)
+        self.web = get(self.views, "x/web")
+
+    def advance(self, until):
+        for self.now in range(self.now, until + 1, 5):  # noqa: B020
+            self.own.succeeded(self.now, self.now)
+            other = member("b", "x/api", renewed=self.now, version=self.now + 2)
+            self.feed.list(self.now, self.now + 2, self.silent, other)
+        return reasons(self.views, self.now)["web"]
+
+    def trial(self, problem=None):
+        trials, observed = self.web.trials, self.web.store.leases["a"]
+        if problem:
+            trials.failed(observed, problem, self.now, 10)
+        else:
+            trials.passed(observed, self.now)
+        self.views.update(self.web, at(self.now))
+
+    @property
+    def is_due(self):
+        rule = CollectionRule("me", 600, self.own).for_group(self.web)
+        return rule.is_due(self.web.store.leases["a"], self.now)
+
+
+def test_a_silent_lease_is_stale_and_due_only_after_its_own_trial():
+    run = Trying()
+    assert (run.advance(10), run.web.trials.due(10)) == (None, [])
+    assert (run.advance(20), len(run.web.trials.due(20))) == (None, 1)
+    assert (run.advance(100), run.is_due) == (NotCurrentReason.UNTRIED, False)
+    run.trial()
+    assert (run.advance(115), run.is_due, run.web.trials.due(115)) == (None, False, [])
+    assert (run.advance(120), run.is_due) == (None, True)
+    run.trial("a policy")  # The one before the deletion.
+    assert (run.advance(200), run.is_due) == (None, False)
+
+
+def test_a_refused_lease_costs_only_its_own_group_and_gets_time_afterwards():
+    run = Trying()
+    run.advance(20)
+    run.trial("a policy")
+    assert (run.advance(30), run.advance(500)) == (None, NotCurrentReason.TRIAL_FAILED)
+    assert str(run.web.snapshot(500)).endswith("(a: a policy)")
+    assert (reasons(run.views, 500)["api"], run.is_due) == (None, False)
+    run.trial()
+    assert (run.advance(515), run.advance(525)) == (NotCurrentReason.SETTLING, None)
+
+
+@pytest.mark.parametrize(("ended", "due"), [(True, True), (False, False)])
+def test_a_note_explains_the_silence_but_only_an_end_allows_the_deletion(ended, due):
+    run = Trying(down=DownNote("Error", "", ended))
+    assert (run.advance(100), run.is_due) == (None, due)
+
+
+@pytest.mark.parametrize("comes_back", [True, False])
+def test_a_short_outage_does_not_make_a_fast_member_stale(comes_back):
+    view, feed = new_view()
+
+    def fast(name, now):
+        return lease(name, interval=1.0, renewed=now, version=10 * now + ord(name))
+
+    feed.list(0, 1, fast("a", 0), fast("b", 0))
+    feed.event(6, fast("a", 6))
+    assert view.not_current_reason(6) is NotCurrentReason.SETTLING
+    for now in range(7, 12):
+        for name in "ab" if comes_back else "a":
+            feed.event(now, fast(name, now))
+        assert (view.not_current_reason(now) is None) == (comes_back or now >= 10)
+    assert current(view).counts().leases[State.LIVE] == 1 + comes_back
 
 
 @pytest.mark.parametrize(("renewed", "counted_from"), [(0, 620), (-300, 520)])
@@ -146,17 +209,21 @@ def reasons(views, now):
 
 
 def test_a_group_past_its_limit_leaves_the_others_alone(monkeypatch):
-    monkeypatch.setattr("lease_identity.view.rules.store.MOST_LEASES_IN_GROUP", 3)
+    monkeypatch.setattr("lease_identity.view.rules.room.MOST_LEASES_IN_GROUP", 3)
     views, feed = observer()
     feed.list(0, 1, *(member(name, "x/big") for name in "abcd"), member("e", "x/small"))
     assert reasons(views, 0) == {"big": NotCurrentReason.PARTIAL, "small": None}
 
 
-def test_past_the_total_the_largest_group_gives_way(monkeypatch):
-    monkeypatch.setattr("lease_identity.view.rules.store.MOST_LEASES", 100)
+@pytest.mark.parametrize(
+    ("limit", "where"), [("MOST_BYTES", "y"), ("MOST_BYTES_IN_NAMESPACE", "x")]
+)
+def test_past_a_limit_in_bytes_the_largest_gives_way(monkeypatch, limit, where):
+    monkeypatch.setattr(f"lease_identity.view.rules.room.{limit}", 1_000_000)
     views, feed = observer()
-    leases = [member(f"a{n}", "x/big") for n in range(100)]
-    leases += [member(f"b{n}", f"y/small-{n % 2}") for n in range(20)]
+    labels = tuple((f"{n:0300}", "v" * 63) for n in range(64))
+    leases = [member(f"a{n}", "x/big", labels=labels) for n in range(40)]
+    leases += [member(f"b{n}", f"{where}/small-{n % 2}") for n in range(100)]
     for now in (0, 1):
         feed.list(now, 1, *leases)
         assert reasons(views, now) == {
@@ -164,10 +231,28 @@ def test_past_the_total_the_largest_group_gives_way(monkeypatch):
             "small-0": None,
             "small-1": None,
         }
-        assert sum(len(view.store.leases) for view in views) <= 100
-    feed.list(2, 1, *leases[50:])
-    feed.list(3, 1, *leases[50:])
+        assert sum(view.store.size for view in views) <= 1_000_000
+    feed.list(2, 1, *leases[30:])
+    feed.list(3, 1, *leases[30:])
     assert set(reasons(views, 3).values()) == {None}
+
+
+def test_a_lease_that_grows_past_the_limit_is_left_out(monkeypatch):
+    monkeypatch.setattr("lease_identity.view.rules.room.MOST_BYTES_IN_NAMESPACE", 5000)
+    views, feed = observer()
+    feed.list(0, 1, member("a", "x/web"))
+    feed.event(1, member("a", "x/web", version=2, labels=(("k" * 300, "v"),) * 64))
+    assert (reasons(views, 1), members(views)) == ({"web": NotCurrentReason.PARTIAL}, {"x/web": []})
+
+
+def test_a_namespace_with_too_many_groups_gives_way_to_the_others(monkeypatch):
+    monkeypatch.setattr("lease_identity.view.rules.groups.MOST_GROUPS", 100)
+    views, feed = observer()
+    flood = [member(f"a{n}", f"flood/g{n}", **FOREIGN) for n in range(150)]
+    for now in (0, 1):
+        feed.list(now, 1, *flood, *(member("a", f"shop/web-{n}") for n in range(15)))
+        counted = [current(view).members() for view in views.views_in("shop")]
+        assert (views.left_out, len(counted)) == ({"flood"}, 15)
 
 
 def test_a_group_that_was_left_out_is_not_counted_from_a_part_of_it(monkeypatch):
@@ -175,13 +260,13 @@ def test_a_group_that_was_left_out_is_not_counted_from_a_part_of_it(monkeypatch)
     views, feed = observer()
     late = [member(name, "x/late") for name in "bc"]
     feed.list(0, 1, member("a", "x/first"), *late)
-    assert (views.groups_left_out, reasons(views, 0)) == (True, {"first": None})
+    assert (views.left_out, reasons(views, 0)) == ({"x"}, {"first": None})
 
     feed.list(1, 2, *late)
     feed.event(2, member("b", "x/late", renewed=2, version=3))
     assert reasons(views, 2) == {"late": NotCurrentReason.PARTIAL}
     feed.list(3, 3, *late)
-    assert (views.groups_left_out, reasons(views, 3)) == (False, {"late": None})
+    assert (views.left_out, reasons(views, 3)) == (set(), {"late": None})
 
 
 def test_versions_joins_and_losses():

@@ -16,11 +16,11 @@ DOUBTS = {
     "REFUSED": {"own_writes": Standing.REFUSED},
     "RELABELLED": {"relabelled": True},
     "OUTDATED": {"own_write_missing": True, "own_writes": Standing.WORKING},
-    "REFUSED_THERE": {"writes_there": Standing.REFUSED},
-    "UNPROVEN": {"writes_there": Standing.LAPSED},
+    "TRIAL_FAILED": {"trial_failed": True},
     "SETTLING": {"settling": True},
     "CLOCKS": {"in_doubt": True},
     "PARTIAL": {"overflowed": True},
+    "UNTRIED": {"untried": True},
 }
 
 

@@ -218,7 +218,7 @@ def test_a_list_wins_after_etcd_is_restored():
 
 
 def test_past_the_limit_the_view_is_partial_until_a_list_fits(monkeypatch):
-    monkeypatch.setattr("lease_identity.view.rules.store.MOST_LEASES_IN_GROUP", 2)
+    monkeypatch.setattr("lease_identity.view.rules.room.MOST_LEASES_IN_GROUP", 2)
     view, feed = new_view(own_holder="holder-me")
     feed.list(0, 1, *map(lease, "ab"))
     assert view.not_current_reason(0) is None

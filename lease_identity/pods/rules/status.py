@@ -1,18 +1,32 @@
-"""Pods: what their kubelets report, and until when those reports can be trusted."""
+"""Reading a pod: what its kubelet and the control plane report, as a small value."""
 
-import math
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from lease_identity.lease.lease import LONGEST_TEXT, read_time
-from lease_identity.lease.profile import Pod
-from lease_identity.runtime import timing
+from lease_identity.lease import down_note
+from lease_identity.lease.lease import LONGEST_TEXT, Json, read_time
+from lease_identity.pods.rules.workloads import Owner, read_group, read_message, read_owner
+from lease_identity.view.rules.room import text_size
 
 _MOST_CONDITIONS = 16
-# The kubelet has lost the container, and invents a termination for it.
-_NOT_KNOWN = "ContainerStatusUnknown"
+# Measured, without their text.
+_POD_BYTES, _CONDITION_BYTES, _CONTAINER_BYTES = 1200, 100, 350
+
+# The kubelet invents these terminations. If they have times, those are not the container's.
+_INVENTED = ("ContainerStatusUnknown", "RestartingAllContainers")
+_MIRROR_ANNOTATION = "kubernetes.io/config.mirror"
+_BY_POD_GC = "DeletionByPodGC"
+# Why a whole pod is stopped: its `status.reason`, or the reason of its DisruptionTarget.
+_CAUSES = {
+    "Preempting": down_note.PREEMPTED,
+    "PreemptionByScheduler": down_note.PREEMPTED,
+    "Terminated": down_note.NODE_SHUTDOWN,
+    "Shutdown": down_note.NODE_SHUTDOWN,
+    "EvictionByEvictionAPI": down_note.EVICTED,
+    "DeletionByTaintManager": down_note.EVICTED,
+    "TerminationByKubelet": down_note.EVICTED,
+}
 
 
 class Condition(NamedTuple):
@@ -31,20 +45,41 @@ class PodStatus(NamedTuple):
     deletion_time: str | None
 
 
+class Cause(NamedTuple):
+    reason: str
+    message: str
+
+
+class Exit(NamedTuple):
+    reason: str
+    code: int
+
+    def __str__(self) -> str:
+        return f"{self.reason} (exit code {self.code})"
+
+
 class Termination(NamedTuple):
     """One finished run of a container. Times are by the node's clock, rounded down to seconds."""
 
     started: float
     finished: float
-    reason: str
-    exit_code: int
+    exit: Exit
 
 
 class Container(NamedTuple):
     terminations: tuple[Termination, ...]  # The kubelet keeps at most two. The latest is last.
+    last_exit: Exit | None  # Also if it has no times.
     running_since: float | None
     terminated: bool
-    backing_off: bool  # The kubelet waits before it starts the container again.
+    waiting: Cause | None
+    restarts: int
+    is_init: bool
+    is_debugger: bool  # An ephemeral container.
+
+    @property
+    def backing_off(self) -> bool:
+        """The kubelet waits before it starts the container again."""
+        return self.waiting is not None and self.waiting.reason == "CrashLoopBackOff"
 
     def was_running_at(self, moment: float) -> bool:
         """Whether the run that is going on now may already have started at that moment."""
@@ -53,125 +88,145 @@ class Container(NamedTuple):
 
 class ObservedPod(NamedTuple):
     uid: str
+    namespace: str
+    name: str
+    group: str | None  # None if its settings hide which group it joins.
+    alias: str | None  # The uid that the processes of a static pod see.
+    owner: Owner | None
     status: PodStatus
     containers: Mapping[str, Container]
-    finished: bool  # No container runs, and none will start again.
+    image_tags: Mapping[str, str | None]  # By container, without our sidecar.
+    only_server: str | None  # The container, if just one could be the server.
+    created: float | None
+    deletion_began: float | None
+    finished: bool  # Its phase is final, and no container is known to run.
+    node_lost: bool  # The kubelet does not report, so the rest of the status may be old.
+    cause: Cause | None  # Why the whole pod was stopped, or is being stopped.
+    stopped_by_kubelet: bool  # The cause is the kubelet's own decision.
+    unschedulable: str | None
+    seen_at: float
 
     @property
-    def has_terminations(self) -> bool:
-        return any(container.terminations for container in self.containers.values())
+    def is_leaving(self) -> bool:
+        return self.status.deletion_time is not None
+
+    @property
+    def size(self) -> int:
+        """About how many bytes a store needs for it."""
+        texts = [self.name, self.unschedulable or "", *(self.cause or ()), *self.status.ips]
+        texts += [text for each in self.containers.values() for text in each.waiting or ()]
+        texts += [each.type + each.status + (each.reason or "") for each in self.status.conditions]
+        containers = max(len(self.containers), len(self.image_tags))
+        parts = _CONDITION_BYTES * len(self.status.conditions) + _CONTAINER_BYTES * containers
+        return _POD_BYTES + parts + sum(map(text_size, texts))
+
+    def condition(self, kind: str) -> Condition | None:
+        return next((each for each in self.status.conditions if each.type == kind), None)
 
 
-def read_pod(body: Mapping[str, Any]) -> ObservedPod:
-    metadata, status = body["metadata"], body.get("status") or {}
-    kinds = "initContainerStatuses", "containerStatuses", "ephemeralContainerStatuses"
+def read_pod(body: Mapping[str, Any], now: float) -> ObservedPod:
+    metadata, spec, status = body["metadata"], body.get("spec") or {}, body.get("status") or {}
     containers = {
-        sys.intern(each["name"]): _read_container(each)
-        for kind in kinds
+        sys.intern(each["name"]): _read_container(each, kind)
+        for kind in ("initContainerStatuses", "containerStatuses", "ephemeralContainerStatuses")
         for each in status.get(kind) or ()
     }
+    conditions = {each["type"]: each for each in status.get("conditions") or ()}
+    scheduled = conditions.get("PodScheduled", {})
+    servers = [each for each in spec.get("containers") or () if not _is_our_sidecar(each)]
+    deleted, node = read_time(metadata.get("deletionTimestamp")), spec.get("nodeName")
     return ObservedPod(
         uid=metadata["uid"],
+        namespace=sys.intern(metadata["namespace"]),
+        name=metadata["name"],
+        group=read_group(metadata, spec.get("containers") or []),
+        alias=(metadata.get("annotations") or {}).get(_MIRROR_ANNOTATION, "")[:64] or None,
+        owner=read_owner(metadata),
         status=PodStatus(
-            node=(body.get("spec") or {}).get("nodeName"),
+            node=node and sys.intern(node),
             ips=tuple(each["ip"] for each in status.get("podIPs") or ()),
-            conditions=tuple(
-                map(_read_condition, (status.get("conditions") or ())[:_MOST_CONDITIONS])
-            ),
+            conditions=tuple(map(_read_condition, [*conditions.values()][:_MOST_CONDITIONS])),
             deletion_time=metadata.get("deletionTimestamp"),
         ),
         containers=containers,
+        image_tags={sys.intern(each["name"]): image_tag(each.get("image", "")) for each in servers},
+        only_server=sys.intern(servers[0]["name"]) if len(servers) == 1 else None,
+        created=read_time(metadata.get("creationTimestamp")),
+        deletion_began=deleted and deleted - (metadata.get("deletionGracePeriodSeconds") or 0),
         # The phase is not enough: the control plane also fails the pods of a node that it has lost.
         finished=status.get("phase") in ("Succeeded", "Failed")
         and all(each.running_since is None for each in containers.values()),
+        node_lost=_is_node_lost(status, conditions),
+        cause=_read_cause(status, conditions),
+        stopped_by_kubelet=bool(status.get("reason")),
+        unschedulable=read_message(scheduled) if scheduled.get("status") == "False" else None,
+        seen_at=now,
     )
 
 
-def _read_condition(condition: Mapping[str, Any]) -> Condition:
-    kind, status, reason = (
-        sys.intern((condition.get(key) or "")[:LONGEST_TEXT])
-        for key in ("type", "status", "reason")
-    )
-    return Condition(kind, status, reason or None, condition.get("lastTransitionTime"))
+def image_tag(image: str) -> str | None:
+    """A registry may have a port, and a digest has a colon too."""
+    tag = image.partition("@")[0].rpartition("/")[2].partition(":")[2]
+    return sys.intern(tag[:128]) or None
 
 
-def _read_container(status: Mapping[str, Any]) -> Container:
+def _is_our_sidecar(container: Json) -> bool:
+    return "hold" in [*(container.get("command") or ()), *(container.get("args") or ())][:4]
+
+
+def _is_node_lost(status: Json, conditions: Mapping[str, Json]) -> bool:
+    """The node controller changes only the condition Ready. A kubelet would give a reason."""
+    if status.get("reason") == down_note.NODE_LOST or status.get("phase") == "Unknown":
+        return True
+    if conditions.get("DisruptionTarget", {}).get("reason") == _BY_POD_GC:
+        return True
+    ready, containers = conditions.get("Ready", {}), status.get("containerStatuses")
+    all_ready = bool(containers) and all(each.get("ready") for each in containers or ())
+    return ready.get("status") == "False" and not ready.get("reason") and all_ready
+
+
+def _read_cause(status: Json, conditions: Mapping[str, Json]) -> Cause | None:
+    disruption = conditions.get("DisruptionTarget", {})
+    for source in (status, disruption if disruption.get("status") == "True" else {}):
+        if reason := source.get("reason"):
+            return Cause(_CAUSES.get(reason, _word(reason)), read_message(source))
+    return None
+
+
+def _word(text: str | None) -> str:
+    return sys.intern((text or "")[:LONGEST_TEXT])
+
+
+def _read_condition(condition: Json) -> Condition:
+    time = condition.get("lastTransitionTime")
+    kind, status, reason = (_word(condition.get(key)) for key in ("type", "status", "reason"))
+    return Condition(kind, status, reason or None, time and sys.intern(time))
+
+
+def _read_container(status: Json, kind: str) -> Container:
     state, last_state = status.get("state") or {}, status.get("lastState") or {}
-    runs = [_read_termination(each.get("terminated") or {}) for each in (last_state, state)]
-    running = state.get("running")
+    ends = [each["terminated"] for each in (last_state, state) if "terminated" in each]
+    running, waiting = state.get("running"), state.get("waiting")
     return Container(
-        terminations=tuple(filter(None, runs)),
+        terminations=tuple(filter(None, map(_read_termination, ends))),
+        last_exit=_read_exit(ends[-1]) if ends else None,
         running_since=None if running is None else read_time(running.get("startedAt")) or 0,
-        terminated=runs[-1] is not None,
-        backing_off=(state.get("waiting") or {}).get("reason") == "CrashLoopBackOff",
+        terminated="terminated" in state,
+        waiting=Cause(_word(waiting.get("reason")), read_message(waiting)) if waiting else None,
+        restarts=status.get("restartCount", 0),
+        is_init=kind == "initContainerStatuses",
+        is_debugger=kind == "ephemeralContainerStatuses",
     )
 
 
-def _read_termination(terminated: Mapping[str, Any]) -> Termination | None:
+def _read_exit(terminated: Json) -> Exit:
+    code = terminated.get("exitCode", 0)
+    return Exit(_word(terminated.get("reason")) or ("Error" if code else "Completed"), code)
+
+
+def _read_termination(terminated: Json) -> Termination | None:
     started, finished = (read_time(terminated.get(key)) for key in ("startedAt", "finishedAt"))
-    exit_code = terminated.get("exitCode", 0)
-    reason = terminated.get("reason") or ("Error" if exit_code else "Completed")
     # A container that could not start has the start time 1970.
-    if not started or not finished or reason == _NOT_KNOWN:
+    if not started or not finished or terminated.get("reason") in _INVENTED:
         return None
-    return Termination(started, finished, reason[:LONGEST_TEXT], exit_code)
-
-
-@dataclass
-class _Watched:
-    statuses: dict[str, PodStatus] = field(default_factory=dict)
-    until: float = -math.inf
-
-
-class PodStore:
-    """Pods are known by their uid, because a new pod may have the name of an old one."""
-
-    def __init__(self, interval: float) -> None:
-        # The pods that can prove a down note. A termination stays true without a watch.
-        self.terminated: dict[str, ObservedPod] = {}
-        self.revision = 0
-        self._interval = interval
-        self._latest, self._earlier = _Watched(), _Watched()
-        self._gone_at: dict[str, float] = {}
-
-    def status(self, pod: Pod | None, now: float) -> PodStatus | None:
-        for watched in (self._latest, self._earlier):
-            if pod is not None and pod.uid in watched.statuses:
-                return watched.statuses[pod.uid] if now <= watched.until else None
-        return None
-
-    def shown(self, now: float) -> object:
-        """This changes whenever a result of `status` may have changed."""
-        return self.revision, now <= self._latest.until, now <= self._earlier.until
-
-    def put(self, pod: ObservedPod) -> None:
-        self._latest.statuses[pod.uid] = pod.status
-        self._earlier.statuses.pop(pod.uid, None)
-        self._gone_at.pop(pod.uid, None)
-        if pod.has_terminations:
-            self.terminated[pod.uid] = pod
-        self.revision += 1
-
-    def remove(self, pod: ObservedPod, now: float) -> None:
-        """`pod` is its last version. A deletion alone proves nothing about its processes."""
-        self.put(pod)
-        del self._latest.statuses[pod.uid]
-        if pod.uid in self.terminated:
-            self._gone_at[pod.uid] = now
-
-    def listed(self, now: float) -> None:
-        """A LIST has begun, and will report each pod that still exists."""
-        self._earlier, self._latest = self._latest, _Watched()
-        self._gone_at = dict.fromkeys(self.terminated, now) | self._gone_at
-        self.revision += 1
-        self.watching(now, 0)
-
-    def watching(self, now: float, seconds: float) -> None:
-        """A watch has opened, and the server will end it after this many seconds."""
-        self._latest.until = now + seconds + timing.POD_WATCH_GRACE * self._interval
-        oldest = now - timing.GONE_POD_KEPT * self._interval
-        for uid in [uid for uid, gone_at in self._gone_at.items() if gone_at < oldest]:
-            del self._gone_at[uid], self.terminated[uid]
-
-    def interrupted(self) -> None:
-        self._latest.until = self._earlier.until = -math.inf
+    return Termination(started, finished, _read_exit(terminated))

@@ -1,23 +1,42 @@
-"""The workloads that have our label, and the expected counts that follow from them."""
+"""Reading a workload that has our label: how many pods it wants, and for which group."""
 
-import math
 import re
-from collections.abc import Iterable, Mapping
+import sys
 from itertools import pairwise
 from typing import NamedTuple
 
-from lease_identity.lease.lease import Json
-from lease_identity.lease.naming import DEFAULT_GROUP, POD_GROUP_LABEL
+from lease_identity.lease.lease import Json, read_time
+from lease_identity.lease.naming import DEFAULT_GROUP, EXPECTED_ANNOTATION, POD_GROUP_LABEL
 from lease_identity.lease.profile import Pod
-from lease_identity.runtime import timing
+from lease_identity.view.rules.room import text_size
 from lease_identity.view.rules.scope import GroupKey, Scope
 
-KINDS = ("Deployment", "StatefulSet", "DaemonSet")
+LABELLED_KINDS = ("Deployment", "StatefulSet", "DaemonSet")
+# It gets its label from its pod template, whichever controller made it.
+REPLICA_SET = "ReplicaSet"
+KINDS = (*LABELLED_KINDS, REPLICA_SET)
 
 # Kubernetes names the pods of a Deployment NAME-HASH-RANDOM, with these characters.
-_POD_SUFFIX = "-[bcdfghjklmnpqrstvwxz2456789]{1,10}-[bcdfghjklmnpqrstvwxz2456789]{5}"
+_POD_SUFFIX = re.compile("-[bcdfghjklmnpqrstvwxz2456789]{1,10}-[bcdfghjklmnpqrstvwxz2456789]{5}$")
 
 _CONTAINER = "lease-identity"
+_LONGEST_MESSAGE = 300
+_WORKLOAD_BYTES = 700  # Measured, without its text.
+
+
+class Owner(NamedTuple):
+    kind: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.kind}/{self.name}"
+
+
+class Failure(NamedTuple):
+    """The workload has not created all its pods."""
+
+    message: str
+    since: float | None = None
 
 
 class Workload(NamedTuple):
@@ -26,80 +45,103 @@ class Workload(NamedTuple):
     name: str
     group: str | None  # None if only its own pods can tell.
     desired: int | None  # None while it is not known.
+    uid: str = ""
+    owner: Owner | None = None
+    override: str | None = None  # Its annotation, not checked yet.
+    failure: Failure | None = None
+
+    def __str__(self) -> str:
+        return f"{self.kind}/{self.name}"
+
+    @property
+    def size(self) -> int:
+        return _WORKLOAD_BYTES + text_size(
+            self.name + (self.failure.message if self.failure else "")
+        )
 
 
 def read_workload(kind: str, body: Json) -> Workload:
-    metadata, spec = body["metadata"], body["spec"]
-    label = (metadata.get("labels") or {}).get(POD_GROUP_LABEL, "")
-    group = group_of_pods(label, metadata["namespace"], spec["template"]["spec"]["containers"])
+    metadata, spec, status = body["metadata"], body["spec"], body.get("status") or {}
+    owner, is_observed = (
+        read_owner(metadata),
+        status.get("observedGeneration") == metadata["generation"],
+    )
+    override = (metadata.get("annotations") or {}).get(EXPECTED_ANNOTATION)
     desired: int | None
     if metadata.get("deletionTimestamp"):
-        desired = 0
+        desired, override = 0, None
     elif kind != "DaemonSet":
         desired = int(spec["replicas"])
-    else:  # The status says 0 until the controller has looked at the nodes.
-        status = body.get("status") or {}
-        is_current = status.get("observedGeneration") == metadata["generation"]
-        desired = int(status["desiredNumberScheduled"]) if is_current else None
-    return Workload(kind, metadata["namespace"], metadata["name"], group, desired)
+    elif is_observed:  # The status says 0 until the controller has looked at the nodes.
+        # A node that is lost is no longer "desired", but its pod stays, as "misscheduled".
+        desired = int(status["desiredNumberScheduled"]) + status.get("numberMisscheduled", 0)
+    else:
+        desired = None
+    if kind == REPLICA_SET and owner:  # Its owner copies its own annotations to each revision.
+        override = None
+    return Workload(
+        kind=kind,
+        namespace=sys.intern(metadata["namespace"]),
+        name=metadata["name"],
+        group=read_group(metadata, spec["template"]["spec"]["containers"]),
+        desired=desired,
+        uid=metadata["uid"],
+        owner=owner,
+        override=override and override[:64],
+        failure=_read_failure(kind, spec, status, is_observed) if desired else None,
+    )
 
 
-def group_of(workload: Workload, scope: Scope, own_pod: Pod | None) -> GroupKey | None:
-    if workload.group is not None:
-        return GroupKey(workload.namespace, workload.group) if workload.group else None
-    if (
-        own_pod is not None
-        and (workload.kind, workload.namespace) == ("Deployment", own_pod.namespace)
-        and re.fullmatch(re.escape(workload.name) + _POD_SUFFIX, own_pod.name)
-    ):
-        return scope.named[0]
+def _read_failure(kind: str, spec: Json, status: Json, is_observed: bool) -> Failure | None:
+    for each in status.get("conditions") or ():
+        if (each["type"], each["status"]) == ("ReplicaFailure", "True"):
+            return Failure(read_message(each), read_time(each.get("lastTransitionTime")))
+    # The other two kinds give the cause only in an Event.
+    if kind == "DaemonSet":
+        made, wanted = status.get("currentNumberScheduled", 0), status["desiredNumberScheduled"]
+    elif kind == "StatefulSet":
+        made, wanted = status.get("replicas", 0), spec["replicas"]
+        in_order = spec.get("podManagementPolicy") != "Parallel"
+        if in_order and status.get("availableReplicas", 0) < made:
+            return None  # It waits for an earlier pod.
+    else:
+        return None
+    if is_observed and made < wanted:
+        return Failure(f"it has created {made} of {wanted} pods; its Events say why")
     return None
 
 
-class WorkloadStore:
-    def __init__(self, scope: Scope, own_pod: Pod | None = None) -> None:
-        # None if the count of one of the group's workloads is not known.
-        self.desired: Mapping[GroupKey, int | None] = {}
-        self._scope = scope
-        self._own_pod = own_pod
-        self._workloads: dict[str, dict[tuple[str, str], Workload]] = {kind: {} for kind in KINDS}
-        self._as_of = dict.fromkeys(KINDS, -math.inf)
+def read_owner(metadata: Json) -> Owner | None:
+    for each in metadata.get("ownerReferences") or ():
+        if each.get("controller"):
+            return Owner(sys.intern(each["kind"][:64]), sys.intern(each["name"][:253]))
+    return None
 
-    def is_current(self, now: float) -> bool:
-        """A sum needs every kind, even if the group seems to have only one."""
-        age = now - min(self._as_of.values())
-        return age <= max(timing.WORKLOADS_CURRENT * self._scope.renew_interval, 2.0)
 
-    def expected(self, group: GroupKey, now: float) -> int | None:
-        return self.desired.get(group) if self.is_current(now) else None
+def read_message(source: Json) -> str:
+    return str(source.get("message") or "")[:_LONGEST_MESSAGE]
 
-    def replace(self, kind: str, workloads: Iterable[Workload]) -> None:
-        self._workloads[kind] = {(each.namespace, each.name): each for each in workloads}
-        self._add_up()
 
-    def put(self, workload: Workload) -> None:
-        known, key = self._workloads[workload.kind], (workload.namespace, workload.name)
-        if known.get(key) != workload:  # Most events are only a new status.
-            known[key] = workload
-            self._add_up()
+def read_group(metadata: Json, containers: list[Json]) -> str | None:
+    label = (metadata.get("labels") or {}).get(POD_GROUP_LABEL, "")
+    group = group_of_pods(label, metadata["namespace"], containers)
+    return group and sys.intern(group[:253])
 
-    def remove(self, kind: str, namespace: str, name: str) -> None:
-        if self._workloads[kind].pop((namespace, name), None):
-            self._add_up()
 
-    def confirm(self, kind: str, as_of: float) -> None:
-        """Every change of this kind up to that moment has been applied."""
-        self._as_of[kind] = as_of
+def group_key(
+    namespace: str, group: str | None, deployment: str, scope: Scope, own_pod: Pod | None
+) -> GroupKey | None:
+    """If the settings hide the group, we know it only for our own Deployment."""
+    if group is not None:
+        return GroupKey(namespace, group) if group else None
+    if own_pod and (namespace, deployment) == (own_pod.namespace, deployment_of(own_pod.name)):
+        return scope.named[0] if deployment else None
+    return None
 
-    def _add_up(self) -> None:
-        sums: dict[GroupKey, int | None] = {}
-        for workloads in self._workloads.values():
-            for each in workloads.values():
-                if key := group_of(each, self._scope, self._own_pod):
-                    so_far = sums.get(key, 0)
-                    unknown = so_far is None or each.desired is None
-                    sums[key] = None if unknown else (so_far or 0) + (each.desired or 0)
-        self.desired = sums
+
+def deployment_of(pod_name: str) -> str:
+    """Empty if this is not the name of a Deployment's pod."""
+    return pod_name[: suffix.start()] if (suffix := _POD_SUFFIX.search(pod_name)) else ""
 
 
 def group_of_pods(label: str, namespace: str, containers: list[Json]) -> str | None:

@@ -26,7 +26,7 @@ from google.protobuf import field_mask_pb2 as google_dot_protobuf_dot_field__mas
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n%lease_identity/serve/v1/members.proto\x12\x11lease_identity.v1\x1a google/protobuf/field_mask.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x99\x06\n\x06Member\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08hostname\x18\x02 \x01(\t\x12\x0e\n\x06holder\x18\x03 \x01(\t\x12.\n\x05state\x18\x04 \x01(\x0e\x32\x1f.lease_identity.v1.Member.State\x12\x35\n\x06labels\x18\x05 \x03(\x0b\x32%.lease_identity.v1.Member.LabelsEntry\x12\x18\n\x0b\x61ge_seconds\x18\x06 \x01(\x01H\x00\x88\x01\x01\x12\x17\n\nrenew_time\x18\x07 \x01(\tH\x01\x88\x01\x01\x12#\n\x16lease_duration_seconds\x18\x08 \x01(\x05H\x02\x88\x01\x01\x12\x11\n\tnamespace\x18\t \x01(\t\x12\r\n\x05group\x18\n \x01(\t\x12#\n\x03pod\x18\x0b \x01(\x0b\x32\x16.lease_identity.v1.Pod\x12\x0f\n\x07\x61\x64\x64ress\x18\x0c \x01(\t\x12\x31\n\x04\x64\x61ta\x18\r \x03(\x0b\x32#.lease_identity.v1.Member.DataEntry\x12\x10\n\x08\x64raining\x18\x0e \x01(\x08\x12\x0e\n\x06reason\x18\x0f \x01(\t\x12\x0f\n\x07message\x18\x10 \x01(\t\x12\r\n\x05\x65nded\x18\x11 \x01(\x08\x12\x19\n\x0c\x61\x63quire_time\x18\x12 \x01(\tH\x03\x88\x01\x01\x12\x19\n\x11lease_transitions\x18\x13 \x01(\x05\x12\'\n\x05stats\x18\x14 \x01(\x0b\x32\x18.lease_identity.v1.Stats\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1a+\n\tDataEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"M\n\x05State\x12\x15\n\x11STATE_UNSPECIFIED\x10\x00\x12\x08\n\x04LIVE\x10\x01\x12\t\n\x05STALE\x10\x02\x12\x0b\n\x07\x45XPIRED\x10\x03\x12\x0b\n\x07INVALID\x10\x04\x42\x0e\n\x0c_age_secondsB\r\n\x0b_renew_timeB\x19\n\x17_lease_duration_secondsB\x0f\n\r_acquire_time\"\xb7\x02\n\x03Pod\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0b\n\x03uid\x18\x03 \x01(\t\x12\x11\n\x04node\x18\x04 \x01(\tH\x00\x88\x01\x01\x12\x0b\n\x03ips\x18\x05 \x03(\t\x12\x34\n\nconditions\x18\x06 \x03(\x0b\x32 .lease_identity.v1.Pod.Condition\x12\x1a\n\rdeletion_time\x18\x07 \x01(\tH\x01\x88\x01\x01\x1au\n\tCondition\x12\x0c\n\x04type\x18\x01 \x01(\t\x12\x0e\n\x06status\x18\x02 \x01(\t\x12\x0e\n\x06reason\x18\x03 \x01(\t\x12!\n\x14last_transition_time\x18\x04 \x01(\tH\x00\x88\x01\x01\x42\x17\n\x15_last_transition_timeB\x07\n\x05_nodeB\x10\n\x0e_deletion_time\"v\n\x05Stats\x12\r\n\x05scope\x18\x01 \x01(\t\x12,\n\x05linux\x18\x02 \x01(\x0b\x32\x1d.lease_identity.v1.LinuxStats\x12\x30\n\x07windows\x18\x03 \x01(\x0b\x32\x1f.lease_identity.v1.WindowsStats\"\x94\x02\n\nLinuxStats\x12\x18\n\x0b\x63pu_seconds\x18\x01 \x01(\x01H\x00\x88\x01\x01\x12\x1e\n\x11working_set_bytes\x18\x02 \x01(\x04H\x01\x88\x01\x01\x12\x18\n\x0bpage_faults\x18\x03 \x01(\x04H\x02\x88\x01\x01\x12\x1a\n\rprocess_count\x18\x04 \x01(\x04H\x03\x88\x01\x01\x12\x16\n\trss_bytes\x18\x05 \x01(\x04H\x04\x88\x01\x01\x12\x18\n\x0busage_bytes\x18\x06 \x01(\x04H\x05\x88\x01\x01\x42\x0e\n\x0c_cpu_secondsB\x14\n\x12_working_set_bytesB\x0e\n\x0c_page_faultsB\x10\n\x0e_process_countB\x0c\n\n_rss_bytesB\x0e\n\x0c_usage_bytes\"\xf2\x01\n\x0cWindowsStats\x12\x18\n\x0b\x63pu_seconds\x18\x01 \x01(\x01H\x00\x88\x01\x01\x12\x1e\n\x11working_set_bytes\x18\x02 \x01(\x04H\x01\x88\x01\x01\x12\x18\n\x0bpage_faults\x18\x03 \x01(\x04H\x02\x88\x01\x01\x12\x1a\n\rprocess_count\x18\x04 \x01(\x04H\x03\x88\x01\x01\x12\x19\n\x0c\x63ommit_bytes\x18\x05 \x01(\x04H\x04\x88\x01\x01\x42\x0e\n\x0c_cpu_secondsB\x14\n\x12_working_set_bytesB\x0e\n\x0c_page_faultsB\x10\n\x0e_process_countB\x0f\n\r_commit_bytes\"c\n\x04View\x12\x14\n\x07\x63urrent\x18\x01 \x01(\x08H\x00\x88\x01\x01\x12)\n\x05\x61s_of\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0e\n\x06reason\x18\x03 \x01(\tB\n\n\x08_current\"\x8d\x01\n\x12ListMembersRequest\x12\r\n\x05group\x18\x01 \x01(\t\x12.\n\nfield_mask\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.FieldMask\x12\x11\n\tpage_size\x18\x03 \x01(\r\x12\x12\n\npage_token\x18\x04 \x01(\t\x12\x11\n\tnamespace\x18\x05 \x01(\t\"\x81\x01\n\x13ListMembersResponse\x12*\n\x07members\x18\x01 \x03(\x0b\x32\x19.lease_identity.v1.Member\x12%\n\x04view\x18\x02 \x01(\x0b\x32\x17.lease_identity.v1.View\x12\x17\n\x0fnext_page_token\x18\x03 \x01(\t\"r\n\x10GetMemberRequest\x12\r\n\x05group\x18\x01 \x01(\t\x12.\n\nfield_mask\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.FieldMask\x12\x0c\n\x04name\x18\x03 \x01(\t\x12\x11\n\tnamespace\x18\x04 \x01(\t\"e\n\x11GetMemberResponse\x12)\n\x06member\x18\x01 \x01(\x0b\x32\x19.lease_identity.v1.Member\x12%\n\x04view\x18\x02 \x01(\x0b\x32\x17.lease_identity.v1.View\"g\n\x13WatchMembersRequest\x12\r\n\x05group\x18\x01 \x01(\t\x12.\n\nfield_mask\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.FieldMask\x12\x11\n\tnamespace\x18\x03 \x01(\t\"\x86\x02\n\x14WatchMembersResponse\x12:\n\x04type\x18\x01 \x01(\x0e\x32,.lease_identity.v1.WatchMembersResponse.Type\x12)\n\x06member\x18\x02 \x01(\x0b\x32\x19.lease_identity.v1.Member\x12%\n\x04view\x18\x03 \x01(\x0b\x32\x17.lease_identity.v1.View\"`\n\x04Type\x12\x14\n\x10TYPE_UNSPECIFIED\x10\x00\x12\t\n\x05\x41\x44\x44\x45\x44\x10\x01\x12\x0c\n\x08MODIFIED\x10\x02\x12\x0b\n\x07\x44\x45LETED\x10\x03\x12\n\n\x06SYNCED\x10\x04\x12\x10\n\x0cVIEW_CHANGED\x10\x05\x32\xa2\x02\n\x07Members\x12\\\n\x0bListMembers\x12%.lease_identity.v1.ListMembersRequest\x1a&.lease_identity.v1.ListMembersResponse\x12V\n\tGetMember\x12#.lease_identity.v1.GetMemberRequest\x1a$.lease_identity.v1.GetMemberResponse\x12\x61\n\x0cWatchMembers\x12&.lease_identity.v1.WatchMembersRequest\x1a\'.lease_identity.v1.WatchMembersResponse0\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n%lease_identity/serve/v1/members.proto\x12\x11lease_identity.v1\x1a google/protobuf/field_mask.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xbb\x06\n\x06Member\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08hostname\x18\x02 \x01(\t\x12\x0e\n\x06holder\x18\x03 \x01(\t\x12.\n\x05state\x18\x04 \x01(\x0e\x32\x1f.lease_identity.v1.Member.State\x12\x35\n\x06labels\x18\x05 \x03(\x0b\x32%.lease_identity.v1.Member.LabelsEntry\x12\x18\n\x0b\x61ge_seconds\x18\x06 \x01(\x01H\x00\x88\x01\x01\x12\x17\n\nrenew_time\x18\x07 \x01(\tH\x01\x88\x01\x01\x12#\n\x16lease_duration_seconds\x18\x08 \x01(\x05H\x02\x88\x01\x01\x12\x11\n\tnamespace\x18\t \x01(\t\x12\r\n\x05group\x18\n \x01(\t\x12#\n\x03pod\x18\x0b \x01(\x0b\x32\x16.lease_identity.v1.Pod\x12\x0f\n\x07\x61\x64\x64ress\x18\x0c \x01(\t\x12\x31\n\x04\x64\x61ta\x18\r \x03(\x0b\x32#.lease_identity.v1.Member.DataEntry\x12\x10\n\x08\x64raining\x18\x0e \x01(\x08\x12\x0e\n\x06reason\x18\x0f \x01(\t\x12\x0f\n\x07message\x18\x10 \x01(\t\x12\r\n\x05\x65nded\x18\x11 \x01(\x08\x12\x19\n\x0c\x61\x63quire_time\x18\x12 \x01(\tH\x03\x88\x01\x01\x12\x19\n\x11lease_transitions\x18\x13 \x01(\x05\x12\'\n\x05stats\x18\x14 \x01(\x0b\x32\x18.lease_identity.v1.Stats\x12\x14\n\x07version\x18\x15 \x01(\tH\x04\x88\x01\x01\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1a+\n\tDataEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"M\n\x05State\x12\x15\n\x11STATE_UNSPECIFIED\x10\x00\x12\x08\n\x04LIVE\x10\x01\x12\t\n\x05STALE\x10\x02\x12\x0b\n\x07\x45XPIRED\x10\x03\x12\x0b\n\x07INVALID\x10\x04\x42\x0e\n\x0c_age_secondsB\r\n\x0b_renew_timeB\x19\n\x17_lease_duration_secondsB\x0f\n\r_acquire_timeB\n\n\x08_version\"\xb7\x02\n\x03Pod\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0b\n\x03uid\x18\x03 \x01(\t\x12\x11\n\x04node\x18\x04 \x01(\tH\x00\x88\x01\x01\x12\x0b\n\x03ips\x18\x05 \x03(\t\x12\x34\n\nconditions\x18\x06 \x03(\x0b\x32 .lease_identity.v1.Pod.Condition\x12\x1a\n\rdeletion_time\x18\x07 \x01(\tH\x01\x88\x01\x01\x1au\n\tCondition\x12\x0c\n\x04type\x18\x01 \x01(\t\x12\x0e\n\x06status\x18\x02 \x01(\t\x12\x0e\n\x06reason\x18\x03 \x01(\t\x12!\n\x14last_transition_time\x18\x04 \x01(\tH\x00\x88\x01\x01\x42\x17\n\x15_last_transition_timeB\x07\n\x05_nodeB\x10\n\x0e_deletion_time\"\x84\x01\n\nMissingPod\x12\x0b\n\x03pod\x18\x01 \x01(\t\x12\x11\n\x04node\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\x0e\n\x06reason\x18\x03 \x01(\t\x12\x0f\n\x07message\x18\x04 \x01(\t\x12\x1a\n\rsince_seconds\x18\x05 \x01(\x01H\x01\x88\x01\x01\x42\x07\n\x05_nodeB\x10\n\x0e_since_seconds\"I\n\x0bMissingPods\x12+\n\x04pods\x18\x01 \x03(\x0b\x32\x1d.lease_identity.v1.MissingPod\x12\r\n\x05total\x18\x02 \x01(\r\"v\n\x05Stats\x12\r\n\x05scope\x18\x01 \x01(\t\x12,\n\x05linux\x18\x02 \x01(\x0b\x32\x1d.lease_identity.v1.LinuxStats\x12\x30\n\x07windows\x18\x03 \x01(\x0b\x32\x1f.lease_identity.v1.WindowsStats\"\x94\x02\n\nLinuxStats\x12\x18\n\x0b\x63pu_seconds\x18\x01 \x01(\x01H\x00\x88\x01\x01\x12\x1e\n\x11working_set_bytes\x18\x02 \x01(\x04H\x01\x88\x01\x01\x12\x18\n\x0bpage_faults\x18\x03 \x01(\x04H\x02\x88\x01\x01\x12\x1a\n\rprocess_count\x18\x04 \x01(\x04H\x03\x88\x01\x01\x12\x16\n\trss_bytes\x18\x05 \x01(\x04H\x04\x88\x01\x01\x12\x18\n\x0busage_bytes\x18\x06 \x01(\x04H\x05\x88\x01\x01\x42\x0e\n\x0c_cpu_secondsB\x14\n\x12_working_set_bytesB\x0e\n\x0c_page_faultsB\x10\n\x0e_process_countB\x0c\n\n_rss_bytesB\x0e\n\x0c_usage_bytes\"\xf2\x01\n\x0cWindowsStats\x12\x18\n\x0b\x63pu_seconds\x18\x01 \x01(\x01H\x00\x88\x01\x01\x12\x1e\n\x11working_set_bytes\x18\x02 \x01(\x04H\x01\x88\x01\x01\x12\x18\n\x0bpage_faults\x18\x03 \x01(\x04H\x02\x88\x01\x01\x12\x1a\n\rprocess_count\x18\x04 \x01(\x04H\x03\x88\x01\x01\x12\x19\n\x0c\x63ommit_bytes\x18\x05 \x01(\x04H\x04\x88\x01\x01\x42\x0e\n\x0c_cpu_secondsB\x14\n\x12_working_set_bytesB\x0e\n\x0c_page_faultsB\x10\n\x0e_process_countB\x0f\n\r_commit_bytes\"c\n\x04View\x12\x14\n\x07\x63urrent\x18\x01 \x01(\x08H\x00\x88\x01\x01\x12)\n\x05\x61s_of\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0e\n\x06reason\x18\x03 \x01(\tB\n\n\x08_current\"\x8d\x01\n\x12ListMembersRequest\x12\r\n\x05group\x18\x01 \x01(\t\x12.\n\nfield_mask\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.FieldMask\x12\x11\n\tpage_size\x18\x03 \x01(\r\x12\x12\n\npage_token\x18\x04 \x01(\t\x12\x11\n\tnamespace\x18\x05 \x01(\t\"\xb2\x01\n\x13ListMembersResponse\x12*\n\x07members\x18\x01 \x03(\x0b\x32\x19.lease_identity.v1.Member\x12%\n\x04view\x18\x02 \x01(\x0b\x32\x17.lease_identity.v1.View\x12\x17\n\x0fnext_page_token\x18\x03 \x01(\t\x12/\n\x07missing\x18\x04 \x01(\x0b\x32\x1e.lease_identity.v1.MissingPods\"r\n\x10GetMemberRequest\x12\r\n\x05group\x18\x01 \x01(\t\x12.\n\nfield_mask\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.FieldMask\x12\x0c\n\x04name\x18\x03 \x01(\t\x12\x11\n\tnamespace\x18\x04 \x01(\t\"e\n\x11GetMemberResponse\x12)\n\x06member\x18\x01 \x01(\x0b\x32\x19.lease_identity.v1.Member\x12%\n\x04view\x18\x02 \x01(\x0b\x32\x17.lease_identity.v1.View\"}\n\x13WatchMembersRequest\x12\r\n\x05group\x18\x01 \x01(\t\x12.\n\nfield_mask\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.FieldMask\x12\x11\n\tnamespace\x18\x03 \x01(\t\x12\x14\n\x0cwith_missing\x18\x04 \x01(\x08\"\xcc\x02\n\x14WatchMembersResponse\x12:\n\x04type\x18\x01 \x01(\x0e\x32,.lease_identity.v1.WatchMembersResponse.Type\x12)\n\x06member\x18\x02 \x01(\x0b\x32\x19.lease_identity.v1.Member\x12%\n\x04view\x18\x03 \x01(\x0b\x32\x17.lease_identity.v1.View\x12/\n\x07missing\x18\x04 \x01(\x0b\x32\x1e.lease_identity.v1.MissingPods\"u\n\x04Type\x12\x14\n\x10TYPE_UNSPECIFIED\x10\x00\x12\t\n\x05\x41\x44\x44\x45\x44\x10\x01\x12\x0c\n\x08MODIFIED\x10\x02\x12\x0b\n\x07\x44\x45LETED\x10\x03\x12\n\n\x06SYNCED\x10\x04\x12\x10\n\x0cVIEW_CHANGED\x10\x05\x12\x13\n\x0fMISSING_CHANGED\x10\x06\x32\xa2\x02\n\x07Members\x12\\\n\x0bListMembers\x12%.lease_identity.v1.ListMembersRequest\x1a&.lease_identity.v1.ListMembersResponse\x12V\n\tGetMember\x12#.lease_identity.v1.GetMemberRequest\x1a$.lease_identity.v1.GetMemberResponse\x12\x61\n\x0cWatchMembers\x12&.lease_identity.v1.WatchMembersRequest\x1a\'.lease_identity.v1.WatchMembersResponse0\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -38,39 +38,43 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_MEMBER_DATAENTRY']._loaded_options = None
   _globals['_MEMBER_DATAENTRY']._serialized_options = b'8\001'
   _globals['_MEMBER']._serialized_start=128
-  _globals['_MEMBER']._serialized_end=921
-  _globals['_MEMBER_LABELSENTRY']._serialized_start=677
-  _globals['_MEMBER_LABELSENTRY']._serialized_end=722
-  _globals['_MEMBER_DATAENTRY']._serialized_start=724
-  _globals['_MEMBER_DATAENTRY']._serialized_end=767
-  _globals['_MEMBER_STATE']._serialized_start=769
-  _globals['_MEMBER_STATE']._serialized_end=846
-  _globals['_POD']._serialized_start=924
-  _globals['_POD']._serialized_end=1235
-  _globals['_POD_CONDITION']._serialized_start=1091
-  _globals['_POD_CONDITION']._serialized_end=1208
-  _globals['_STATS']._serialized_start=1237
-  _globals['_STATS']._serialized_end=1355
-  _globals['_LINUXSTATS']._serialized_start=1358
-  _globals['_LINUXSTATS']._serialized_end=1634
-  _globals['_WINDOWSSTATS']._serialized_start=1637
-  _globals['_WINDOWSSTATS']._serialized_end=1879
-  _globals['_VIEW']._serialized_start=1881
-  _globals['_VIEW']._serialized_end=1980
-  _globals['_LISTMEMBERSREQUEST']._serialized_start=1983
-  _globals['_LISTMEMBERSREQUEST']._serialized_end=2124
-  _globals['_LISTMEMBERSRESPONSE']._serialized_start=2127
-  _globals['_LISTMEMBERSRESPONSE']._serialized_end=2256
-  _globals['_GETMEMBERREQUEST']._serialized_start=2258
-  _globals['_GETMEMBERREQUEST']._serialized_end=2372
-  _globals['_GETMEMBERRESPONSE']._serialized_start=2374
-  _globals['_GETMEMBERRESPONSE']._serialized_end=2475
-  _globals['_WATCHMEMBERSREQUEST']._serialized_start=2477
-  _globals['_WATCHMEMBERSREQUEST']._serialized_end=2580
-  _globals['_WATCHMEMBERSRESPONSE']._serialized_start=2583
-  _globals['_WATCHMEMBERSRESPONSE']._serialized_end=2845
-  _globals['_WATCHMEMBERSRESPONSE_TYPE']._serialized_start=2749
-  _globals['_WATCHMEMBERSRESPONSE_TYPE']._serialized_end=2845
-  _globals['_MEMBERS']._serialized_start=2848
-  _globals['_MEMBERS']._serialized_end=3138
+  _globals['_MEMBER']._serialized_end=955
+  _globals['_MEMBER_LABELSENTRY']._serialized_start=699
+  _globals['_MEMBER_LABELSENTRY']._serialized_end=744
+  _globals['_MEMBER_DATAENTRY']._serialized_start=746
+  _globals['_MEMBER_DATAENTRY']._serialized_end=789
+  _globals['_MEMBER_STATE']._serialized_start=791
+  _globals['_MEMBER_STATE']._serialized_end=868
+  _globals['_POD']._serialized_start=958
+  _globals['_POD']._serialized_end=1269
+  _globals['_POD_CONDITION']._serialized_start=1125
+  _globals['_POD_CONDITION']._serialized_end=1242
+  _globals['_MISSINGPOD']._serialized_start=1272
+  _globals['_MISSINGPOD']._serialized_end=1404
+  _globals['_MISSINGPODS']._serialized_start=1406
+  _globals['_MISSINGPODS']._serialized_end=1479
+  _globals['_STATS']._serialized_start=1481
+  _globals['_STATS']._serialized_end=1599
+  _globals['_LINUXSTATS']._serialized_start=1602
+  _globals['_LINUXSTATS']._serialized_end=1878
+  _globals['_WINDOWSSTATS']._serialized_start=1881
+  _globals['_WINDOWSSTATS']._serialized_end=2123
+  _globals['_VIEW']._serialized_start=2125
+  _globals['_VIEW']._serialized_end=2224
+  _globals['_LISTMEMBERSREQUEST']._serialized_start=2227
+  _globals['_LISTMEMBERSREQUEST']._serialized_end=2368
+  _globals['_LISTMEMBERSRESPONSE']._serialized_start=2371
+  _globals['_LISTMEMBERSRESPONSE']._serialized_end=2549
+  _globals['_GETMEMBERREQUEST']._serialized_start=2551
+  _globals['_GETMEMBERREQUEST']._serialized_end=2665
+  _globals['_GETMEMBERRESPONSE']._serialized_start=2667
+  _globals['_GETMEMBERRESPONSE']._serialized_end=2768
+  _globals['_WATCHMEMBERSREQUEST']._serialized_start=2770
+  _globals['_WATCHMEMBERSREQUEST']._serialized_end=2895
+  _globals['_WATCHMEMBERSRESPONSE']._serialized_start=2898
+  _globals['_WATCHMEMBERSRESPONSE']._serialized_end=3230
+  _globals['_WATCHMEMBERSRESPONSE_TYPE']._serialized_start=3113
+  _globals['_WATCHMEMBERSRESPONSE_TYPE']._serialized_end=3230
+  _globals['_MEMBERS']._serialized_start=3233
+  _globals['_MEMBERS']._serialized_end=3523
 # @@protoc_insertion_point(module_scope)

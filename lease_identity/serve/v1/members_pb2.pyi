@@ -12,7 +12,7 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Member(_message.Message):
-    __slots__ = ("name", "hostname", "holder", "state", "labels", "age_seconds", "renew_time", "lease_duration_seconds", "namespace", "group", "pod", "address", "data", "draining", "reason", "message", "ended", "acquire_time", "lease_transitions", "stats")
+    __slots__ = ("name", "hostname", "holder", "state", "labels", "age_seconds", "renew_time", "lease_duration_seconds", "namespace", "group", "pod", "address", "data", "draining", "reason", "message", "ended", "acquire_time", "lease_transitions", "stats", "version")
     class State(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         STATE_UNSPECIFIED: _ClassVar[Member.State]
@@ -59,6 +59,7 @@ class Member(_message.Message):
     ACQUIRE_TIME_FIELD_NUMBER: _ClassVar[int]
     LEASE_TRANSITIONS_FIELD_NUMBER: _ClassVar[int]
     STATS_FIELD_NUMBER: _ClassVar[int]
+    VERSION_FIELD_NUMBER: _ClassVar[int]
     name: str
     hostname: str
     holder: str
@@ -79,7 +80,8 @@ class Member(_message.Message):
     acquire_time: str
     lease_transitions: int
     stats: Stats
-    def __init__(self, name: _Optional[str] = ..., hostname: _Optional[str] = ..., holder: _Optional[str] = ..., state: _Optional[_Union[Member.State, str]] = ..., labels: _Optional[_Mapping[str, str]] = ..., age_seconds: _Optional[float] = ..., renew_time: _Optional[str] = ..., lease_duration_seconds: _Optional[int] = ..., namespace: _Optional[str] = ..., group: _Optional[str] = ..., pod: _Optional[_Union[Pod, _Mapping]] = ..., address: _Optional[str] = ..., data: _Optional[_Mapping[str, str]] = ..., draining: _Optional[bool] = ..., reason: _Optional[str] = ..., message: _Optional[str] = ..., ended: _Optional[bool] = ..., acquire_time: _Optional[str] = ..., lease_transitions: _Optional[int] = ..., stats: _Optional[_Union[Stats, _Mapping]] = ...) -> None: ...
+    version: str
+    def __init__(self, name: _Optional[str] = ..., hostname: _Optional[str] = ..., holder: _Optional[str] = ..., state: _Optional[_Union[Member.State, str]] = ..., labels: _Optional[_Mapping[str, str]] = ..., age_seconds: _Optional[float] = ..., renew_time: _Optional[str] = ..., lease_duration_seconds: _Optional[int] = ..., namespace: _Optional[str] = ..., group: _Optional[str] = ..., pod: _Optional[_Union[Pod, _Mapping]] = ..., address: _Optional[str] = ..., data: _Optional[_Mapping[str, str]] = ..., draining: _Optional[bool] = ..., reason: _Optional[str] = ..., message: _Optional[str] = ..., ended: _Optional[bool] = ..., acquire_time: _Optional[str] = ..., lease_transitions: _Optional[int] = ..., stats: _Optional[_Union[Stats, _Mapping]] = ..., version: _Optional[str] = ...) -> None: ...
 
 class Pod(_message.Message):
     __slots__ = ("namespace", "name", "uid", "node", "ips", "conditions", "deletion_time")
@@ -109,6 +111,28 @@ class Pod(_message.Message):
     conditions: _containers.RepeatedCompositeFieldContainer[Pod.Condition]
     deletion_time: str
     def __init__(self, namespace: _Optional[str] = ..., name: _Optional[str] = ..., uid: _Optional[str] = ..., node: _Optional[str] = ..., ips: _Optional[_Iterable[str]] = ..., conditions: _Optional[_Iterable[_Union[Pod.Condition, _Mapping]]] = ..., deletion_time: _Optional[str] = ...) -> None: ...
+
+class MissingPod(_message.Message):
+    __slots__ = ("pod", "node", "reason", "message", "since_seconds")
+    POD_FIELD_NUMBER: _ClassVar[int]
+    NODE_FIELD_NUMBER: _ClassVar[int]
+    REASON_FIELD_NUMBER: _ClassVar[int]
+    MESSAGE_FIELD_NUMBER: _ClassVar[int]
+    SINCE_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    pod: str
+    node: str
+    reason: str
+    message: str
+    since_seconds: float
+    def __init__(self, pod: _Optional[str] = ..., node: _Optional[str] = ..., reason: _Optional[str] = ..., message: _Optional[str] = ..., since_seconds: _Optional[float] = ...) -> None: ...
+
+class MissingPods(_message.Message):
+    __slots__ = ("pods", "total")
+    PODS_FIELD_NUMBER: _ClassVar[int]
+    TOTAL_FIELD_NUMBER: _ClassVar[int]
+    pods: _containers.RepeatedCompositeFieldContainer[MissingPod]
+    total: int
+    def __init__(self, pods: _Optional[_Iterable[_Union[MissingPod, _Mapping]]] = ..., total: _Optional[int] = ...) -> None: ...
 
 class Stats(_message.Message):
     __slots__ = ("scope", "linux", "windows")
@@ -175,14 +199,16 @@ class ListMembersRequest(_message.Message):
     def __init__(self, group: _Optional[str] = ..., field_mask: _Optional[_Union[_field_mask_pb2.FieldMask, _Mapping]] = ..., page_size: _Optional[int] = ..., page_token: _Optional[str] = ..., namespace: _Optional[str] = ...) -> None: ...
 
 class ListMembersResponse(_message.Message):
-    __slots__ = ("members", "view", "next_page_token")
+    __slots__ = ("members", "view", "next_page_token", "missing")
     MEMBERS_FIELD_NUMBER: _ClassVar[int]
     VIEW_FIELD_NUMBER: _ClassVar[int]
     NEXT_PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    MISSING_FIELD_NUMBER: _ClassVar[int]
     members: _containers.RepeatedCompositeFieldContainer[Member]
     view: View
     next_page_token: str
-    def __init__(self, members: _Optional[_Iterable[_Union[Member, _Mapping]]] = ..., view: _Optional[_Union[View, _Mapping]] = ..., next_page_token: _Optional[str] = ...) -> None: ...
+    missing: MissingPods
+    def __init__(self, members: _Optional[_Iterable[_Union[Member, _Mapping]]] = ..., view: _Optional[_Union[View, _Mapping]] = ..., next_page_token: _Optional[str] = ..., missing: _Optional[_Union[MissingPods, _Mapping]] = ...) -> None: ...
 
 class GetMemberRequest(_message.Message):
     __slots__ = ("group", "field_mask", "name", "namespace")
@@ -205,17 +231,19 @@ class GetMemberResponse(_message.Message):
     def __init__(self, member: _Optional[_Union[Member, _Mapping]] = ..., view: _Optional[_Union[View, _Mapping]] = ...) -> None: ...
 
 class WatchMembersRequest(_message.Message):
-    __slots__ = ("group", "field_mask", "namespace")
+    __slots__ = ("group", "field_mask", "namespace", "with_missing")
     GROUP_FIELD_NUMBER: _ClassVar[int]
     FIELD_MASK_FIELD_NUMBER: _ClassVar[int]
     NAMESPACE_FIELD_NUMBER: _ClassVar[int]
+    WITH_MISSING_FIELD_NUMBER: _ClassVar[int]
     group: str
     field_mask: _field_mask_pb2.FieldMask
     namespace: str
-    def __init__(self, group: _Optional[str] = ..., field_mask: _Optional[_Union[_field_mask_pb2.FieldMask, _Mapping]] = ..., namespace: _Optional[str] = ...) -> None: ...
+    with_missing: bool
+    def __init__(self, group: _Optional[str] = ..., field_mask: _Optional[_Union[_field_mask_pb2.FieldMask, _Mapping]] = ..., namespace: _Optional[str] = ..., with_missing: _Optional[bool] = ...) -> None: ...
 
 class WatchMembersResponse(_message.Message):
-    __slots__ = ("type", "member", "view")
+    __slots__ = ("type", "member", "view", "missing")
     class Type(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         TYPE_UNSPECIFIED: _ClassVar[WatchMembersResponse.Type]
@@ -224,16 +252,20 @@ class WatchMembersResponse(_message.Message):
         DELETED: _ClassVar[WatchMembersResponse.Type]
         SYNCED: _ClassVar[WatchMembersResponse.Type]
         VIEW_CHANGED: _ClassVar[WatchMembersResponse.Type]
+        MISSING_CHANGED: _ClassVar[WatchMembersResponse.Type]
     TYPE_UNSPECIFIED: WatchMembersResponse.Type
     ADDED: WatchMembersResponse.Type
     MODIFIED: WatchMembersResponse.Type
     DELETED: WatchMembersResponse.Type
     SYNCED: WatchMembersResponse.Type
     VIEW_CHANGED: WatchMembersResponse.Type
+    MISSING_CHANGED: WatchMembersResponse.Type
     TYPE_FIELD_NUMBER: _ClassVar[int]
     MEMBER_FIELD_NUMBER: _ClassVar[int]
     VIEW_FIELD_NUMBER: _ClassVar[int]
+    MISSING_FIELD_NUMBER: _ClassVar[int]
     type: WatchMembersResponse.Type
     member: Member
     view: View
-    def __init__(self, type: _Optional[_Union[WatchMembersResponse.Type, str]] = ..., member: _Optional[_Union[Member, _Mapping]] = ..., view: _Optional[_Union[View, _Mapping]] = ...) -> None: ...
+    missing: MissingPods
+    def __init__(self, type: _Optional[_Union[WatchMembersResponse.Type, str]] = ..., member: _Optional[_Union[Member, _Mapping]] = ..., view: _Optional[_Union[View, _Mapping]] = ..., missing: _Optional[_Union[MissingPods, _Mapping]] = ...) -> None: ...

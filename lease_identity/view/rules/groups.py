@@ -11,10 +11,14 @@ from typing import Protocol
 from lease_identity.hold.rules import Write, WriteProof
 from lease_identity.kube.rules import Deleted, Instant
 from lease_identity.lease.lease import Lease
+from lease_identity.lease.naming import GROUP_LABEL
 from lease_identity.runtime import timing
+from lease_identity.runtime.text import some_of
+from lease_identity.view.rules.room import Room
 from lease_identity.view.rules.scope import GroupKey, Scope
 from lease_identity.view.rules.snapshot import NotCurrent
-from lease_identity.view.rules.store import LeaseStore, Progress, Room, make_room
+from lease_identity.view.rules.store import LeaseStore, Progress
+from lease_identity.view.rules.trials import Trials
 from lease_identity.view.rules.trust import NotCurrentReason, OwnWrites, gather, why_not_current
 from lease_identity.view.rules.view import View
 
@@ -27,10 +31,10 @@ _FEW_GROUPS = 4  # They are swept at each event.
 Event = Lease | Deleted
 
 
-def too_many_groups() -> str:
+def too_many_groups(namespaces: Iterable[str]) -> str:
     return (
-        f"there are more groups than the limit of {MOST_GROUPS:,}, so some are left out; "
-        "use --all-groups in each namespace instead of -A"
+        f"there are more groups than the limit of {MOST_GROUPS:,}, so some are left out in "
+        f"{some_of(sorted(namespaces), 3)}; look for what uses the label {GROUP_LABEL} there"
     )
 
 
@@ -53,17 +57,19 @@ class GroupViews:
         own: WriteProof | None = None,
         own_holder: str | None = None,
         follower: Follower | None = None,
+        *,
+        makes_trials: bool = False,
     ) -> None:
         """An instance that holds a Lease gives `own` and `own_holder`. Its group is first."""
         self.scope = scope
         self._follower = follower
         self.progress = Progress(scope.renew_interval)
-        self.proofs: dict[str, WriteProof] = {}  # For each namespace with a Lease that we may test.
-        self.groups_left_out = False  # There are more groups than the limit.
-        self._left_out_of_this_list = False
+        self.left_out: set[str] = set()  # The namespaces in which groups did not fit the limit.
+        self._left_out_of_this_list: set[str] = set()
+        self._makes_trials = makes_trials
         self._own_holder = own_holder
         self._writes = OwnWrites(own) if own else None
-        self._room = Room(self._admits)
+        self._room = Room(self._stores_in)
         self._views: dict[GroupKey, View] = {}  # Also for labels that only other software uses.
         self._in_namespace: dict[str, dict[str, View]] = {}
         self._with_workloads: Set[GroupKey] = frozenset()
@@ -87,9 +93,16 @@ class GroupViews:
 
     def outage(self, now: float) -> NotCurrent | None:
         """Why no group is current, and why it is not known which groups exist."""
-        reason = why_not_current(gather(self.progress, self._writes, None, now))
+        reason = why_not_current(gather(self.progress, self._writes, now))
         unread = reason in (NotCurrentReason.UNLISTED, NotCurrentReason.SILENT)
         return NotCurrent(reason, self.progress.list_error if unread else None) if reason else None
+
+    def ready_for_trials(self, now: float) -> bool:
+        """In an outage a trial proves nothing. After one, most members renew by themselves."""
+        if self._writes is None or self._writes.renewals.problem or self.outage(now):
+            return False
+        gap_end = max(self.progress.gap_end, self._writes.renewals.recovered_at)
+        return now >= gap_end + timing.LONGEST_RETRY * self.progress.interval
 
     def next_list_at(self) -> float:
         if self._writes is not None and self._writes.need_list():
@@ -129,7 +142,7 @@ class GroupViews:
     def begin_list(self, now: float) -> None:
         if self._writes is not None:
             self._writes.begin_list()
-        self.progress.list_sent_at, self._left_out_of_this_list = now, False
+        self.progress.list_sent_at, self._left_out_of_this_list = now, set()
         for view in self._views.values():
             view.store.begin_list()
 
@@ -137,7 +150,6 @@ class GroupViews:
         for lease in leases:
             if view := self._view_for(lease):
                 view.store.put_listed(lease, at)
-                self._keep_proof(view, lease)
 
     def end_list(self, resource_version: int, at: Instant) -> None:
         restored = resource_version < self.progress.listed_resource_version
@@ -150,7 +162,7 @@ class GroupViews:
         if restored or caught_up:  # The Leases are from the past, and their holders are not.
             self.progress.gap_end = at.now
         self._forget_unused()
-        self.groups_left_out = self._left_out_of_this_list
+        self.left_out = set(self._left_out_of_this_list)
         self.set_workloads(self._with_workloads, at)
 
     def note_gap(self, at: Instant) -> None:
@@ -166,35 +178,19 @@ class GroupViews:
         self._sweep_at = -math.inf
         self._catch_up((), at)
 
-    def trial_succeeded(self, namespace: str, sent_at: float, at: Instant) -> None:
-        if proof := self.proofs.get(namespace):
-            proof.succeeded(sent_at, at.now)
-            self._catch_up(self._in_namespace.get(namespace, {}).values(), at)
-
-    def nothing_to_test(self, namespace: str, at: Instant) -> None:
-        """With no Lease of ours there, there is none that we may test, and none to collect."""
-        self.proofs.pop(namespace, None)
-        self._catch_up(self._in_namespace.get(namespace, {}).values(), at)
+    def update(self, view: View, at: Instant) -> None:
+        """After a trial renewal in this group."""
+        if self._views.get(view.key) is view:
+            self._catch_up([view], at)
 
     def _put(self, view: View, lease: Lease, at: Instant, watched: bool) -> None:
-        store, writes = view.store, None if watched else self._writes
-        before = store.leases.get(lease.name)
-        if writes is None:
-            store.put(lease, at)
-        else:
-            if lease.stamp is not None:
-                self.progress.clock.note(lease.stamp, writes.renewals.latest, at.now)
-            store.put(lease, at, writes.renewals.latest)
-            writes.wrote(lease, store)
-        if (proof := self._keep_proof(view, lease)) is None:
+        if watched or (writes := self._writes) is None:
+            view.store.put(lease, at)
             return
-        if writes is not None:
-            proof.succeeded(writes.renewals.latest, at.now)
-        elif before is not None and before.lease.uid == lease.uid:
-            # A new Lease would prove nothing, because a webhook may refuse only updates.
-            renewal = store.leases[lease.name].renewal
-            if renewal is not before.renewal and renewal.watched:
-                proof.succeeded(renewal.at, at.now)
+        if lease.stamp is not None:
+            self.progress.clock.note(lease.stamp, writes.renewals.latest, at.now)
+        view.store.put(lease, at, writes.renewals.latest)
+        writes.wrote(lease, view.store)
 
     def _remove(self, event: Event, kept_in: View | None, now: float) -> list[View]:
         near = self._in_namespace.get(event.namespace, {}).values()
@@ -243,37 +239,57 @@ class GroupViews:
     def _discover(self, key: GroupKey) -> View | None:
         if not self.scope.discovers(key):
             return None
-        if len(self._views) >= MOST_GROUPS:
-            self.groups_left_out = self._left_out_of_this_list = True
+        if not self._make_room_for_group(key.namespace):
+            self._leave_out(key.namespace)
             return None
         view = self._add(key, discovered=True)
-        if self.groups_left_out:  # Its other Leases may have been among them.
-            view.store.note_overflow(in_this_list=self._left_out_of_this_list)
+        if key.namespace in self.left_out:  # Its other Leases may have been among them.
+            view.store.note_overflow(in_this_list=key.namespace in self._left_out_of_this_list)
         return view
 
+    def _make_room_for_group(self, namespace: str) -> bool:
+        """At the limit, a namespace with many more groups gives up a tenth of the room."""
+        tenth = MOST_GROUPS // 10
+        if namespace in self.left_out:
+            return len(self._views) < MOST_GROUPS - tenth
+        if len(self._views) < MOST_GROUPS:
+            return True
+        largest = max(self._in_namespace, key=lambda name: len(self._in_namespace[name]))
+        views = [view for view in self._in_namespace[largest].values() if view.discovered]
+        if len(views) <= 2 * (len(self._in_namespace.get(namespace, ())) + 1):
+            return False
+        views.sort(key=self._exists)  # The labels that only other software uses go first.
+        for view in views[: max(1, min(tenth, len(views) // 2))]:
+            self._forget(view)
+        self._leave_out(largest)
+        return True
+
+    def _leave_out(self, namespace: str) -> None:
+        self.left_out.add(namespace)
+        self._left_out_of_this_list.add(namespace)
+
     def _add(self, key: GroupKey, *, discovered: bool) -> View:
-        store = LeaseStore(self.progress, self._room, self._own_holder)
-        view = View(key, store, self._writes, self.proofs, discovered=discovered)
+        store = LeaseStore(key.namespace, self.progress, self._room, self._own_holder)
+        view = View(key, store, self._writes, discovered=discovered)
+        if self._makes_trials and not view.read_only:
+            # Our own group is like us. Without its count, we would not be ready and own no keys.
+            view.trials = Trials(store, guards_count=key != self.scope.named[0])
         self._views[key] = self._in_namespace.setdefault(key.namespace, {})[key.name] = view
         return view
 
     def _forget_unused(self) -> None:
         """Only after a LIST, because an older page could otherwise bring a deleted Lease back."""
-        for key, view in [*self._views.items()]:
+        for view in [*self._views.values()]:
             if view.store.is_unused and not self._exists(view):
-                del self._views[key], self._in_namespace[key.namespace][key.name]
-                self._waiting.pop(key, None)
-                if not self._in_namespace[key.namespace]:
-                    del self._in_namespace[key.namespace]
+                self._forget(view)
 
-    def _keep_proof(self, view: View, lease: Lease) -> WriteProof | None:
-        """Only `run -A` needs one: a reader cannot write, and our renewals cover one namespace."""
-        if self._writes is None or not self.scope.all_namespaces:
-            return None
-        if (proof := view.proof_there) is None and view.may_write(lease) and lease.annotated:
-            proof = self.proofs[lease.namespace] = WriteProof(self.progress.interval)
-        return proof
+    def _forget(self, view: View) -> None:
+        key = view.key
+        self._room.resize(view.store, -view.store.size)
+        del self._views[key], self._in_namespace[key.namespace][key.name]
+        self._waiting.pop(key, None)
+        if not self._in_namespace[key.namespace]:
+            del self._in_namespace[key.namespace]
 
-    def _admits(self, store: LeaseStore) -> bool:
-        stores = (view.store for view in self._views.values())
-        return make_room(store, self._room.leases, stores)
+    def _stores_in(self, namespace: str) -> list[LeaseStore]:
+        return [view.store for view in self._in_namespace[namespace].values()]

@@ -50,14 +50,19 @@ class Member:
     lease_transitions: int = field(default=0, compare=False)
     """How often the Lease got a new holder. With a stable id, these are its restarts."""
     stats: Stats | None = field(default=None, compare=False)
+    image_tag: str | None = None
+    """The tag of its server's image. Only a reader of the pods knows it."""
 
     @property
     def version(self) -> str | None:
-        """The key `version` in its data, or else in its labels."""
-        return self.data.get(naming.VERSION_KEY, self.labels.get(naming.VERSION_KEY))
+        """The key `version` in its data, or else in its labels, or else the `image_tag`."""
+        key = naming.VERSION_KEY
+        return self.data.get(key, self.labels.get(key, self.image_tag))
 
 
-def describe(observed: ObservedLease, at: float, later: float = 0) -> Member:
+def describe(
+    observed: ObservedLease, at: float, later: float = 0, image_tag: str | None = None
+) -> Member:
     lease = observed.lease
     profile, down, labels = lease.profile, lease.down, dict(lease.labels)
     age = max(0.0, at - observed.renewal.at) + later if observed.valid else None
@@ -90,6 +95,7 @@ def describe(observed: ObservedLease, at: float, later: float = 0) -> Member:
         joined_seconds=_joined_seconds(lease, age),
         lease_transitions=lease.transitions,
         stats=read_stats(lease.stats),
+        image_tag=image_tag,
     )
 
 

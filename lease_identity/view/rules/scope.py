@@ -29,12 +29,18 @@ class Scope:
     all_groups: bool = False  # Other groups are discovered.
     all_namespaces: bool = False
     only_name: str | None = None  # Only the groups with this name are discovered.
+    by_selector: bool = False
     relabels: bool = False  # Both a group and a selector were given.
 
     @property
     def read_namespace(self) -> str | None:
         """None is the whole cluster."""
         return None if self.all_namespaces else self.namespace
+
+    @property
+    def has_pods(self) -> bool:
+        """Whether the members are whole groups, which the label of a pod can name."""
+        return not (self.apiservers or self.by_selector)
 
     @property
     def named(self) -> list[GroupKey]:

@@ -6,7 +6,7 @@ go backwards when etcd is restored from a backup.
 """
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from types import MappingProxyType
 from typing import NamedTuple
@@ -14,12 +14,11 @@ from typing import NamedTuple
 from lease_identity.kube.rules import Instant
 from lease_identity.lease.lease import Lease
 from lease_identity.runtime import timing
+from lease_identity.view.rules.room import Room, size_of
 from lease_identity.view.rules.state import ObservedLease, StampClock, observe
 
 _MOST_DELETIONS = 50_000
-
-MOST_LEASES_IN_GROUP = 50_000
-MOST_LEASES = 100_000
+_SHORTEST_QUIET = 1.0  # Stamps are whole seconds.
 
 
 @dataclass
@@ -32,6 +31,7 @@ class Progress:
     listed_as_of: float = -math.inf  # When that LIST was sent.
     listed_at: float = -math.inf  # When it ended.
     gap_end: float = -math.inf  # A gap is a time in which holders may have been unable to renew.
+    quiet: tuple[float, float] = (-math.inf, -math.inf)  # The latest long step of `as_of`.
     list_error: str | None = None  # Of the last LIST.
     _interrupted: bool = False
 
@@ -72,6 +72,8 @@ class Progress:
             return
         if self._interrupted or (self.listed_at != -math.inf and self.is_silent(now)):
             self.gap_end = now
+        if _SHORTEST_QUIET < as_of - self.as_of < math.inf:
+            self.quiet = self.as_of, as_of
         self._interrupted = False
         self.as_of = as_of
 
@@ -87,19 +89,16 @@ class _Listing:
     overflowed: bool = False
 
 
-@dataclass
-class Room:
-    """The memory that the stores of an instance share."""
-
-    admits: Callable[["LeaseStore"], bool]  # Whether that store may take one more Lease.
-    leases: int = 0
-
-
 class LeaseStore:
-    def __init__(self, progress: Progress, room: Room, own_holder: str | None = None) -> None:
+    def __init__(
+        self, namespace: str, progress: Progress, room: Room, own_holder: str | None = None
+    ) -> None:
+        self.namespace = namespace
         self.progress = progress
+        self.size = 0  # In bytes. `room` keeps it up to date.
         self.leases: dict[str, ObservedLease] = {}
         self.doubted: list[str] = []  # The Leases whose age may be in doubt.
+        self.silent: dict[str, None] = {}  # The Leases that are too old to be live, until handled.
         self.overflowed = False  # Some Leases were left out.
         self.annotated = 0  # How many Leases have our annotation.
         self.shortest_interval = progress.interval  # Ours, or a member's since the last LIST.
@@ -179,18 +178,20 @@ class LeaseStore:
         self.overflowed = True
         self._listing.overflowed |= in_this_list
 
-    def shed(self) -> None:
-        """Forget a tenth of the Leases, to make room for other groups."""
+    def shed(self, size: int) -> None:
+        """Forget Leases of about this size, to make room for other groups."""
         self.note_overflow()
-        others = [name for name, each in self.leases.items() if not self._is_ours(each.lease)]
-        for name in others[-1 - len(others) // 10 :]:
-            self._drop(name)
+        goal = self.size - size
+        for name in [*reversed(self.leases)]:
+            if self.size > goal and not self._is_ours(self.leases[name].lease):
+                self._drop(name)
 
     def judge_at(self, at: float) -> None:
         """Move the time at which states are judged forward."""
         self._judged_at = at
         if at > self._states_last_until:
             self.revision += 1
+            self.silent = {name: None for name, each in self.leases.items() if at > each.live_until}
             self._states_last_until = min(
                 (observed.state_until(at) for observed in self.leases.values()), default=math.inf
             )
@@ -210,10 +211,16 @@ class LeaseStore:
 
     def _store(self, lease: Lease, at: Instant, since: float | None = None) -> None:
         before, ours, progress = self.leases.get(lease.name), self._is_ours(lease), self.progress
-        if before is None and not self._room.admits(self):
+        growth = size_of(lease) - (size_of(before.lease) if before else 0)
+        count = len(self.leases) + (before is None)
+        if growth > 0 and not self._room.admits(self, growth, count):
             self.note_overflow()
             if not ours:
+                if before is not None:
+                    self._drop(lease.name)
                 return
+        if growth:
+            self._room.resize(self, growth)
         if since is None and self._was_seen_happening(lease, before):
             since = progress.as_of
             recent = at.now - since <= timing.CURRENT * self._interval
@@ -240,15 +247,15 @@ class LeaseStore:
         return lease.holder == self._own_holder
 
     def _keep(self, before: ObservedLease | None, after: ObservedLease) -> None:
-        if before is None:
-            self._room.leases += 1
-        elif before.lease.profile == after.lease.profile:
+        if before is not None and before.lease.profile == after.lease.profile:
             after.lease.profile = before.lease.profile  # Snapshots then share one copy of the data.
         self._leases_to_change()[after.lease.name] = after
         self.annotated += after.lease.annotated - (before is not None and before.lease.annotated)
         self.shortest_interval = min(self.shortest_interval, after.interval)
         if after.renewal.doubt and not (before and before.renewal is after.renewal):
             self.doubted.append(after.lease.name)
+        if self._judged_at > after.live_until:
+            self.silent[after.lease.name] = None
         self._states_last_until = min(self._states_last_until, after.state_until(self._judged_at))
         if before is None or before.shown(self._judged_at) != after.shown(self._judged_at):
             self.revision += 1
@@ -259,26 +266,8 @@ class LeaseStore:
         return self.leases
 
     def _drop(self, name: str) -> None:
-        self.annotated -= self._leases_to_change().pop(name).lease.annotated
-        self._room.leases -= 1
+        lease = self._leases_to_change().pop(name).lease
+        self.annotated -= lease.annotated
+        self.silent.pop(name, None)
+        self._room.resize(self, -size_of(lease))
         self.revision += 1
-
-
-def describe_lease_limits() -> str:
-    return f"the limit of {MOST_LEASES_IN_GROUP:,} in a group, or {MOST_LEASES:,} in all"
-
-
-def make_room(store: LeaseStore, total: int, stores: Iterable[LeaseStore]) -> bool:
-    """Whether `store` may take one more Lease. If all are full, a much larger group gives way."""
-    if len(store.leases) >= MOST_LEASES_IN_GROUP:
-        return False
-    if total < MOST_LEASES:
-        return True
-    if store.overflowed:  # It has no count anyway.
-        return False
-    largest = max(stores, key=lambda each: len(each.leases))
-    # Between groups of similar size, the loss would only move around.
-    if len(largest.leases) <= max(MOST_LEASES // 100, 2 * len(store.leases)):
-        return False
-    largest.shed()
-    return True

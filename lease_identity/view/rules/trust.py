@@ -19,11 +19,11 @@ class NotCurrentReason(enum.StrEnum):
         "the API lists the Leases without our latest renewal; "
         "if etcd was restored from a backup, restart the apiservers"
     )
-    UNPROVEN = "it is not known yet whether Leases can be renewed in its namespace"
-    REFUSED_THERE = "a dry-run renewal in its namespace fails, so real ones may be failing too"
+    TRIAL_FAILED = "a dry-run renewal of a silent member's Lease fails, so that member may be alive"
     CLOCKS = "the clocks disagree, and the members still have time to renew"
     SETTLING = "the API is back, and the members still have time to renew"
     PARTIAL = "the group has more Leases than the view can hold"
+    UNTRIED = "it is not known yet whether a silent member's Lease can be renewed"
 
 
 class Evidence(NamedTuple):
@@ -36,15 +36,16 @@ class Evidence(NamedTuple):
     relabelled: bool = False
     own_write_missing: bool = False
     # About one group.
-    writes_there: Standing | None = None  # None if its namespace needs no proof of its own.
+    trial_failed: bool = False
     settling: bool = False
     in_doubt: bool = False
     overflowed: bool = False
+    untried: bool = False
 
 
 def why_not_current(evidence: Evidence) -> NotCurrentReason | None:
     """The first row that applies gives the reason."""
-    own, there = evidence.own_writes, evidence.writes_there
+    own = evidence.own_writes
     table = (
         (not evidence.listed, NotCurrentReason.UNLISTED),
         (evidence.silent, NotCurrentReason.SILENT),
@@ -52,11 +53,11 @@ def why_not_current(evidence: Evidence) -> NotCurrentReason | None:
         (evidence.relabelled, NotCurrentReason.RELABELLED),
         # A holder that is paused or displaced makes no write that could end this.
         (evidence.own_write_missing and own is Standing.WORKING, NotCurrentReason.OUTDATED),
-        (there is Standing.REFUSED, NotCurrentReason.REFUSED_THERE),
-        (there in (Standing.UNTRIED, Standing.LAPSED), NotCurrentReason.UNPROVEN),
+        (evidence.trial_failed, NotCurrentReason.TRIAL_FAILED),
         (evidence.settling, NotCurrentReason.SETTLING),
         (evidence.in_doubt, NotCurrentReason.CLOCKS),
         (evidence.overflowed, NotCurrentReason.PARTIAL),
+        (evidence.untried, NotCurrentReason.UNTRIED),
     )
     for applies, reason in table:
         if applies:
@@ -65,11 +66,7 @@ def why_not_current(evidence: Evidence) -> NotCurrentReason | None:
 
 
 def gather(
-    progress: Progress,
-    writes: "OwnWrites | None",
-    there: WriteProof | None,
-    now: float,
-    **about_members: bool,
+    progress: Progress, writes: "OwnWrites | None", now: float, **about_members: bool
 ) -> Evidence:
     return Evidence(
         listed=progress.listed_at != -math.inf,
@@ -77,7 +74,6 @@ def gather(
         own_writes=writes.renewals.standing(now) if writes else None,
         relabelled=writes is not None and now < writes.relabelled_until,
         own_write_missing=writes is not None and writes.missing,
-        writes_there=there.standing(now) if there else None,
         **about_members,
     )
 

@@ -4,9 +4,7 @@ Only updates change a view. To read it, take a `snapshot`.
 """
 
 import math
-from collections.abc import Mapping
 
-from lease_identity.hold.rules import WriteProof
 from lease_identity.kube.rules import Instant
 from lease_identity.lease.lease import Lease
 from lease_identity.lease.naming import SYSTEM_NAMESPACES
@@ -15,6 +13,7 @@ from lease_identity.view.rules.scope import GroupKey
 from lease_identity.view.rules.snapshot import Current, NotCurrent, Snapshot
 from lease_identity.view.rules.state import ObservedLease
 from lease_identity.view.rules.store import LeaseStore
+from lease_identity.view.rules.trials import Trials
 from lease_identity.view.rules.trust import NotCurrentReason, OwnWrites, gather, why_not_current
 
 
@@ -24,7 +23,6 @@ class View:
         key: GroupKey,
         store: LeaseStore,
         writes: OwnWrites | None,
-        namespace_proofs: Mapping[str, WriteProof],
         *,
         discovered: bool,
     ) -> None:
@@ -34,26 +32,18 @@ class View:
         self.as_of = -math.inf
         self.synced_time: float | None = None  # The last `as_of` that was current, in server time.
         self.doubt: str | None = None  # How the clocks disagree, while an age is in doubt.
+        self.trials: Trials | None = None  # Only an instance that collects makes trials.
         self._progress = store.progress
         self._interval = store.progress.interval
         self._writes = writes
-        self._namespace_proofs = namespace_proofs
         self._doubted: ObservedLease | None = None
         self._synced_as_of = -math.inf
         self._settled_gap_end = -math.inf
         self._late: ObservedLease | None = None  # A member that we wait for after a gap.
+        self._is_untried = False
+        self._excused: list[tuple[ObservedLease, float]] = []  # Fast members, and until when.
 
     # Reading
-
-    @property
-    def proof_there(self) -> WriteProof | None:
-        """That Leases can be renewed in its namespace, if our own renewals do not show that."""
-        return self._namespace_proofs.get(self.key.namespace)
-
-    @property
-    def proofs(self) -> list[WriteProof]:
-        own = self._writes.renewals if self._writes else None
-        return [each for each in (own, self.proof_there) if each is not None]
 
     def snapshot(self, now: float) -> Snapshot:
         store, reason = self.store, self.not_current_reason(now)
@@ -63,7 +53,7 @@ class View:
         causes = {
             NotCurrentReason.UNLISTED: self._progress.list_error,
             NotCurrentReason.SILENT: self._progress.list_error,
-            NotCurrentReason.REFUSED_THERE: self.proof_there.problem if self.proof_there else None,
+            NotCurrentReason.TRIAL_FAILED: str(self.trials.refusal) if self.trials else None,
             NotCurrentReason.CLOCKS: self.doubt,
         }
         return NotCurrent(reason, causes.get(reason))
@@ -72,9 +62,10 @@ class View:
         evidence = gather(
             self._progress,
             self._writes,
-            self.proof_there,
             now,
-            settling=self._unsettled_gap_end() is not None,
+            trial_failed=self._is_refused(),
+            untried=self._is_untried,
+            settling=bool(self._excused) or self._unsettled_gap_end() is not None,
             in_doubt=self._doubted is not None,
             overflowed=self.store.overflowed,
         )
@@ -90,11 +81,12 @@ class View:
 
     def waits_until(self) -> float:
         """When the members' time to renew is over. Only an update after that ends the wait."""
-        if self._doubted is None and self._late is None:
+        if self._doubted is None and self._late is None and not self._excused:
             return math.inf
         ends = [
             self._doubt_ends_at(self._doubted) if self._doubted else math.inf,
             self._settles_at(self._wait_start(), self._late) if self._late else math.inf,
+            self._excused[-1][1] if self._excused else math.inf,
         ]
         return min((end for end in ends if end > self._progress.as_of), default=math.inf)
 
@@ -102,19 +94,21 @@ class View:
 
     def catch_up(self, at: Instant) -> None:
         """`GroupViews` calls this after it has changed the store, or the progress."""
-        as_of = self._progress.as_of
-        if (there := self.proof_there) is not None and there.latest > -math.inf:
-            # A fast member would be stale before a trial could show that it is not at fault.
-            proven = there.latest + timing.ON_TIME * self.store.shortest_interval
-            as_of = min(as_of, proven)
-        if as_of > self.as_of:
+        if (as_of := self._progress.as_of) > self.as_of:
+            if self._progress.quiet[1] > self.as_of > -math.inf:
+                self._excuse_fast_members(*self._progress.quiet)
             self.as_of = as_of
             self.store.judge_at(as_of)
+        while self._excused and not self._is_still_excused(*self._excused[-1]):
+            self._excused.pop()
+        if self.trials is not None:
+            self.trials.review(at.now)
+            self._is_untried = self._has_untried(self.trials)
 
         self._doubted = self._find_doubted()
         # Keep the first cause, so that it is not reported again for each Lease.
         self.doubt = (self.doubt or self._doubted.renewal.doubt) if self._doubted else None
-        if why_not_current(gather(self._progress, self._writes, self.proof_there, at.now)):
+        if why_not_current(gather(self._progress, self._writes, at.now)) or self._is_refused():
             self._late = None  # The members cannot be expected to renew yet.
             return
         # After a gap the Leases are old, but their holders are not at fault. Wait for them, once.
@@ -124,7 +118,7 @@ class View:
             if self._late is not None:
                 return
             self._settled_gap_end = gap_end
-        current = not self.store.overflowed and self._doubted is None
+        current = not (self.store.overflowed or self._doubted or self._is_untried or self._excused)
         if current and at.server is not None and self._synced_as_of < self.as_of:
             self._synced_as_of = self.as_of
             self.synced_time = at.server - (at.now - self.as_of)
@@ -147,12 +141,43 @@ class View:
         ends_at = max(seen_at + timing.DOUBT * self._interval, observed.live_until)
         return min(ends_at, seen_at + timing.LIVE * self._interval)
 
+    def _is_refused(self) -> bool:
+        return self._is_untried and self.trials is not None and self.trials.refusal is not None
+
+    def _has_untried(self, trials: Trials) -> bool:
+        silent = self.store.silent
+        while silent:
+            name, _ = silent.popitem()
+            observed = self.store.leases[name]
+            if self.as_of > observed.live_until and trials.holds_up_count(observed):
+                silent[name] = None
+                return True
+        return False
+
     # After a gap
+
+    def _excuse_fast_members(self, start: float, end: float) -> None:
+        """The API told us nothing for a while. An outage that short is a gap only for them."""
+        longest = min(self._interval, (end - start) / timing.ON_TIME)
+        if self.store.shortest_interval < longest:
+            self._excused += [
+                (each, end + timing.LIVE * each.interval)
+                for each in self.store.leases.values()
+                if each.interval < longest and each.live_until > start and not each.on_time(end)
+            ]
+
+    def _is_still_excused(self, observed: ObservedLease, until: float) -> bool:
+        latest = self.store.leases.get(observed.lease.name)
+        if latest is None or latest.lease.down or latest.on_time(self.as_of):
+            return False
+        return self.as_of < until
 
     def _unsettled_gap_end(self) -> float | None:
         gap_end = self._progress.gap_end
-        for proof in self.proofs:
-            gap_end = max(gap_end, proof.recovered_at)
+        if self._writes is not None:
+            gap_end = max(gap_end, self._writes.renewals.recovered_at)
+        if self.trials is not None:
+            gap_end = max(gap_end, self.trials.recovered_at)
         return gap_end if gap_end > self._settled_gap_end else None
 
     def _wait_start(self) -> float:
@@ -161,8 +186,8 @@ class View:
         It cannot start again forever: a holder whose first try always fails still renews.
         """
         start = gap_end = self._unsettled_gap_end() or 0
-        for proof in self.proofs:
-            start = max(start, proof.retried_at) if proof.problem is None else math.inf
+        if own := self._writes.renewals if self._writes else None:
+            start = max(start, own.retried_at) if own.problem is None else math.inf
         return min(start, gap_end + timing.SETTLE_RESTARTS * self._interval)
 
     def _settles_at(self, wait_start: float, observed: ObservedLease) -> float:

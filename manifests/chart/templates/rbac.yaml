@@ -27,7 +27,7 @@ rules:
   resources: [pods]
   verbs: [list, watch]
 - apiGroups: [apps]
-  resources: [deployments, statefulsets, daemonsets]
+  resources: [deployments, statefulsets, daemonsets, replicasets]
   verbs: [list, watch]
 {{- if .Values.events.enabled }}
 - apiGroups: [events.k8s.io]

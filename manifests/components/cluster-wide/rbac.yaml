@@ -14,7 +14,7 @@ rules:
   resources: [pods]
   verbs: [list, watch]
 - apiGroups: [apps]
-  resources: [deployments, statefulsets, daemonsets]
+  resources: [deployments, statefulsets, daemonsets, replicasets]
   verbs: [list, watch]
 - apiGroups: [events.k8s.io]
   resources: [events]

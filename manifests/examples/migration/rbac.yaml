@@ -13,7 +13,7 @@ rules:
   verbs: [list]
 # Only for --expected auto.
 - apiGroups: [apps]
-  resources: [deployments, statefulsets, daemonsets]
+  resources: [deployments, statefulsets, daemonsets, replicasets]
   verbs: [list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

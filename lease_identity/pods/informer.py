@@ -1,0 +1,151 @@
+"""Keeps a store of pods or workloads up to date, with few requests."""
+
+import asyncio
+import math
+from collections.abc import Callable
+from http import HTTPStatus
+from typing import Generic
+
+from lease_identity.kube.api import Api
+from lease_identity.kube.cluster import Cluster
+from lease_identity.kube.errors import ApiError
+from lease_identity.kube.resources import Resource, ResourceClient, page_deadline
+from lease_identity.kube.rules import Deleted
+from lease_identity.pods.rules.store import ObjectStore, T
+from lease_identity.runtime import timing
+from lease_identity.runtime.clock import monotonic, sleep_until
+from lease_identity.view.rules.store import Progress
+
+# A watch that breaks silently may go unnoticed for this long.
+UNNOTICED_SECONDS = 90
+SILENT_SECONDS = 80
+# The server sends a bookmark after a minute. If nothing changes, it sends no second one.
+_LONGEST_WATCH_SECONDS = 135
+_SHORTEST_GRACE_SECONDS = 2.0
+
+
+def grace(interval: float) -> float:
+    """How long objects stay known without a watch, or without any answer from the API."""
+    return max(timing.OBJECTS_CURRENT * interval, _SHORTEST_GRACE_SECONDS)
+
+
+def is_in_outage(cluster: Cluster, progress: Progress, now: float) -> bool:
+    """A quiet watch cannot tell. The Leases are renewed, watched or listed much more often."""
+    return now - max(cluster.clock.answered_at, progress.as_of) > grace(progress.interval)
+
+
+class Informer(Generic[T]):
+    def __init__(
+        self,
+        cluster: Cluster,
+        resource: Resource[T],
+        store: ObjectStore[T],
+        namespace: str | None,
+        selector: str,
+        progress: Progress,
+        deadline: float | None = None,
+    ) -> None:
+        self.error: ApiError | None = None  # Until a LIST works again.
+        self.is_failing = False  # Until a watch works again too.
+        self.has_tried = False
+        self._store = store
+        self._selector = selector
+        self._progress = progress
+        self._interval = progress.interval
+        api = Api(cluster, deadline or page_deadline(self._interval))
+        self._client = ResourceClient(api, resource, namespace)
+
+    async def close(self) -> None:
+        await self._client.api.close()
+
+    async def list_once(self) -> int | None:
+        """The version to watch from. After a failure it is None, and `error` says why."""
+        sent_at, uids, source = monotonic(), set[str](), self._client.namespace
+        try:
+            async for page in self._client.pages(self._selector):
+                for item in page.items:
+                    self._store.put(item)
+                    uids.add(item.uid)
+        except ApiError as error:
+            self.error, self.has_tried = error, True
+            return None
+        self._store.keep_only(source, uids, monotonic())
+        self._store.trust(source, sent_at + grace(self._interval))
+        self.error, self.has_tried = None, True
+        return page.resource_version
+
+    async def run(self, changed: Callable[[], None], failed: Callable[[ApiError], float]) -> None:
+        """`failed` says how long to wait."""
+        while True:
+            began_at = monotonic()
+            resource_version, error = await self.list_once(), self.error
+            changed()
+            next_at = began_at + self._interval
+            if resource_version is not None:
+                error = await self._follow(resource_version, changed)
+            elif error and error.status == HTTPStatus.FORBIDDEN:
+                next_at = began_at + timing.FORBIDDEN_PAUSE * self._interval
+            if error is not None:
+                self.is_failing = True
+                next_at = max(next_at, monotonic() + failed(error))
+            await sleep_until(next_at)
+
+    async def _follow(self, resource_version: int, changed: Callable[[], None]) -> ApiError | None:
+        """Return when it is time for a LIST."""
+        try:
+            async with asyncio.TaskGroup() as group:
+                ends = self._keep_watching(resource_version, changed), self._until_after_an_outage()
+                tasks = [group.create_task(end) for end in ends]
+                done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+                for task in tasks:
+                    task.cancel()
+            return done.pop().result()
+        finally:
+            self._store.distrust(self._client.namespace, monotonic() + self._interval)
+
+    async def _until_after_an_outage(self) -> None:
+        """The watch may then be half-open, and the next server may have another history."""
+        gap_end = self._progress.gap_end
+        while self._progress.gap_end == gap_end:
+            await asyncio.sleep(timing.POLL * self._interval)
+        self._store.distrust(self._client.namespace)
+
+    async def _keep_watching(
+        self, resource_version: int, changed: Callable[[], None]
+    ) -> ApiError | None:
+        seconds = min(_LONGEST_WATCH_SECONDS, math.ceil(timing.WORKLOAD_WATCH * self._interval))
+        ends_at = monotonic() + timing.OBJECT_LIST_PERIOD * self._interval
+        while (opened_at := monotonic()) < ends_at:
+            try:
+                resource_version = await self._watch(resource_version, seconds, changed)
+            except TimeoutError:
+                break  # Without a watch cache, the server sends no bookmarks.
+            except ApiError as error:
+                # It is normal that the server drops the version of a watch.
+                return None if error.status == HTTPStatus.GONE else error
+            if monotonic() - opened_at < seconds / 2:
+                break  # The server is stopping.
+            self.is_failing = False
+            self._store.distrust(self._client.namespace, monotonic() + self._interval)
+        return None
+
+    async def _watch(self, resource_version: int, seconds: int, changed: Callable[[], None]) -> int:
+        store, source, loop = self._store, self._client.namespace, asyncio.get_running_loop()
+        ends_at = monotonic() + seconds + grace(self._interval)
+        async with (
+            asyncio.timeout(SILENT_SECONDS) as silence,
+            self._client.watch(self._selector, resource_version, seconds) as batches,
+        ):
+            store.trust(source, min(ends_at, monotonic() + UNNOTICED_SECONDS))
+            async for batch in batches:
+                resource_version, now, self.is_failing = batch.resource_version, monotonic(), False
+                for event in batch.events:
+                    if isinstance(event, Deleted):
+                        store.remove(event.namespace, event.uid, now)
+                    else:
+                        store.put(event)
+                store.trust(source, min(ends_at, now + UNNOTICED_SECONDS))
+                silence.reschedule(loop.time() + SILENT_SECONDS)
+                changed()
+                await asyncio.sleep(0)
+        return resource_version

@@ -1,0 +1,125 @@
+"""How many pods the controllers of a group want, or why that cannot be known."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from lease_identity.lease.naming import EXPECTED_ANNOTATION, POD_GROUP_LABEL
+from lease_identity.lease.profile import Pod
+from lease_identity.pods.rules.status import ObservedPod
+from lease_identity.pods.rules.store import ObjectStore
+from lease_identity.pods.rules.workloads import (
+    KINDS,
+    LABELLED_KINDS,
+    REPLICA_SET,
+    Owner,
+    Workload,
+    group_key,
+)
+from lease_identity.pods.settings import AUTO, Expected, parse_expected
+from lease_identity.runtime.text import printable, quoted
+from lease_identity.view.rules.scope import GroupKey, Scope
+
+_DEPLOYMENT = "Deployment"
+_SHARE_OF_LIMITS = 1 / 4
+
+
+class NoExpected(NamedTuple):
+    why: str
+    has_workload: bool = True  # Then there is a count, but we cannot tell it.
+
+
+class WorkloadStores:
+    def __init__(self, scope: Scope, own_pod: Pod | None = None) -> None:
+        def group_of(each: Workload) -> GroupKey | None:
+            if each.kind == REPLICA_SET and each.owner and not each.desired:
+                return None  # An old revision.
+            deployment = each.name if each.kind == _DEPLOYMENT else ""
+            return group_key(each.namespace, each.group, deployment, scope, own_pod)
+
+        self.kinds = {kind: ObjectStore(group_of, _SHARE_OF_LIMITS) for kind in KINDS}
+
+    def labelled_groups(self) -> set[GroupKey]:
+        return {key for kind in LABELLED_KINDS for key in self.kinds[kind].groups}
+
+    def has_workload(self, group: GroupKey) -> bool:
+        """A Deployment that lacks the label has not asked for a count. It may have many members."""
+        return any(not _is_of_deployment(each) for each in self.of(group))
+
+    def of(self, group: GroupKey) -> Iterator[Workload]:
+        """Each pod belongs to at most one of them."""
+        for store in self.kinds.values():
+            for each in store.of(group):
+                if not (_is_of_deployment(each) and self._has(group.namespace, each.owner)):
+                    yield each
+
+    def expected(
+        self, group: GroupKey, pods: Iterable[ObservedPod], *, may_hide_zero: bool = False
+    ) -> Expected | NoExpected:
+        """With `may_hide_zero`, the ReplicaSets cannot be read."""
+        workloads = [*self.of(group)]
+        strays = [pod for pod in pods if self._is_stray(pod)]
+        static = sum(pod.alias is not None for pod in strays)
+        if not static and all(map(_is_of_deployment, workloads)):
+            kinds = f"no Deployment, StatefulSet or DaemonSet in the namespace {group.namespace}"
+            return NoExpected(f"{kinds} has the label {POD_GROUP_LABEL}={group.name}", False)
+        # Such a workload only stands for pods that another controller runs.
+        if any(_override(each) and each.desired == 0 for each in workloads):
+            workloads = [each for each in workloads if each.kind != REPLICA_SET or not each.owner]
+            strays, static, may_hide_zero = [], 0, False
+
+        least = most = static
+        for workload in workloads:
+            if isinstance(count := _desired(workload, may_hide_zero), NoExpected):
+                return count
+            least, most = least + count.least, most + count.most
+        for pod in strays:
+            if pod.owner and pod.owner.kind == "Job":  # It may be a member for a while.
+                most += 1
+            elif pod.alias is None and (pod.owner or not least):
+                owner = printable(str(pod.owner or "no controller"))
+                return NoExpected(
+                    f"the pod {pod.name} is run by {owner}, not by a workload with the label "
+                    f"{POD_GROUP_LABEL}; label its workload, or put the annotation "
+                    f"{EXPECTED_ANNOTATION} on a labelled Deployment with 0 replicas"
+                )
+        return Expected(least, most)
+
+    def _is_stray(self, pod: ObservedPod) -> bool:
+        """Whether it is wanted, but not by a workload that we know."""
+        if pod.finished or pod.is_leaving or self._has(pod.namespace, owner := pod.owner):
+            return False
+        if owner is None or owner.kind != REPLICA_SET:
+            return True
+        return not self._has(pod.namespace, Owner(_DEPLOYMENT, owner.name.rpartition("-")[0]))
+
+    def _has(self, namespace: str, owner: Owner | None) -> bool:
+        store = self.kinds.get(owner.kind) if owner else None
+        return bool(owner and store and store.named(namespace, owner.name))
+
+
+def _is_of_deployment(workload: Workload) -> bool:
+    return workload.kind == REPLICA_SET and (workload.owner or [""])[0] == _DEPLOYMENT
+
+
+def _override(workload: Workload) -> str:
+    text = (workload.override or "").strip()
+    return "" if text.lower() == AUTO else text
+
+
+def _desired(workload: Workload, may_hide_zero: bool) -> Expected | NoExpected:
+    if text := _override(workload):
+        count = parse_expected(text)
+        if count and count.least <= count.most:
+            return count
+        return NoExpected(
+            f"the annotation {EXPECTED_ANNOTATION} of {workload} is {quoted(text)}; "
+            "use a number, or a range such as 2-10"
+        )
+    if workload.desired is None:
+        return NoExpected(f"{workload} does not say yet how many pods it wants")
+    if may_hide_zero and workload.kind == _DEPLOYMENT and not workload.desired:
+        return NoExpected(
+            f"{workload} wants 0 pods, but another controller may run them; "
+            "to tell, grant list and watch on replicasets"
+        )
+    return Expected(workload.desired, workload.desired)
