@@ -12,6 +12,7 @@ from tests.monitoring import sources
 from tests.monitoring.prometheus import Prometheus, scraping
 from tests.support.api import READ_VERBS, RUN_VERBS
 from tests.support.leases import DEFAULT_GROUP
+from tests.support.pods import GROUP_LABEL, Pod
 from tests.support.programs import require_program
 from tests.support.waiting import wait_for_value, wait_until
 
@@ -26,8 +27,8 @@ def _prometheus_is_installed():
     require_program("prometheus", package="prometheus")
 
 
-def test_a_crash_fires_members_missing_until_it_is_replaced(start, namespace, tmp_path):
-    flags = {"expected": 3, "renew_interval": INTERVAL, "lease_duration": "1h"}
+def test_a_crash_fires_members_missing_until_it_is_replaced(api, start, namespace, tmp_path):
+    flags = {"expected": 3, "renew_interval": INTERVAL, "lease_duration": "1h", "pods": True}
     instances = [start("run", **flags) for _ in range(3)]
     with scraping([instance.address for instance in instances], tmp_path) as prometheus:
         wait_for_value(lambda: prometheus.values(LIVE), [3])
@@ -43,11 +44,47 @@ def test_a_crash_fires_members_missing_until_it_is_replaced(start, namespace, tm
         assert prometheus.fired_since(settled) == {"LeaseIdentityMembersMissing"}
 
         # Checked here, because each panel has data only if the history includes a crash.
+        pod = Pod(api, "extra", labels={GROUP_LABEL: DEFAULT_GROUP})
+        pod.crash()
+        # The members name no pod, so a Ready pod would not be missing.
+        pod.report(conditions=[{"type": "Ready", "status": "False"}])
         panels = dashboard_values(prometheus, namespace)
+        assert len(panels["Missing pods"]) == 1
+        assert sum(panels["Members down by reason, last day"]) == 1
         assert panels["Live members"] == [3]
         assert sorted(panels["Members by state"]) == [0, 0, 1, 3, 3]
         assert 0 < panels["Count SLO, last day"][0] < 1
         assert 2 / 3 < panels["Freshness SLO, last day"][0] < 1
+
+
+@pytest.mark.parametrize("target_labels", [{}, {"pod": "collector"}], ids=["static", "in a pod"])
+def test_the_alerts_name_a_crashed_pod(api, start, tmp_path, target_labels):
+    pod, group = Pod(api, "web-0"), f"{api.namespace}/web"
+    pod.crash()
+    flags = {"group": "web", "renew_interval": INTERVAL}
+    observer = start("observe", expected=1, pods=True, **flags).wait_ready()
+    with scraping([observer.address], tmp_path, target_labels) as prometheus:
+        named = "Missing: web-0 (OOMKilled)."
+        summaries = {
+            "LeaseIdentityMembersMissing": f"{group} has 0 live of 1 expected members. {named}",
+            "LeaseIdentityNoLiveMembers": f"{group} has 0 live members. {named}",
+        }
+        wait_for_value(prometheus.firing, summaries)
+        assert prometheus.rule_errors() == {}
+
+
+def test_a_new_pod_that_crashes_fires_rollout_stuck(api, start, tmp_path):
+    flags = {"group": "web", "renew_interval": INTERVAL}
+    start("hold", lease_duration="1h", **flags, **Pod(api, "old").flags).wait_ready()
+    Pod(api, "new").crash()
+    observer = start("observe", expected=1, pods=True, **flags).wait_ready()
+    with scraping([observer.address], tmp_path, {"pod": "collector"}) as prometheus:
+        summary = f"{api.namespace}/web has enough live members, but new (OOMKilled) has been"
+        summary += " missing for over 15 minutes."
+        wait_for_value(prometheus.firing, {"LeaseIdentityRolloutStuck": summary}, timeout=90)
+        [alert] = prometheus.get("alerts")["alerts"]
+        assert (alert["labels"]["namespace"], alert["labels"]["pod"]) == (api.namespace, "new")
+        assert prometheus.rule_errors() == {}
 
 
 def test_refused_writes_fire_blind_though_an_observer_counts_zero(api, start, tmp_path):

@@ -56,9 +56,11 @@ class Prometheus:
         return {each["metric"]["alertname"] for each in history if each["values"][-1][0] > moment}
 
 
-def scraping(targets: list[str], folder: Path) -> contextlib.AbstractContextManager[Prometheus]:
+def scraping(
+    targets: list[str], folder: Path, labels: dict[str, str] | None = None
+) -> contextlib.AbstractContextManager[Prometheus]:
     (folder / "rules.yaml").write_text(sped_up(sources.RULES.read_text()))
-    return running(_config(targets), folder)
+    return running(_config(targets, labels or {}), folder)
 
 
 @contextlib.contextmanager
@@ -104,9 +106,9 @@ def _meta(port: PodPort) -> dict[str, str]:
     return {f"__meta_kubernetes_{key}": value for key, value in meta.items()}
 
 
-def _config(targets: list[str]) -> str:
+def _config(targets: list[str], labels: dict[str, str]) -> str:
     [config] = [
         c for c in sources.documented_configs() if "static_configs" in c["scrape_configs"][0]
     ]
-    config["scrape_configs"][0]["static_configs"] = [{"targets": targets}]
+    config["scrape_configs"][0]["static_configs"] = [{"targets": targets, "labels": labels}]
     return sped_up(yaml.safe_dump(config))

@@ -11,6 +11,8 @@ from tests.support.api import AdminApi, new_namespace_name
 from tests.support.instance import METRIC_PREFIX
 from tests.support.launcher import Launcher
 from tests.support.leases import DEFAULT_GROUP, OURS
+from tests.support.pods import GROUP_LABEL, Pod
+from tests.support.waiting import wait_until
 
 # Not inside a recorded name, a path or a Python name.
 _METRIC = re.compile(rf"(?<![\w:./-]){METRIC_PREFIX}[a-z0-9_]*[a-z0-9](?![\w*])")
@@ -18,7 +20,7 @@ _RECORDED = re.compile(rf"\b\w+:{METRIC_PREFIX}\w+:\w+")
 # The docs may leave the prefix out, if a name still looks like a metric's.
 _SHORT = re.compile(r"`([a-z_]+_total|[a-z_]+(?=\{(?:state|result)\b))[`{]")
 _OTHERS = (METRIC_PREFIX, "apiserver_", "container_", "etcd_", "kube_", "process_")
-_SELECTOR = re.compile(rf'(?<!:)({METRIC_PREFIX}\w+)\{{(state|result)=~?\\?"([\w|]+)')
+_SELECTOR = re.compile(rf'(?<!:)({METRIC_PREFIX}\w+)\{{(state|result|reason)(?:=~?|!=)\\?"([\w|]+)')
 
 
 @pytest.fixture(scope="module")
@@ -31,17 +33,31 @@ def scrapes(control_plane, tmp_path_factory):
     slow = {"renew_interval": None}
     api.create_namespace()
     api.create_lease(group="discovered", age=600, annotations=OURS)
+    pod = Pod(api, "web-0", labels={GROUP_LABEL: DEFAULT_GROUP})
+    pod.crash()
+    # The members name no pod, so a Ready pod would not be missing.
+    pod.report(conditions=[{"type": "Ready", "status": "False"}])
     try:
+        removed = launcher.start(
+            "hold", group="removed", stable_id="a", lease_duration=None, **slow
+        )
+        removed.wait_ready().terminate()
         instances = {
             "run": launcher.start(
                 "run", watch_group="shop", expected=1, lease_duration=None, **slow
             ),
             "hold": launcher.start("hold", probe=probe, lease_duration=None, **slow),
-            "observe": launcher.start("observe", expected=1, **slow),
+            "observe": launcher.start("observe", expected=1, pods=True, **slow),
             "all": launcher.start(
                 "run", group="all", all_groups=True, events=True, lease_duration=None, **slow
             ),
         }
+        # An instance is ready before it knows the pods and the workloads.
+        for command, name in {"observe": "missing_pod_info", "all": "stopped"}.items():
+            wait_until(
+                instances[command].wait_ready().metrics,
+                satisfies=lambda samples, name=name: METRIC_PREFIX + name in families(samples),
+            )
         return {
             command: (instance.wait_ready().get("/metrics")[1], instance.metrics())
             for command, instance in instances.items()
@@ -85,7 +101,11 @@ def test_every_series_is_documented(samples):
 
 @pytest.mark.parametrize(
     ("command", "modelled"),
-    [("run", exports.run_watching(1)), ("hold", exports.hold()), ("observe", exports.observe(1))],
+    [
+        ("run", exports.run_watching(1)),
+        ("hold", exports.hold()),
+        ("observe", exports.observe(1, missing={"web-0": "OOMKilled"})),
+    ],
 )
 def test_the_unit_tests_model_the_real_series(scrapes, command, modelled):
     namespace = exports.OWN.removesuffix(f"/{DEFAULT_GROUP}")
@@ -104,7 +124,9 @@ def test_the_unit_tests_model_the_real_series(scrapes, command, modelled):
 
 
 def test_the_unit_tests_model_the_series_of_all_groups(scrapes):
-    modelled = exports.all_groups() | exports.discovered(0, expected=None, joined=None, lost=0)
+    modelled = exports.all_groups() | exports.discovered(
+        0, expected=None, joined=None, lost=0, stopped=True
+    )
     real = {sample.name for sample in scrapes["all"][1]}
     assert {name.partition("{")[0] for name in modelled} - real == {"up"}
 
