@@ -19,9 +19,11 @@ from benchmarks import (
     keys,
     limit,
     members,
+    requests,
     rig,
     scale,
     soak,
+    tenants,
 )
 
 BENCHMARKS = {
@@ -33,6 +35,8 @@ BENCHMARKS = {
     "data": data,
     "growth": growth,
     "groups": groups,
+    "tenants": tenants,
+    "requests": requests,
     "keys": keys,
     "compare": compare,
 }

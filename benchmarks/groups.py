@@ -1,4 +1,4 @@
-"""`run -A` with 5,000 Leases in 500 groups over 50 namespaces, and with ten times as many."""
+"""`run -A` with 5,000 Leases and pods in 500 groups, and with ten times as many."""
 
 import asyncio
 import contextlib
@@ -15,6 +15,14 @@ from benchmarks.rig import Row
 from lease_identity.local import ControlPlane
 from tests.support.api import AdminApi
 from tests.support.instance import Instance
+from tests.support.pods import (
+    GROUP_LABEL,
+    container_status,
+    owned_by,
+    pod_document,
+    running,
+    whole_second,
+)
 from tests.support.waiting import wait_until
 from tests.support.workloads import workload_document
 
@@ -54,9 +62,9 @@ def measure(_: ControlPlane) -> list[Row]:
     }
     return [
         Row("500 groups: /metrics", f"{small.scrape * 1000:.0f} ms", "200 ms", small.scrape <= 0.2),
-        Row("500 groups: peak memory", f"{small.peak_mb:.0f} MB", "120 MB", small.peak_mb <= 120),
+        Row("500 groups: peak memory", f"{small.peak_mb:.0f} MB", "130 MB", small.peak_mb <= 130),
         Row("500 groups: most sockets", str(small.sockets), "40", small.sockets <= 40),
-        Row("500 groups: status -A", f"{small.status:.2f} s", "3 s", small.status <= 3),
+        Row("500 groups: status -A", f"{small.status:.2f} s", "4 s", small.status <= 4),
         Row(
             "CPU per renewal: 500 groups, one group",
             f"{many / one:.2f}x ({many * 1000:.2f} ms, {one * 1000:.2f} ms)",
@@ -71,7 +79,13 @@ def measure(_: ControlPlane) -> list[Row]:
 
 
 def populate(
-    home: AdminApi, namespaces: int, groups: int, members: int, interval: str
+    home: AdminApi,
+    namespaces: int,
+    groups: int,
+    members: int,
+    interval: str,
+    *,
+    with_pods: bool = False,
 ) -> list[Any]:
     leases, annotations = [], {"lease-identity/renew-interval": interval}
     for number in range(namespaces):
@@ -80,25 +94,69 @@ def populate(
         path, names = f"/apis/apps/v1/namespaces/{api.namespace}/deployments", range(groups)
         bodies = (workload_document(f"group-{each}", members) for each in names)
         rig.send_all(api.plane, (("POST", path, body) for body in bodies))
-        leases += rig.seed(api, groups * members, annotations, groups=groups)
+        pods = run_pods(api, groups * members, groups) if with_pods else ()
+        leases += rig.seed(api, groups * members, annotations, groups=groups, pods=pods)
     return leases
 
 
+def run_pods(api: AdminApi, count: int, groups: int) -> list[Any]:
+    """Ready pods with a server and a sidecar, as a kubelet reports them. Each is about 5 kB."""
+    path, now = f"/api/v1/namespaces/{api.namespace}/pods", time.time()
+    account = {"metadata": {"name": "default"}}
+    api.call("POST", f"/api/v1/namespaces/{api.namespace}/serviceaccounts", account)
+
+    def document(number: int) -> dict[str, Any]:
+        group = f"group-{number % groups}"
+        metadata = {"labels": {GROUP_LABEL: group}, **owned_by("ReplicaSet", f"{group}-5d8f7c9b64")}
+        containers = ("server", "registry.example.com/server:1.4"), ("identity", "identity:0.3")
+        return pod_document(
+            f"{group}-5d8f7c9b64-{number}",
+            None,
+            containers,
+            namespace=api.namespace,
+            uid=None,
+            **metadata,
+        )
+
+    kinds = "PodReadyToStartContainers", "Initialized", "Ready", "ContainersReady", "PodScheduled"
+    status = {
+        "phase": "Running",
+        "podIPs": [{"ip": "10.0.0.5"}],
+        "conditions": [
+            {"type": kind, "status": "True", "lastTransitionTime": whole_second(now)}
+            for kind in kinds
+        ],
+        "containerStatuses": [
+            container_status(name, running(now), ready=True) for name in ("server", "identity")
+        ],
+    }
+    pods = rig.send_all(api.plane, (("POST", path, document(each)) for each in range(count)))
+    reports = (
+        ("PUT", f"{path}/{pod['metadata']['name']}/status", pod | {"status": status})
+        for pod in pods
+    )
+    return [pod["metadata"] for pod in rig.send_all(api.plane, reports)]
+
+
 def size_cost(namespaces: int) -> Size:
-    """The members do not renew, so each namespace gets a dry run in each interval."""
+    """The members renew too rarely to do so while this runs."""
     count = namespaces * GROUPS_IN_NAMESPACE * MEMBERS
     with rig.new_plane() as plane, rig.namespace(plane) as (api, launcher):
-        populate(api, namespaces, GROUPS_IN_NAMESPACE, MEMBERS, "10m")
+        populate(api, namespaces, GROUPS_IN_NAMESPACE, MEMBERS, "10m", with_pods=True)
 
         def status() -> None:
             with contextlib.redirect_stdout(None):
-                result = launcher.run("status", "-A", namespace=None, renew_interval=None)
+                result = launcher.run(
+                    "status", "-A", namespace=None, renew_interval=None, timeout=300
+                )
             assert (result.returncode, f"{count} live" in result.stdout) == (0, True)
+            assert "missing" not in result.stdout + result.stderr
 
         status_seconds = median(_seconds(status) for _ in range(3))
         instance = launcher.start("run", "-A", renew_interval=None, **AS_SHIPPED)
         sync = _seconds(lambda: instance.wait_ready(120))
         wait_until(lambda: _live(instance) == count + 1, 120)
+        wait_until(lambda: "missing_pods{" in instance.get("/metrics")[1], 300)
         scrapes = [_seconds(lambda: instance.get("/metrics")) for _ in range(30)]
 
         # Collecting opens the most sockets. The wait for it also covers a second LIST.

@@ -94,14 +94,15 @@ async def keep_renewing(
     await asyncio.gather(*(renew(lease, began + n * spacing) for n, lease in enumerate(leases)))
 
 
-def send_all(plane: ControlPlane, requests: Iterable[Request]) -> list[Any]:
+def send_all(plane: ControlPlane, requests: Iterable[Request], *, keep: bool = True) -> list[Any]:
     """The bare asyncio loop: it only sends the requests."""
     queue, replies = iter(requests), []
 
     async def work(session: aiohttp.ClientSession) -> None:
         for method, path, body in queue:
             async with session.request(method, path, json=body) as reply:
-                replies.append(await reply.json())
+                document = await reply.json()
+                replies.append(document if keep else None)
 
     async def main() -> None:
         async with bare_session(plane) as session:
@@ -116,16 +117,28 @@ def seed(
     count: int,
     annotations: dict[str, str] | None = None,
     groups: int = 0,
+    pods: Sequence[Any] = (),
     **fields: Any,
 ) -> list[dict[str, Any]]:
-    """Create Leases of the size that a holder writes. They can be spread over `groups` groups."""
+    """Create Leases of the size that a holder writes. They can be spread over `groups` groups.
+
+    With the metadata of `pods`, each Lease names one of them, and joins its group.
+    """
 
     def document(number: int) -> dict[str, Any]:
         host = f"node-{number}"
         spread = {"group": f"group-{number % groups}"} if groups else {}
+        names = {}
+        if pod := pods[number] if pods else None:
+            spread = {"group": pod["labels"]["lease-identity/group"]}
+            names = {"lease-identity/pod": pod["name"], "lease-identity/pod-uid": pod["uid"]}
         lease = lease_document(**fields, **spread)
         lease["metadata"]["labels"]["kubernetes.io/hostname"] = host
-        lease["metadata"]["annotations"] = {"lease-identity/hostname": host, **(annotations or {})}
+        lease["metadata"]["annotations"] = {
+            "lease-identity/hostname": host,
+            **names,
+            **(annotations or {}),
+        }
         lease["spec"]["acquireTime"] = lease["spec"]["renewTime"]
         return lease
 

@@ -9,7 +9,7 @@ from typing import Generic
 from lease_identity.kube.api import Api
 from lease_identity.kube.cluster import Cluster
 from lease_identity.kube.errors import ApiError
-from lease_identity.kube.resources import Resource, ResourceClient, page_deadline
+from lease_identity.kube.resources import BrokenWatch, Resource, ResourceClient, page_deadline
 from lease_identity.kube.rules import Deleted
 from lease_identity.pods.rules.store import ObjectStore, T
 from lease_identity.runtime import timing
@@ -22,6 +22,7 @@ SILENT_SECONDS = 80
 # The server sends a bookmark after a minute. If nothing changes, it sends no second one.
 _LONGEST_WATCH_SECONDS = 135
 _SHORTEST_GRACE_SECONDS = 2.0
+_SHORTEST_IDLE_SECONDS = 20  # After this, a load balancer may have closed a watch for being idle.
 
 
 def grace(interval: float) -> float:
@@ -48,6 +49,7 @@ class Informer(Generic[T]):
         self.error: ApiError | None = None  # Until a LIST works again.
         self.is_failing = False  # Until a watch works again too.
         self.has_tried = False
+        self._resource_version = 0
         self._store = store
         self._selector = selector
         self._progress = progress
@@ -58,8 +60,8 @@ class Informer(Generic[T]):
     async def close(self) -> None:
         await self._client.api.close()
 
-    async def list_once(self) -> int | None:
-        """The version to watch from. After a failure it is None, and `error` says why."""
+    async def list_once(self) -> None:
+        """After a failure, `error` says why."""
         sent_at, uids, source = monotonic(), set[str](), self._client.namespace
         try:
             async for page in self._client.pages(self._selector):
@@ -68,40 +70,40 @@ class Informer(Generic[T]):
                     uids.add(item.uid)
         except ApiError as error:
             self.error, self.has_tried = error, True
-            return None
+            return
         self._store.keep_only(source, uids, monotonic())
         self._store.trust(source, sent_at + grace(self._interval))
         self.error, self.has_tried = None, True
-        return page.resource_version
+        self._resource_version = page.resource_version
 
     async def run(self, changed: Callable[[], None], failed: Callable[[ApiError], float]) -> None:
         """`failed` says how long to wait."""
         while True:
             began_at = monotonic()
-            resource_version, error = await self.list_once(), self.error
+            await self.list_once()
             changed()
             next_at = began_at + self._interval
-            if resource_version is not None:
-                error = await self._follow(resource_version, changed)
-            elif error and error.status == HTTPStatus.FORBIDDEN:
+            if (error := self.error) is None:
+                error = await self._follow(changed)
+            elif error.status == HTTPStatus.FORBIDDEN:
                 next_at = began_at + timing.FORBIDDEN_PAUSE * self._interval
             if error is not None:
                 self.is_failing = True
                 next_at = max(next_at, monotonic() + failed(error))
             await sleep_until(next_at)
 
-    async def _follow(self, resource_version: int, changed: Callable[[], None]) -> ApiError | None:
+    async def _follow(self, changed: Callable[[], None]) -> ApiError | None:
         """Return when it is time for a LIST."""
         try:
             async with asyncio.TaskGroup() as group:
-                ends = self._keep_watching(resource_version, changed), self._until_after_an_outage()
+                ends = self._keep_watching(changed), self._until_after_an_outage()
                 tasks = [group.create_task(end) for end in ends]
                 done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
                 for task in tasks:
                     task.cancel()
             return done.pop().result()
         finally:
-            self._store.distrust(self._client.namespace, monotonic() + self._interval)
+            self._store.distrust(self._client.namespace, monotonic() + grace(self._interval))
 
     async def _until_after_an_outage(self) -> None:
         """The watch may then be half-open, and the next server may have another history."""
@@ -110,35 +112,38 @@ class Informer(Generic[T]):
             await asyncio.sleep(timing.POLL * self._interval)
         self._store.distrust(self._client.namespace)
 
-    async def _keep_watching(
-        self, resource_version: int, changed: Callable[[], None]
-    ) -> ApiError | None:
+    async def _keep_watching(self, changed: Callable[[], None]) -> ApiError | None:
         seconds = min(_LONGEST_WATCH_SECONDS, math.ceil(timing.WORKLOAD_WATCH * self._interval))
+        shortest = min(seconds / 2, _SHORTEST_IDLE_SECONDS)
         ends_at = monotonic() + timing.OBJECT_LIST_PERIOD * self._interval
         while (opened_at := monotonic()) < ends_at:
             try:
-                resource_version = await self._watch(resource_version, seconds, changed)
+                await self._watch(seconds, changed)
             except TimeoutError:
                 break  # Without a watch cache, the server sends no bookmarks.
+            except BrokenWatch as error:
+                if not shortest < monotonic() - opened_at < seconds:
+                    return error
             except ApiError as error:
                 # It is normal that the server drops the version of a watch.
                 return None if error.status == HTTPStatus.GONE else error
-            if monotonic() - opened_at < seconds / 2:
+            if monotonic() - opened_at < shortest:
                 break  # The server is stopping.
             self.is_failing = False
-            self._store.distrust(self._client.namespace, monotonic() + self._interval)
+            self._store.distrust(self._client.namespace, monotonic() + grace(self._interval))
         return None
 
-    async def _watch(self, resource_version: int, seconds: int, changed: Callable[[], None]) -> int:
+    async def _watch(self, seconds: int, changed: Callable[[], None]) -> None:
         store, source, loop = self._store, self._client.namespace, asyncio.get_running_loop()
         ends_at = monotonic() + seconds + grace(self._interval)
         async with (
             asyncio.timeout(SILENT_SECONDS) as silence,
-            self._client.watch(self._selector, resource_version, seconds) as batches,
+            self._client.watch(self._selector, self._resource_version, seconds) as batches,
         ):
             store.trust(source, min(ends_at, monotonic() + UNNOTICED_SECONDS))
             async for batch in batches:
-                resource_version, now, self.is_failing = batch.resource_version, monotonic(), False
+                self._resource_version, self.is_failing = batch.resource_version, False
+                now = monotonic()
                 for event in batch.events:
                     if isinstance(event, Deleted):
                         store.remove(event.namespace, event.uid, now)
@@ -148,4 +153,3 @@ class Informer(Generic[T]):
                 silence.reschedule(loop.time() + SILENT_SECONDS)
                 changed()
                 await asyncio.sleep(0)
-        return resource_version

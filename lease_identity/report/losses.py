@@ -1,7 +1,8 @@
 """Counts the members that go down, by reason. The count outlasts their Leases and their pods."""
 
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Iterable, Iterator
+from itertools import takewhile
 from weakref import WeakKeyDictionary
 
 from lease_identity.lease import down_note
@@ -32,17 +33,20 @@ class Losses:
     def __init__(self, interval: float) -> None:
         self._wait = timing.NOTE_WAIT * interval
         self._counts: WeakKeyDictionary[View, Counter[str]] = WeakKeyDictionary()
-        self._waiting: deque[tuple[float, Change]] = deque()
+        # By the last renewal. The oldest is first.
+        self._waiting: dict[tuple[str, str | None], tuple[float, Change]] = {}
 
     def report(self, changes: Iterable[Change], now: float) -> None:
         """Each loss counts once. So one with no clear reason waits a moment for a better note."""
-        for change in filter(is_loss, changes):
-            if may_get_better_note(change.lease):
-                self._waiting.append((now + self._wait, change))
-            else:
+        for change in changes:
+            if (key := (change.lease.uid, change.lease.renew_time)) in self._waiting:
+                self._waiting[key] = self._waiting[key][0], change
+            elif is_loss(change) and may_get_better_note(change.lease):
+                self._waiting[key] = now + self._wait, change
+            elif is_loss(change):
                 self._count(change)
-        while self._waiting and self._waiting[0][0] <= now:
-            self._count(self._waiting.popleft()[1])
+        for key in [*takewhile(lambda each: self._waiting[each][0] <= now, self._waiting)]:
+            self._count(self._waiting.pop(key)[1])
 
     def samples(self, views: Iterable[View], now: float) -> Iterator[Sample]:
         self.report((), now)

@@ -73,11 +73,11 @@ def test_a_dead_holder_is_not_live(api, proxy, reader, start, cli, how):
         assert (result.returncode, live_count(result)) == (1, 0)
 
 
-def test_with_a_correct_date_status_makes_one_request(api, reader, start, cli):
+def test_with_a_correct_date_status_lists_the_leases_once(api, reader, start, cli):
     wait_for_a_renewal(api, start("hold", **TIMES).lease_name)
     result = status(cli, reader, expected=1)
-    assert (result.returncode, result.stderr) == (0, "")
-    requests = wait_until(lambda: api.audit(user=reader.account.user))
+    assert (result.returncode, "clocks" in result.stderr) == (0, False)
+    requests = wait_until(lambda: api.audit(user=reader.account.user, resource="leases"))
     assert [request.verb for request in requests] == ["list"]
 
 

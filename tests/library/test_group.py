@@ -123,7 +123,8 @@ def test_the_metrics_are_those_of_run(start, where):
     assert ours() == set()
     with me, group:
         wait_for_value(lambda: run.wait_ready().metric("leases", state="live"), 2)
-        wait_for_value(ours, series(each for each in run.metrics() if "_gc_" not in each.name))
+        only_in_run = ("lease_identity_gc_", "lease_identity_member_down_")
+        wait_for_value(ours, series(s for s in run.metrics() if not s.name.startswith(only_in_run)))
         assert registry.get_sample_value("lease_identity_leases", labels | {"state": "live"}) == 2
     assert ours() == set()
     with pytest.raises(ValueError, match="Duplicated timeseries"):

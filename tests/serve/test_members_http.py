@@ -33,7 +33,7 @@ def test_a_sidecar_serves_what_its_group_publishes(api, start, cli):
     assert ours["stats"]["linux"]["cpuSeconds"] > 0
     for member in served["members"] + printed["members"]:
         member.update(ageSeconds=None, renewTime=None, stats=None)
-    assert served == printed
+    assert served == printed | {"missing": None}, "a sidecar does not read the pods"
 
     status, (target,) = members.get(f"/v1/targets?namespace={api.namespace}&group=kube-apiserver")
     assert (status, target["targets"]) == (200, ["[fd00::5]:8000"])

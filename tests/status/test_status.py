@@ -11,7 +11,7 @@ import pytest
 from tests.status.helpers import add_member, on_terminal, words
 from tests.support.command import command_line, environment, run_cli
 from tests.support.ports import free_port
-from tests.support.waiting import wait_until
+from tests.support.waiting import wait_for_value, wait_until
 
 HEADER = ["NAME", "HOSTNAME", "STATE", "RENEWED", "EXPIRES"]
 
@@ -68,6 +68,7 @@ def test_json_has_the_documented_shape_with_null_for_the_unknown(four_states, ap
         "expected": 3,
         "expectedMax": 3,
         "counts": {"live": 1, "stale": 1, "expired": 1, "invalid": 1},
+        "missing": [],
     }
     always = {
         "labels": {},
@@ -78,7 +79,9 @@ def test_json_has_the_documented_shape_with_null_for_the_unknown(four_states, ap
         "ended": False,
         "leaseTransitions": 0,
     }
-    unknown = dict.fromkeys(["pod", "address", "reason", "message", "acquireTime", "stats"])
+    unknown = dict.fromkeys(
+        ["pod", "address", "version", "reason", "message", "acquireTime", "stats"]
+    )
     assert live == always | unknown | {
         "name": "d",
         "hostname": "node-1",
@@ -181,7 +184,8 @@ def test_it_loads_neither_kopf_nor_rich_and_only_lists(api, cli):
     loaded = {line.split()[-1].partition(".")[0] for line in result.stderr.splitlines()}
     assert "aiohttp" in loaded
     assert not loaded & {"kopf", "kubernetes", "rich", "grpc"}
-    assert [event.verb for event in wait_until(lambda: api.audit(user=account.user))] == ["list"]
+    requests = [("list", "leases"), ("list", "pods")]
+    wait_for_value(lambda: [(e.verb, e.resource) for e in api.audit(user=account.user)], requests)
 
 
 def test_a_missing_namespace_is_named_and_stdout_stays_json(cli):

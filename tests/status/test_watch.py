@@ -106,7 +106,8 @@ def test_without_permission_to_watch_it_warns_once_and_uses_lists(api, start, tm
         wait_until(lambda: why in script.log)
         add_member(api, "b", "node-2")
         lines = wait_for_lines(script, 2)
-        assert script.log.count("\n") == 1
+        assert script.log.count(why) == script.log.count("missing pods") == 1
+        assert script.log.count("\n") == 2
 
         api.set_verbs(account, READ_VERBS)
         wait_until(lambda: tty.frame, satisfies=lambda frame: why not in frame)

@@ -219,7 +219,8 @@ class AdminApi:
         """Requests about this namespace, its Leases, events and pods, oldest first.
 
         This helper's own requests are left out unless `user` names it. The admin kubeconfig's user
-        is `admin`. A request may be logged a moment after its reply.
+        is `admin`. An update that is only a dry run is left out too. A request may be logged a
+        moment after its reply.
         """
         verbs = {verb} if isinstance(verb, str) else set(verb or ())
         return [
@@ -230,6 +231,7 @@ class AdminApi:
             and (not verbs or event.verb in verbs)
             and resource in (None, event.resource)
             and name in (None, event.name)
+            and not (event.verb == "update" and "dryRun" in event.uri)
         ]
 
     def _may(self, account: Account, verb: str) -> bool:

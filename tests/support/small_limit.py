@@ -1,4 +1,4 @@
-"""Runs the command with a limit of Leases for one group that a test can reach."""
+"""Runs the command with a limit that a test can reach."""
 
 import sys
 
@@ -7,9 +7,10 @@ LIMIT = 20
 _MAIN = f"""
 import sys
 from lease_identity.cli.main import main
-from lease_identity.view.rules import room
-room.MOST_LEASES_IN_GROUP = {LIMIT}
+from lease_identity.view.rules import groups, room
+%s = {LIMIT}
 del sys.argv[1:4]
 main()
 """
-WITH_A_SMALL_LIMIT = [sys.executable, "-c", _MAIN]
+WITH_A_SMALL_LIMIT = [sys.executable, "-c", _MAIN % "room.MOST_LEASES_IN_GROUP"]
+WITH_FEW_GROUPS = [sys.executable, "-c", _MAIN % "groups.MOST_GROUPS"]

@@ -9,6 +9,7 @@ import termios
 import pytest
 
 from tests.status.helpers import Terminal, add_member, words
+from tests.support.pods import Pod, waiting
 from tests.support.ports import free_port
 from tests.support.waiting import wait_until
 
@@ -22,6 +23,15 @@ def test_it_prints_each_state(run, api):
     states = [(row[0], row[2]) for row in words(result.stdout)[1:-1]]
     assert states == [("a", "live"), ("b", "stale"), ("c", "expired")]
     assert (result.returncode, result.stderr) == (0, "")
+
+
+def test_it_names_a_missing_pod(run, api):
+    Pod(api, "web-0").set_state("app", waiting("ErrImagePull", "no tag 東"))
+
+    line, _ = run("status", "--group=web").stdout.splitlines()
+
+    assert line.startswith("missing pod web-0: ImagePullBackOff for ")
+    assert line.endswith("no tag \\u6771")
 
 
 def test_a_name_outside_the_code_page_is_escaped(run, api):

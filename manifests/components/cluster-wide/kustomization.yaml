@@ -16,7 +16,7 @@ patches:
     - op: add
       path: /spec/template/spec/containers/0/env/-
       value: {name: LEASE_IDENTITY_EVENTS, value: "true"}
-    # Enough for the limit of 100,000 Leases.
+    # Enough for the limits on Leases and pods.
     - {op: add, path: /spec/template/spec/containers/0/resources/limits/memory, value: 512Mi}
 # This has an effect only if the monitoring component is listed before this one.
 - target: {kind: PodMonitor, name: lease-identity-sidecars}

@@ -27,5 +27,6 @@ def team(api, launcher):
     launcher.kill_all()
     for each in made:
         each.call("DELETE", each.leases_path)
+        each.call("DELETE", f"/api/v1/namespaces/{each.namespace}/pods", {"gracePeriodSeconds": 0})
         for resource in RESOURCES:
             each.call("DELETE", f"/apis/apps/v1/namespaces/{each.namespace}/{resource}")

@@ -80,7 +80,7 @@ def test_a_webhook_in_one_namespace_costs_only_its_counts_and_no_lease(api, team
         wait_for_value(lambda: live(operator), rest)
         operator.wait_ready()
         assert operator.metric("view_current", lease_namespace=shop.namespace) == 0
-        assert "dry-run renewal in its namespace fails" in operator.log
+        assert "dry-run renewal of a silent member's Lease fails" in operator.log
         assert "failed calling webhook" in operator.log
         assert members.get(f"/v1/members?namespace={shop.namespace}&group=web")[0] == 503
         assert members.get(f"/v1/targets?namespace={mail.namespace}") == (200, [])
@@ -158,7 +158,9 @@ def test_the_members_api_follows_the_groups(api, team, start, cli, tmp_path_fact
     assert [each["targets"] for each in targets] == [["10.0.0.2:80"], ["10.0.0.1:80"]]
 
     def without_members(document):
-        return [each | {"members": len(each["members"])} for each in document["groups"]]
+        return [
+            each | {"members": len(each["members"]), "missing": None} for each in document["groups"]
+        ]
 
     printed = json.loads(cli("status", "-A", namespace=None, output="json").stdout)
     assert without_members(members.get("/v1/members")[1]) == without_members(printed)
