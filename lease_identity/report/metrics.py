@@ -26,8 +26,8 @@ from lease_identity.runtime.metrics import (
 from lease_identity.runtime.version import VERSION
 
 _PREFIX = "lease_identity_"
-# A large family takes much memory, and makes Python look for garbage again and again.
-_ROWS_AT_ONCE = 100
+_ROWS_AT_ONCE = 500
+_ESCAPES = str.maketrans({"\\": r"\\", "\n": r"\n", '"': r"\""})
 
 _BUILD = Series("build_info", "The version of lease-identity.")
 _CLOCK_OFFSET = Series(
@@ -56,10 +56,13 @@ class Metrics(registry.Collector):
     def text(self) -> Iterator[bytes]:
         """The text format, in short pieces. All values are from one moment."""
         for series, (labels, values) in self._read().items():
+            if series.buckets:
+                yield generate_latest(_OneFamily(_family(series, labels, values)))
+                continue
+            yield generate_latest(_OneFamily(_family(series, [], [])))  # HELP and TYPE.
             for start in range(0, len(labels), _ROWS_AT_ONCE):
                 rows = slice(start, start + _ROWS_AT_ONCE)
-                text = generate_latest(_OneFamily(_family(series, labels[rows], values[rows])))
-                yield text.split(b"\n", 2)[2] if start else text  # HELP and TYPE come only once.
+                yield "".join(_lines(series, labels[rows], values[rows])).encode()
 
     def _read(self) -> dict[Series, tuple[list[Labels], list[Value]]]:
         columns: dict[Series, tuple[list[Labels], list[Value]]] = {}
@@ -79,6 +82,22 @@ class _OneFamily(registry.Collector):
 
     def collect(self) -> list[Metric]:
         return [self._family]
+
+
+def _lines(series: Series, all_labels: Sequence[Labels], values: Sequence[Value]) -> Iterator[str]:
+    """prometheus-client escapes each label of each sample, too slowly for thousands of groups."""
+    name = _PREFIX + series.name
+    for labels, value in zip(all_labels, values, strict=True):
+        pairs = [f'{key}="{text.translate(_ESCAPES)}"' for key, text in sorted(labels.items())]
+        if isinstance(value, Mapping):  # Its keys are our own words.
+            start = f'{name}{{{",".join([*pairs, series.by])}="'
+            yield from [f'{start}{key}"}} {float(number)}\n' for key, number in value.items()]
+        elif not isinstance(value, Histogram):
+            yield (
+                f"{name}{{{','.join(pairs)}}} {float(value)}\n"
+                if pairs
+                else f"{name} {float(value)}\n"
+            )
 
 
 def empty_families() -> list[Metric]:
