@@ -67,7 +67,7 @@ def test_the_namespace_refuses_a_pod_that_is_not_restricted() -> None:
 def test_the_account_has_only_leases_pods_and_workloads_in_its_namespace() -> None:
     needed = permissions.on_leases("get", "list", "watch", "create", "update", "delete")
     needed |= {("", "pods", "list"), ("", "pods", "watch")}
-    kinds = ("deployments", "statefulsets", "daemonsets")
+    kinds = ("deployments", "statefulsets", "daemonsets", "replicasets")
     needed |= {("apps", kind, verb) for kind in kinds for verb in ("list", "watch")}
     assert permissions.granted(NAMESPACE, "lease-identity", within=NAMESPACE) == needed
     assert permissions.granted(NAMESPACE, "lease-identity", within="kube-system") == set()
