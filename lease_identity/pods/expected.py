@@ -168,6 +168,9 @@ class ExpectedCounts(Runnable):
             while True:
                 now, seen = self.mark_alive(), self.shown(monotonic())
                 self._declare()
+                # A ReplicaSet that we missed would show through its pods, and take the count away.
+                can_relax = self._pods is not None and not self.stores.counts_replica_sets()
+                self._informers[REPLICA_SET].is_relaxed = can_relax
                 if not any(each.is_failing for each in self._informers.values()):
                     self._retries.succeeded()
                 self._warn_of_missing_counts(now)

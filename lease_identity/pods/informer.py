@@ -16,11 +16,9 @@ from lease_identity.runtime import timing
 from lease_identity.runtime.clock import monotonic, sleep_until
 from lease_identity.view.rules.store import Progress
 
-# A watch that breaks silently may go unnoticed for this long.
-UNNOTICED_SECONDS = 90
-SILENT_SECONDS = 80
-# The server sends a bookmark after a minute. If nothing changes, it sends no second one.
-_LONGEST_WATCH_SECONDS = 135
+# Only its clean end shows that a quiet watch worked. If nothing changes, no bookmarks come.
+_LONGEST_WATCH_SECONDS, _LATE_SECONDS = 85, 5
+_RELAXED = 2.7  # Still under the 4 minutes after which some load balancers drop a quiet connection.
 _SHORTEST_GRACE_SECONDS = 2.0
 _SHORTEST_IDLE_SECONDS = 20  # After this, a load balancer may have closed a watch for being idle.
 
@@ -28,6 +26,15 @@ _SHORTEST_IDLE_SECONDS = 20  # After this, a load balancer may have closed a wat
 def grace(interval: float) -> float:
     """How long objects stay known without a watch, or without any answer from the API."""
     return max(timing.OBJECTS_CURRENT * interval, _SHORTEST_GRACE_SECONDS)
+
+
+def watch_seconds(interval: float) -> int:
+    return min(_LONGEST_WATCH_SECONDS, math.ceil(timing.OBJECT_WATCH * interval))
+
+
+def trusted_for(seconds: int, interval: float) -> float:
+    """How long a watch that opens now is trusted, if the server should end it after `seconds`."""
+    return seconds + min(_LATE_SECONDS, grace(interval))
 
 
 def is_in_outage(cluster: Cluster, progress: Progress, now: float) -> bool:
@@ -49,7 +56,9 @@ class Informer(Generic[T]):
         self.error: ApiError | None = None  # Until a LIST works again.
         self.is_failing = False  # Until a watch works again too.
         self.has_tried = False
+        self.is_relaxed = False  # No answer depends on it now, so its watches may be longer.
         self._resource_version = 0
+        self._is_long_watch = False
         self._store = store
         self._selector = selector
         self._progress = progress
@@ -96,7 +105,7 @@ class Informer(Generic[T]):
         """Return when it is time for a LIST."""
         try:
             async with asyncio.TaskGroup() as group:
-                ends = self._keep_watching(changed), self._until_after_an_outage()
+                ends = self._keep_watching(changed), self._until_outdated()
                 tasks = [group.create_task(end) for end in ends]
                 done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
                 for task in tasks:
@@ -105,22 +114,24 @@ class Informer(Generic[T]):
         finally:
             self._store.distrust(self._client.namespace, monotonic() + grace(self._interval))
 
-    async def _until_after_an_outage(self) -> None:
-        """The watch may then be half-open, and the next server may have another history."""
+    async def _until_outdated(self) -> None:
+        """After an outage the watch may be half-open, and the server may have another history."""
         gap_end = self._progress.gap_end
         while self._progress.gap_end == gap_end:
             await asyncio.sleep(timing.POLL * self._interval)
+            if self._is_long_watch and not self.is_relaxed:
+                return
         self._store.distrust(self._client.namespace)
 
     async def _keep_watching(self, changed: Callable[[], None]) -> ApiError | None:
-        seconds = min(_LONGEST_WATCH_SECONDS, math.ceil(timing.WORKLOAD_WATCH * self._interval))
-        shortest = min(seconds / 2, _SHORTEST_IDLE_SECONDS)
+        usual = watch_seconds(self._interval)
+        shortest = min(usual / 2, _SHORTEST_IDLE_SECONDS)
         ends_at = monotonic() + timing.OBJECT_LIST_PERIOD * self._interval
         while (opened_at := monotonic()) < ends_at:
+            self._is_long_watch = self.is_relaxed
+            seconds = round(_RELAXED * usual) if self.is_relaxed else usual
             try:
                 await self._watch(seconds, changed)
-            except TimeoutError:
-                break  # Without a watch cache, the server sends no bookmarks.
             except BrokenWatch as error:
                 if not shortest < monotonic() - opened_at < seconds:
                     return error
@@ -134,22 +145,15 @@ class Informer(Generic[T]):
         return None
 
     async def _watch(self, seconds: int, changed: Callable[[], None]) -> None:
-        store, source, loop = self._store, self._client.namespace, asyncio.get_running_loop()
-        ends_at = monotonic() + seconds + grace(self._interval)
-        async with (
-            asyncio.timeout(SILENT_SECONDS) as silence,
-            self._client.watch(self._selector, self._resource_version, seconds) as batches,
-        ):
-            store.trust(source, min(ends_at, monotonic() + UNNOTICED_SECONDS))
+        store, until = self._store, monotonic() + trusted_for(seconds, self._interval)
+        async with self._client.watch(self._selector, self._resource_version, seconds) as batches:
+            store.trust(self._client.namespace, until)
             async for batch in batches:
                 self._resource_version, self.is_failing = batch.resource_version, False
-                now = monotonic()
                 for event in batch.events:
                     if isinstance(event, Deleted):
-                        store.remove(event.namespace, event.uid, now)
+                        store.remove(event.namespace, event.uid, monotonic())
                     else:
                         store.put(event)
-                store.trust(source, min(ends_at, now + UNNOTICED_SECONDS))
-                silence.reschedule(loop.time() + SILENT_SECONDS)
                 changed()
                 await asyncio.sleep(0)

@@ -13,11 +13,10 @@ from lease_identity.lease.lease import Lease
 from lease_identity.lease.naming import DEFAULT_GROUP, POD_GROUP_LABEL
 from lease_identity.lease.profile import Pod
 from lease_identity.pods.informer import (
-    SILENT_SECONDS,
-    UNNOTICED_SECONDS,
     Informer,
-    grace,
     is_in_outage,
+    trusted_for,
+    watch_seconds,
 )
 from lease_identity.pods.rules.status import ObservedPod, read_pod
 from lease_identity.pods.rules.store import PodStore
@@ -59,7 +58,7 @@ class PodReports:
     ) -> None:
         self.interval = progress.interval
         self.progress = progress
-        self.watch_seconds = min(SILENT_SECONDS, math.ceil(timing.POD_WATCH * self.interval))
+        self.watch_seconds = watch_seconds(self.interval)
         self.inbox: Inbox[Callable[[], object]] = Inbox()
         self.has_tried = False
         self._store = store
@@ -79,7 +78,7 @@ class PodReports:
 
     def report_watch(self) -> None:
         """A watch is open, and every pod before it has been reported."""
-        until = monotonic() + min(UNNOTICED_SECONDS, self.watch_seconds + grace(self.interval))
+        until = monotonic() + trusted_for(self.watch_seconds, self.interval)
         self.inbox.put(lambda: self._settle(until, None))
 
     def report_no_watch(self) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 from lease_identity.lease import naming
-from lease_identity.lease.down_note import PROBE_FAILED
+from lease_identity.lease.down_note import PROBE_FAILED, STOPPED
 from lease_identity.lease.lease import Lease
 from lease_identity.runtime.text import printable
 from lease_identity.view.rules.snapshot import Current, diff
@@ -124,8 +124,10 @@ def is_loss(change: Change) -> bool:
 
 
 def may_get_better_note(lease: Lease) -> bool:
-    """A probe fails before the kubelet reports, and an evicted container first shows `Error`."""
-    return lease.down_reason in (None, PROBE_FAILED, "Error") and not lease.released
+    """A probe fails before the kubelet reports. An eviction first looks like any other exit."""
+    if lease.down_reason in (STOPPED, "Error"):
+        return lease.profile.pod is not None
+    return lease.down_reason in (None, PROBE_FAILED) and not lease.released
 
 
 def with_latest_note(lease: Lease, view: View) -> Lease:

@@ -78,13 +78,12 @@ TRIAL_SLOW_RETRY = 6
 
 # They are not known if the API has not answered for this long, or their watch has been closed.
 OBJECTS_CURRENT = 2
-# The server ends each watch after this long, or after the seconds in `pods/informer.py`.
-WORKLOAD_WATCH = 13.5
-POD_WATCH = 8
+# The server ends each watch after this long, and after 85 s at most.
+OBJECT_WATCH = 8.5
 # If kopf opens no new watch for this long, it is restarted.
 POD_WATCH_STUCK = 4
 # A LIST is expensive, and a break of the watch causes one anyway.
-OBJECT_LIST_PERIOD = 360
+OBJECT_LIST_PERIOD = 720
 # The wait before the next try, if there is no permission.
 FORBIDDEN_PAUSE = 6
 # A pod that is gone can still prove a down note for this long, in case the first write fails.

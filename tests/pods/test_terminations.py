@@ -281,3 +281,14 @@ def test_a_silent_member_gets_the_likely_reason_but_has_not_ended():
     ]:
         assert note_for(held(), status) is None
         assert note_for(held(), status, silent_for=60)[::2] == (reason, False)
+
+
+def test_a_server_that_ignores_the_deletion_of_its_pod_was_still_meant_to_stop():
+    killed = pod(
+        "Failed",
+        True,
+        app=[terminated(100, 200, "Error")],
+        identity=[terminated(90, 202, "Completed", 0)],
+    )
+    note = note_for(sidecar(), killed)
+    assert (note.reason, note.ended, note.is_clean) == ("PodDeleted", True, True)

@@ -45,6 +45,10 @@ class WorkloadStores:
         """A Deployment that lacks the label has not asked for a count. It may have many members."""
         return any(not _is_of_deployment(each) for each in self.of(group))
 
+    def counts_replica_sets(self) -> bool:
+        groups = self.kinds[REPLICA_SET].groups
+        return any(each.kind == REPLICA_SET for group in groups for each in self.of(group))
+
     def of(self, group: GroupKey) -> Iterator[Workload]:
         """Each pod belongs to at most one of them."""
         for store in self.kinds.values():

@@ -11,6 +11,7 @@ from lease_identity.pods.rules.status import Container, Exit, ObservedPod, Termi
 from lease_identity.view.rules.state import ObservedLease
 
 _CLEAN_EXIT_CODES = (0, 143)  # 143 is the result of SIGTERM.
+_KILLED = Exit("Error", 137)
 _DATING_SECONDS = 2.5  # A renewal may be dated this much too late.
 _NOT_SHOWN = DownNote("Restarted", "the kubelet no longer shows how this run ended", ended=True)
 
@@ -124,7 +125,8 @@ def _of_silence(pod: ObservedPod) -> DownNote | None:
 
 def _with_cause(note: DownNote, lease: Lease, pod: ObservedPod) -> DownNote:
     """What stopped the whole pod says more than an exit code. An earlier exit keeps its reason."""
-    if pod.cause and not pod.node_lost and (pod.stopped_by_kubelet or note.reason == "Error"):
+    was_cut_short = note.reason in ("Error", POD_DELETED)
+    if pod.cause and not pod.node_lost and (pod.stopped_by_kubelet or was_cut_short):
         return DownNote(*pod.cause, ended=True)
     if lease.down and lease.down.is_about_a_container:
         return lease.down._replace(ended=True)
@@ -138,4 +140,6 @@ def _before_end(moment: float, run: Termination) -> bool:
 def _note(end: Exit, pod: ObservedPod) -> DownNote:
     if pod.is_leaving and end.code in _CLEAN_EXIT_CODES and end.reason in ("Completed", "Error"):
         return DownNote(STOPPED, f"its pod was deleted; exit code {end.code}", ended=True)
+    if pod.is_leaving and end == _KILLED:  # Many servers ignore SIGTERM.
+        return DownNote(POD_DELETED, "killed after the grace period; exit code 137", ended=True)
     return DownNote(end.reason, f"exit code {end.code}", ended=True)

@@ -119,7 +119,7 @@ def read_owner(metadata: Json) -> Owner | None:
 
 
 def read_message(source: Json) -> str:
-    return str(source.get("message") or "")[:_LONGEST_MESSAGE]
+    return str(source.get("message") or "").strip()[:_LONGEST_MESSAGE]
 
 
 def read_group(metadata: Json, containers: list[Json]) -> str | None:
