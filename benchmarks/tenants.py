@@ -13,10 +13,19 @@ from tests.support.members_api import MembersApi
 
 SHIPPED_LIMIT_MB = 512
 SECONDS = 150  # For two more LISTs.
-_LONG_LABELS = {f"{'.'.join(['d' * 62] * 4)}/{number:063}": "v" * 63 for number in range(64)}
+
+
+def _long_labels(lease: int) -> dict[str, str]:
+    prefix = ".".join(["d" * 62] * 4)
+    return {f"{prefix}/{64 * lease + number:063}": "v" * 63 for number in range(64)}
+
+
 FLOODS: dict[str, tuple[int, Callable[[int], dict[str, Any]]]] = {
     "10,000 values of the group label": (10_000, lambda number: {"group": f"g{number}"}),
-    "13,000 Leases with 64 long labels": (13_000, lambda _: {"group": "g", "labels": _LONG_LABELS}),
+    "13,000 Leases with 64 long labels": (
+        13_000,
+        lambda n: {"group": "g", "labels": _long_labels(n)},
+    ),
 }
 
 

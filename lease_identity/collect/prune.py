@@ -78,6 +78,13 @@ class Pruner:
                 return
             await sleep_until(next_test_at)
             sent_at = monotonic()
+            # Admission may refuse only some Leases. So each is tested at first, and before its end.
+            is_first = writable_since == math.inf
+            others = [
+                each for each in chosen[1:] if is_first or each.silence <= sent_at - writable_since
+            ]
+            for start in range(0, len(others), DEFAULT_GC_CONCURRENCY):
+                await self._test_writes(others[start : start + DEFAULT_GC_CONCURRENCY])
             if await self._test_write(chosen[0].lease):
                 writable_since = min(writable_since, monotonic())
                 writable_for = max(0.0, sent_at - writable_since)
@@ -102,6 +109,12 @@ class Pruner:
         """The latest version of the Lease, unless it has been renewed or is gone."""
         observed = self.view.store.leases.get(candidate.lease.name)
         return observed if observed and observed.lease.has_renewal_of(candidate.lease) else None
+
+    async def _test_writes(self, batch: Sequence[Candidate]) -> None:
+        writes = (self._test_write(each.lease) for each in batch)
+        for result in await asyncio.gather(*writes, return_exceptions=True):
+            if isinstance(result, BaseException):
+                raise result
 
     async def _test_write(self, lease: Lease) -> bool:
         """Only a real write shows that a renewal could succeed: a full etcd accepts a dry run."""

@@ -72,14 +72,15 @@ class Attendance:
     def take(self, key: GroupKey, group: Current, now: float) -> Roll:
         reader, expected, missing = self._pods, self._expected, None
         pods = reader.pods_of(key, group, now) if reader else None
-        matching = match(group, reader.store.pod_of if reader and pods is not None else _no_pod)
+        pod_of = reader.store.pod_of if reader and pods is not None else _no_pod
+        matching = match(group, pod_of)
         stores = expected.stores if expected and expected.is_current(now) else None
         if pods is not None:
             at = self._clock.instant()
             workloads, server_time = stores.of(key) if stores else (), at.server or time.time()
             missing = missing_pods(key.namespace, matching, pods, workloads, at.now, server_time)
         is_left = group.discovered and not matching.live and stores and not any(stores.of(key))
-        stopped = bool(is_left) and has_stopped(group, missing)
+        stopped = bool(is_left) and has_stopped(group, missing, pod_of)
         return Roll(
             matching.live_pods if expected and expected.setting.auto else matching.live,
             missing,

@@ -122,7 +122,7 @@ class ExpectedCounts(Runnable):
     def judge(
         self, group: GroupKey, now: float, *, trust_zero: bool = False
     ) -> Expected | NoExpected | None:
-        """None if no count is asked for. With `trust_zero`, a 0 needs no ReplicaSets."""
+        """None if no count is asked for. With `trust_zero`, a Deployment's 0 is enough."""
         if not self.setting.auto:
             return self.setting.fixed_for(group)
         pods = self._pods
@@ -133,6 +133,9 @@ class ExpectedCounts(Runnable):
         known = pods.store.of(group) if pods else ()
         may_hide_zero = self._replica_sets_are_hidden and not trust_zero
         count = self.stores.expected(group, known, may_hide_zero=may_hide_zero)
+        if count == (0, 0) and not trust_zero and (view := self._views.get(group)):
+            leases = (each.lease for each in view.store.leases.values())
+            return self.stores.doubt_of_zero(group, leases) or count
         if not (pods and known) or pods.is_complete(group.namespace, now):
             return count
         # The last pods that we saw are reason enough for doubt, but not for a number.
@@ -167,6 +170,8 @@ class ExpectedCounts(Runnable):
                 tasks.create_task(each.run(self._changed.notify, self._retries.failed))
             while True:
                 now, seen = self.mark_alive(), self.shown(monotonic())
+                if self._replica_sets_are_hidden:
+                    self.stores.kinds[REPLICA_SET].forget(self._views.scope.read_namespace, now)
                 self._declare()
                 # A ReplicaSet that we missed would show through its pods, and take the count away.
                 can_relax = self._pods is not None and not self.stores.counts_replica_sets()

@@ -53,7 +53,7 @@ class NoteWriter(Runnable):
         for view in self._views:
             for observed in view.store.leases.values():
                 lease, named = observed.lease, observed.lease.profile.pod
-                pod = self._pods.store.last_seen(named.uid) if named and named.uid else None
+                pod = self._pods.store.last_seen(named) if named else None
                 if (
                     pod
                     and view.may_write(lease)

@@ -151,3 +151,10 @@ def test_a_stateful_set_fails_only_if_it_does_not_wait_for_a_pod(policy, made, a
     body["spec"]["podManagementPolicy"] = policy
     body["status"] = {"observedGeneration": 1, "replicas": made, "availableReplicas": available}
     assert bool(read_workload("StatefulSet", body).failure) == fails
+
+
+def test_old_revisions_take_no_room():
+    store = WorkloadStores(make_scope()).kinds["ReplicaSet"]
+    store.put(current := replica_set(2, "Deployment"))
+    store.put(current._replace(desired=0))
+    assert store.objects == {}

@@ -208,6 +208,7 @@ def test_a_workload_is_named_unless_it_waits_for_its_own_pod():
         (DownNote("PodDeleted", "", False), [pod(metadata=DELETED)], True),
         (DownNote("OOMKilled", "", True), [], True),
         (DownNote("OOMKilled", "", True), None, False),
+        (DownNote("OOMKilled", "", True), [pod(OOM, status={"phase": "Failed"})], False),
         (DownNote("Stopped", "", True), [STARTING], False),
         (DownNote("NodeLost", "", False), [], False),
         (None, [], False),
@@ -215,7 +216,8 @@ def test_a_workload_is_named_unless_it_waits_for_its_own_pod():
 )
 def test_whether_a_group_was_removed_on_purpose(down, pods, stopped):
     group = group_of([member(pod="gone", renewed=0, down=down)])
-    assert has_stopped(group, None if pods is None else missing(pods)) == stopped
+    found = None if pods is None else missing(pods)
+    assert has_stopped(group, found, lambda _: pods[0] if pods else None) == stopped
 
 
 @pytest.mark.parametrize(

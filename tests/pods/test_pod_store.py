@@ -1,5 +1,6 @@
 """Which pods a store has, and when it has them all. The interval is 10 s."""
 
+from lease_identity import Pod
 from lease_identity.pods.rules.status import read_pod
 from lease_identity.pods.rules.store import PodStore
 from lease_identity.view.rules.scope import GroupKey
@@ -8,6 +9,10 @@ from tests.support.pods import pod_document
 
 def observed(name, **metadata):
     return read_pod(pod_document(name, **metadata), 0)
+
+
+def named(uid, namespace="ns"):
+    return Pod(namespace=namespace, name="any", uid=uid)
 
 
 def store_of(*pods):
@@ -36,11 +41,11 @@ def test_a_new_pod_keeps_its_name_when_the_old_one_goes():
 def test_a_pod_that_a_list_lacks_is_gone_but_can_still_prove_a_note():
     store = store_of(observed("a"), observed("b"), observed("c", namespace="other"))
     store.keep_only("ns", {"a"}, 0)
-    assert (store.objects.keys(), store.with_uid("b")) == ({"a", "c"}, None)
+    assert store.objects.keys() == {"a", "c"}
     store.forget_gone(300)
-    assert store.last_seen("b").name == "b"
+    assert store.last_seen(named("b")).name == "b"
     store.forget_gone(301)
-    assert store.last_seen("b") is None
+    assert store.last_seen(named("b")) is None
 
 
 def test_too_many_pods_cost_only_their_own_namespace(monkeypatch):
@@ -51,3 +56,19 @@ def test_too_many_pods_cost_only_their_own_namespace(monkeypatch):
     assert (store.is_complete("ns", 0), store.is_complete("other", 0)) == (False, True)
     store.remove("ns", "c", 0)
     assert store.is_complete("ns", 0)
+
+
+def test_a_mirror_pod_stands_only_for_a_pod_in_its_own_namespace():
+    def mirror(of):
+        return observed(
+            f"mirror-{of}", namespace="other", annotations={"kubernetes.io/config.mirror": of}
+        )
+
+    store = store_of(observed("a"), mirror("a"), mirror("b"))
+    assert (store.last_seen(named("a")).name, store.last_seen(named("b"))) == ("a", None)
+    assert store.last_seen(named("b", "other")).name == "mirror-b"
+
+
+def test_a_finished_pod_that_is_listed_again_is_no_newer_proof():
+    failed = pod_document(status={"phase": "Failed"})
+    assert store_of(read_pod(failed, 1), read_pod(failed, 2)).objects["p"].seen_at == 1

@@ -13,7 +13,7 @@ from tests.support.pods import Pod, waiting, whole_second
 from tests.support.waiting import wait_for_value, wait_until
 from tests.support.workloads import Workload
 
-BAD_IMAGE = waiting("ImagePullBackOff", 'Back-off pulling image "wbe"\x1b[2J\n')
+BAD_IMAGE = waiting("ImagePullBackOff", 'Back-off pulling image "wbe"\n\x1b[2J')
 
 
 def member_in(api, pod, namespace=None):
@@ -38,7 +38,7 @@ def test_status_names_the_pod_and_shows_the_tag(api, cli, broken):
     _, row, line, summary = result.stdout.splitlines()
     assert (result.returncode, result.stderr, summary, row.split()[-1]) == (0, "", "1 live", "1.4")
     assert line.startswith("missing pod web-1: ImagePullBackOff for ")
-    assert line.endswith(r'on node-1: container app: Back-off pulling image "wbe"\x1b[2J\n')
+    assert line.endswith(r'on node-1: container app: Back-off pulling image "wbe"\n\x1b[2J')
 
     (found,) = json.loads(cli("status", group="web", output="json").stdout)["missing"]
     assert [*found] == ["pod", "node", "reason", "message", "sinceSeconds"]
@@ -149,3 +149,11 @@ def test_the_servers_name_it_and_count_its_crash(api, start, broken, command, tm
     api.delete_lease(lease["metadata"]["name"])
     wait_for_value(lambda: metric("leases", state="stale"), 0)
     assert metric("member_down_total", reason="OOMKilled") == 1
+
+
+def test_a_zero_is_in_doubt_if_a_pod_that_we_cannot_see_has_a_member(api, cli):
+    Workload(api, "web", 0)
+    assert cli("status", group="web", expected="auto").returncode == 0
+    member_in(api, Pod(api, "web-5d8f-x2x7q", labels={}))
+    result = cli("status", group="web", expected="auto")
+    assert (result.returncode, "Deployment/web wants 0 pods, but" in result.stderr) == (3, True)

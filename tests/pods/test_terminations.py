@@ -212,7 +212,8 @@ def test_a_drain_is_an_eviction_only_if_the_member_was_killed():
 
 def test_a_proof_with_no_time_gives_way_to_a_later_renewal():
     evicted = pod("Failed", status=EVICTED, app=[LOST])
-    assert note_for(held(renewed=SEEN_AT + 5), evicted) is None
+    for silent_for in (0, 60):
+        assert note_for(held(renewed=SEEN_AT + 5), evicted, silent_for) is None
 
 
 def test_nothing_has_ended_while_an_eviction_goes_on_or_the_node_is_lost():
@@ -273,11 +274,13 @@ def test_a_deleted_pod_whose_sidecar_could_not_release_has_stopped_cleanly():
 
 
 def test_a_silent_member_gets_the_likely_reason_but_has_not_ended():
+    tainted = {"type": "DisruptionTarget", "status": "True", "reason": "DeletionByTaintManager"}
     not_ready = {"conditions": [{"type": "Ready", "status": "False"}]}
     not_ready["containerStatuses"] = [container_status("app", running(100), ready=True)]
     for status, reason in [
         (pod(status=not_ready), "NodeLost"),
         (pod(deleting=True, app=[running(100)]), "PodDeleted"),
+        (pod(deleting=True, status={"conditions": [tainted]}, app=[running(100)]), "Evicted"),
     ]:
         assert note_for(held(), status) is None
         assert note_for(held(), status, silent_for=60)[::2] == (reason, False)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from lease_identity.lease.lease import Lease
 from lease_identity.lease.naming import EXPECTED_ANNOTATION, POD_GROUP_LABEL
 from lease_identity.lease.profile import Pod
 from lease_identity.pods.rules.status import ObservedPod
@@ -48,6 +49,18 @@ class WorkloadStores:
     def counts_replica_sets(self) -> bool:
         groups = self.kinds[REPLICA_SET].groups
         return any(each.kind == REPLICA_SET for group in groups for each in self.of(group))
+
+    def doubt_of_zero(self, group: GroupKey, leases: Iterable[Lease]) -> NoExpected | None:
+        """If the pods lack the label, only the Leases show that another controller runs them."""
+        for workload in self.kinds[_DEPLOYMENT].of(group):
+            if workload.desired == 0 and not (workload.labels_its_pods or _override(workload)):
+                for lease in leases:
+                    if (pod := lease.profile.pod) and not lease.stopped_cleanly:
+                        return NoExpected(
+                            f"{workload} wants 0 pods, but {pod.name} has not stopped cleanly; "
+                            f"add the label {POD_GROUP_LABEL} to the pod template"
+                        )
+        return None
 
     def of(self, group: GroupKey) -> Iterator[Workload]:
         """Each pod belongs to at most one of them."""

@@ -202,11 +202,17 @@ def server_tag(lease: Lease, pod: ObservedPod) -> str | None:
     return pod.image_tags.get(name or "")
 
 
-def has_stopped(group: Current, missing: list[MissingPod] | None) -> bool:
+def has_stopped(
+    group: Current, missing: list[MissingPod] | None, pod_of: Callable[[Lease], ObservedPod | None]
+) -> bool:
     """For a group with no workload and no live member: whether that is on purpose."""
+
+    def was_removed(lease: Lease) -> bool:
+        pod, is_known = pod_of(lease), lease.profile.pod is not None and missing is not None
+        return lease.ended and is_known and (pod is None or pod.is_leaving)
+
     if any(each.reason is not Reason.TERMINATING for each in missing or ()):
         return False
     return all(
-        lease.stopped_cleanly or (lease.ended and lease.profile.pod and missing is not None)
-        for lease in (each.lease for each in group.leases.values())
+        each.lease.stopped_cleanly or was_removed(each.lease) for each in group.leases.values()
     )

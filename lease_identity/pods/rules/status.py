@@ -17,6 +17,7 @@ _POD_BYTES, _CONDITION_BYTES, _CONTAINER_BYTES = 1200, 100, 350
 _INVENTED = ("ContainerStatusUnknown", "RestartingAllContainers")
 _MIRROR_ANNOTATION = "kubernetes.io/config.mirror"
 _BY_POD_GC = "DeletionByPodGC"
+BY_TAINT = "DeletionByTaintManager"
 # Why a whole pod is stopped: its `status.reason`, or the reason of its DisruptionTarget.
 _CAUSES = {
     "Preempting": down_note.PREEMPTED,
@@ -24,7 +25,7 @@ _CAUSES = {
     "Terminated": down_note.NODE_SHUTDOWN,
     "Shutdown": down_note.NODE_SHUTDOWN,
     "EvictionByEvictionAPI": down_note.EVICTED,
-    "DeletionByTaintManager": down_note.EVICTED,
+    BY_TAINT: down_note.EVICTED,
     "TerminationByKubelet": down_note.EVICTED,
 }
 

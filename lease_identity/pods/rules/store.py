@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Set
 from typing import Generic, Protocol, TypeVar
 
 from lease_identity.lease.lease import Lease
+from lease_identity.lease.profile import Pod
 from lease_identity.pods.rules.status import ObservedPod
 from lease_identity.runtime import timing
 from lease_identity.view.rules.scope import GroupKey
@@ -23,7 +24,8 @@ class Stored(Protocol):
     @property
     def name(self) -> str: ...
     @property
-    def size(self) -> int: ...
+    def size(self) -> int:
+        """About how many bytes a store needs for it. With 0, it is of no use and is not kept."""
 
 
 T = TypeVar("T", bound=Stored)
@@ -80,6 +82,8 @@ class ObjectStore(Generic[T]):
         namespace, size = item.namespace, item.size
         self._discard(namespace, item.uid)
         self.revision += 1
+        if not size:
+            return
         fits_there = self._sizes[namespace] + size <= self._share * MOST_BYTES_IN_NAMESPACE
         if not fits_there or self._size + size > self._share * MOST_BYTES:
             self._left_out.setdefault(namespace, set()).add(item.uid)
@@ -125,38 +129,48 @@ class ObjectStore(Generic[T]):
                 del self.groups[key]
 
 
+# Anyone can give a pod the annotation of a mirror pod, so it counts only in its own namespace.
+_Alias = tuple[str, str | None]
+
+
 class PodStore(ObjectStore[ObservedPod]):
     def __init__(self, group_of: Callable[[ObservedPod], GroupKey | None], interval: float) -> None:
         super().__init__(group_of)
         self._interval = interval
-        self._static: dict[str, str] = {}  # The uid of each mirror pod, by its alias.
+        self._static: dict[_Alias, str] = {}  # The uid of each mirror pod.
         # A pod that is gone can still prove a down note. The oldest is first.
-        self._gone: dict[str, tuple[ObservedPod, float]] = {}
+        self._gone: dict[str | _Alias, tuple[ObservedPod, float]] = {}
 
-    def with_uid(self, uid: str) -> ObservedPod | None:
-        return self.objects.get(self._static.get(uid, uid))
+    def _with_uid(self, named: Pod) -> ObservedPod | None:
+        pod = self.objects.get(named.uid or "")
+        return pod or self.objects.get(self._static.get((named.namespace, named.uid), ""))
 
-    def last_seen(self, uid: str) -> ObservedPod | None:
+    def last_seen(self, named: Pod) -> ObservedPod | None:
         """What its kubelet reported stays true without a watch, and after its deletion."""
-        return self.with_uid(uid) or (self._gone[uid][0] if uid in self._gone else None)
+        if pod := self._with_uid(named):
+            return pod
+        gone = self._gone.get(named.uid or "") or self._gone.get((named.namespace, named.uid))
+        return gone[0] if gone else None
 
     def pod_of(self, lease: Lease) -> ObservedPod | None:
         """By its uid, or else by its name, which is also the default hostname."""
         if (named := lease.profile.pod) is None:
             pod = self.named(lease.namespace, lease.hostname)
             return pod if pod and pod.group in (lease.group, None) else None
-        return self.with_uid(named.uid) if named.uid else self.named(named.namespace, named.name)
+        return self._with_uid(named) if named.uid else self.named(named.namespace, named.name)
 
     def put(self, item: ObservedPod) -> None:
+        if item.finished and (known := self.objects.get(item.uid)) and known.finished:
+            item = item._replace(seen_at=known.seen_at)  # The same report is no new proof.
         super().put(item)
         if item.alias and item.uid in self.objects:
-            self._static[item.alias] = item.uid
+            self._static[item.namespace, item.alias] = item.uid
 
     def remove(self, namespace: str, uid: str, now: float) -> None:
         if (pod := self.objects.get(uid)) is not None:
-            if pod.alias and self._static.get(pod.alias) == uid:
-                del self._static[pod.alias]
-            self._gone[pod.alias or uid] = pod, now
+            if self._static.get(alias := (namespace, pod.alias)) == uid:
+                del self._static[alias]
+            self._gone[alias if pod.alias else uid] = pod, now
         super().remove(namespace, uid, now)
         self.forget_gone(now)
 

@@ -7,7 +7,7 @@ which run of a container holds the Lease, there is no note: missed renewals stil
 
 from lease_identity.lease.down_note import NODE_LOST, POD_DELETED, STOPPED, DownNote
 from lease_identity.lease.lease import Lease, read_time
-from lease_identity.pods.rules.status import Container, Exit, ObservedPod, Termination
+from lease_identity.pods.rules.status import BY_TAINT, Container, Exit, ObservedPod, Termination
 from lease_identity.view.rules.state import ObservedLease
 
 _CLEAN_EXIT_CODES = (0, 143)  # 143 is the result of SIGTERM.
@@ -21,14 +21,13 @@ def note_to_write(observed: ObservedLease, pod: ObservedPod, at: float) -> DownN
     lease, named = observed.lease, observed.lease.profile.pod
     if named is None or named.uid is None or named.uid not in (pod.uid, pod.alias):
         return None
-    is_silent = at > observed.live_until
+    note = None
     # Some proofs have no time. A renewal after we saw the proof shows that it is wrong.
-    if lease.renewed is None or (
-        observed.renewal.at > pod.seen_at + _DATING_SECONDS and not is_silent
-    ):
-        return None
-    note = _of_containers(lease, pod, lease.renewed) or _of_finished_pod(lease, pod, lease.renewed)
-    if note is None and (is_silent or lease.down):
+    if lease.renewed is not None and observed.renewal.at <= pod.seen_at + _DATING_SECONDS:
+        note = _of_containers(lease, pod, lease.renewed) or _of_finished_pod(
+            lease, pod, lease.renewed
+        )
+    if note is None and (at > observed.live_until or lease.down):
         note = _of_silence(pod)
     return note if note and note.replaces(lease.down) else None
 
@@ -118,6 +117,9 @@ def _of_silence(pod: ObservedPod) -> DownNote | None:
     """Why a member that is already down may be silent. Its process may still run."""
     if pod.node_lost:
         return DownNote(NODE_LOST, f"the node {pod.status.node} does not report", ended=False)
+    disruption = pod.condition("DisruptionTarget")
+    if pod.cause and disruption and disruption.reason == BY_TAINT:  # Usually, its node is lost.
+        return DownNote(*pod.cause, ended=False)
     if pod.is_leaving and pod.alias is None:  # Deleting the mirror of a static pod stops nothing.
         return DownNote(POD_DELETED, "its pod was deleted", ended=False)
     return None

@@ -49,12 +49,19 @@ class Workload(NamedTuple):
     owner: Owner | None = None
     override: str | None = None  # Its annotation, not checked yet.
     failure: Failure | None = None
+    labels_its_pods: bool = True
 
     def __str__(self) -> str:
         return f"{self.kind}/{self.name}"
 
     @property
     def size(self) -> int:
+        if self.owner and (self.kind, self.owner.kind, self.desired) == (
+            REPLICA_SET,
+            "Deployment",
+            0,
+        ):
+            return 0  # An old revision. There are ten for each Deployment.
         return _WORKLOAD_BYTES + text_size(
             self.name + (self.failure.message if self.failure else "")
         )
@@ -89,6 +96,8 @@ def read_workload(kind: str, body: Json) -> Workload:
         owner=owner,
         override=override and override[:64],
         failure=_read_failure(kind, spec, status, is_observed) if desired else None,
+        labels_its_pods=POD_GROUP_LABEL
+        in ((spec["template"].get("metadata") or {}).get("labels") or {}),
     )
 
 

@@ -118,3 +118,13 @@ def test_a_restart_of_the_apiserver_does_not_make_fast_members_stale(api, team, 
         return operator.metric("last_sync_timestamp_seconds", lease_group="web") > synced + 20
 
     wait_until(has_recovered, 90)
+
+
+def test_prune_keeps_a_refused_lease_although_another_can_be_written(team, cli):
+    shop, ours = team("shop"), {"lease-identity/renew-interval": "500ms"}
+    shop.create_lease("a", age=7200, annotations=ours, labels={"team": "a"})
+    shop.create_lease("b", age=7200, annotations=ours)
+    with requiring_a_team_label(shop):
+        result = cli("prune", namespace=shop.namespace)
+    assert (result.returncode, "no team" in result.stderr) == (3, True)
+    assert "b" in shop.lease_names()
