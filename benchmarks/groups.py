@@ -15,6 +15,7 @@ from benchmarks.rig import Row
 from lease_identity.local import ControlPlane
 from tests.support.api import AdminApi
 from tests.support.instance import Instance
+from tests.support.launcher import Launcher
 from tests.support.pods import (
     GROUP_LABEL,
     container_status,
@@ -35,6 +36,7 @@ AS_SHIPPED = {"pods": True, "events": True, "lease_duration": "1h"}
 class Size(NamedTuple):
     status: float
     sync: float
+    pods_known: float
     scrape: float
     mean_scrape: float  # The median leaves out the few that include a full garbage collection.
     peak_mb: float
@@ -50,6 +52,10 @@ def measure(_: ControlPlane) -> list[Row]:
     growths = {
         "status -A": (large.status / small.status, f"{large.status:.1f} s"),
         "start until ready": (large.sync / small.sync, f"{small.sync:.1f} s, {large.sync:.1f} s"),
+        "start until the pods are known": (
+            large.pods_known / small.pods_known,
+            f"{small.pods_known:.1f} s, {large.pods_known:.1f} s",
+        ),
         "/metrics": (large.scrape / small.scrape, f"{large.scrape * 1000:.0f} ms"),
         "/metrics, mean": (
             large.mean_scrape / small.mean_scrape,
@@ -144,31 +150,33 @@ def size_cost(namespaces: int) -> Size:
     with rig.new_plane() as plane, rig.namespace(plane) as (api, launcher):
         populate(api, namespaces, GROUPS_IN_NAMESPACE, MEMBERS, "10m", with_pods=True)
 
-        def status() -> None:
-            with contextlib.redirect_stdout(None):
-                result = launcher.run(
-                    "status", "-A", namespace=None, renew_interval=None, timeout=300
-                )
-            assert (result.returncode, f"{count} live" in result.stdout) == (0, True)
-            assert "missing" not in result.stdout + result.stderr
+        return cost_of(api, launcher, count)
 
-        status_seconds = median(_seconds(status) for _ in range(3))
-        instance = launcher.start("run", "-A", renew_interval=None, **AS_SHIPPED)
-        sync = _seconds(lambda: instance.wait_ready(120))
-        wait_until(lambda: _live(instance) == count + 1, 120)
-        wait_until(lambda: "missing_pods{" in instance.get("/metrics")[1], 300)
-        scrapes = [_seconds(lambda: instance.get("/metrics")) for _ in range(30)]
 
-        # Collecting opens the most sockets. The wait for it also covers a second LIST.
-        ours = {"lease-identity/renew-interval": "10s"}
-        rig.seed(api, 200, ours, group="old", age=rig.LONG_AGO)
-        process, sockets = psutil.Process(instance.pid), 0
-        while api.lease_names("old"):
-            sockets = max(sockets, len(process.net_connections("inet")))
-            time.sleep(0.2)
+def cost_of(api: AdminApi, launcher: Launcher, count: int) -> Size:
+    def status() -> None:
+        with contextlib.redirect_stdout(None):
+            result = launcher.run("status", "-A", namespace=None, renew_interval=None, timeout=300)
+        assert (result.returncode, f"{count} live" in result.stdout) == (0, True)
+        assert "missing" not in result.stdout + result.stderr
+
+    status_seconds = median(_seconds(status) for _ in range(3))
+    instance = launcher.start("run", "-A", renew_interval=None, **AS_SHIPPED)
+    sync = _seconds(lambda: instance.wait_ready(120))
+    pods_known = sync + _seconds(lambda: _wait_for_pods(instance))
+    wait_until(lambda: _live(instance) == count + 1, 120)
+    scrapes = [_seconds(lambda: instance.get("/metrics")) for _ in range(30)]
+
+    # Collecting opens the most sockets. The wait for it also covers a second LIST.
+    ours = {"lease-identity/renew-interval": "10s"}
+    rig.seed(api, 200, ours, group="old", age=rig.LONG_AGO)
+    process, sockets = psutil.Process(instance.pid), 0
+    while api.lease_names("old"):
         sockets = max(sockets, len(process.net_connections("inet")))
-        peak = rig.memory_mb(instance, "VmHWM")
-        return Size(status_seconds, sync, median(scrapes), mean(scrapes), peak, sockets)
+        time.sleep(0.2)
+    sockets = max(sockets, len(process.net_connections("inet")))
+    peak = rig.memory_mb(instance, "VmHWM")
+    return Size(status_seconds, sync, pods_known, median(scrapes), mean(scrapes), peak, sockets)
 
 
 def renewal_cost(spread: bool, together: Barrier) -> float:
@@ -201,6 +209,14 @@ async def _renew(plane: ControlPlane, leases: list[Any], instance: Instance) -> 
     leases = sorted(leases, key=lambda lease: lease["metadata"]["uid"])  # A random order.
     async with rig.bare_session(plane) as session:
         await asyncio.gather(scrape(), rig.keep_renewing(session, leases, INTERVAL, WINDOW))
+
+
+def _wait_for_pods(instance: Instance) -> None:
+    """It asks rarely, because each scrape takes time from the instance."""
+    ends_at = time.monotonic() + 600
+    while "missing_pods{" not in (text := instance.get("/metrics", 60)[1]):
+        assert time.monotonic() < ends_at
+        time.sleep(max(0.2, len(text) / 1e6))
 
 
 def _live(instance: Instance) -> float:

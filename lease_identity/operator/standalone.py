@@ -28,6 +28,7 @@ from lease_identity.runtime.clock import monotonic, sleep_until
 from lease_identity.runtime.logs import log
 
 _PAGE_SIZE = 200
+_LIST_POLL_SECONDS, _LONGEST_REST_SECONDS = 0.05, 1.0
 _SHORTEST_PATIENCE = 10.0  # Discovery and a page of pods take time, however short the interval is.
 
 
@@ -40,7 +41,7 @@ class PodWatch:
         self._interval = reports.interval
         self._patience = max(_SHORTEST_PATIENCE, timing.POD_WATCH_STUCK * self._interval)
         self._stuck = asyncio.timeout(self._patience)
-        self._next_request_at = -math.inf
+        self._next_request_at = self._page_at = -math.inf
         self._listed: set[str] = set()
         self._unreported: set[str] = set()  # Listed, but not yet passed to our handler.
         self._all_reported = asyncio.Event()
@@ -89,6 +90,8 @@ class PodWatch:
         if is_watch:  # If a watch ends at once, kopf opens the next one with no pause.
             await sleep_until(self._next_request_at)
             self._next_request_at = monotonic() + min(1.0, timing.WATCH_PAUSE * self._interval)
+        else:
+            await self._let_the_leases_go_first()
         response = await send(request)
         if response.status == HTTPStatus.OK and is_watch:
             self._watch = response
@@ -122,8 +125,18 @@ class PodWatch:
             if progress.gap_end != gap_end and self._watch is not None:
                 self._watch.close()
 
+    async def _let_the_leases_go_first(self) -> None:
+        """kopf needs milliseconds for each pod, and meanwhile the manager's thread hardly runs."""
+        if self._listed:
+            await asyncio.sleep(min(_LONGEST_REST_SECONDS, (monotonic() - self._page_at) / 2))
+        progress = self._reports.progress  # A LIST of Leases that ends too late is of no use.
+        while progress.list_sent_at > progress.listed_at and progress.list_error is None:
+            self._be_patient(self._patience)
+            await asyncio.sleep(_LIST_POLL_SECONDS)
+
     def _note_page(self, body: bytes, *, is_first: bool) -> None:
         """kopf does not report the pods that were deleted while its watch was down."""
+        self._page_at = monotonic()
         with expecting("a list of pods"):
             page = decode(body)
             self._unreported = {each["metadata"]["uid"] for each in page["items"] or ()}

@@ -216,7 +216,8 @@ class ExpectedCounts(Runnable):
 
     def _warn_of_missing_counts(self, now: float) -> None:
         """Once a reason has lasted for an interval, because the watches do not keep in step."""
-        if now < self._warn_at or not self.is_current(now):
+        is_starting = self._pods is not None and self._pods.is_starting
+        if now < self._warn_at or is_starting or not self.is_current(now):
             return
         self._warn_at, whys = now + self.interval, {}
         for view in self._views:

@@ -1,5 +1,7 @@
 """Down notes from pods. Every `run --pods` writes them."""
 
+import asyncio
+
 from lease_identity.hold.writes import write_note
 from lease_identity.kube.cluster import Cluster
 from lease_identity.kube.leases import LeaseClient
@@ -10,7 +12,7 @@ from lease_identity.lease.lease import Lease, read_lease
 from lease_identity.pods.reader import PodReader
 from lease_identity.pods.rules.terminations import note_to_write
 from lease_identity.runtime import timing
-from lease_identity.runtime.clock import sleep_until
+from lease_identity.runtime.clock import monotonic, sleep_until
 from lease_identity.runtime.logs import log
 from lease_identity.runtime.manager import Runnable
 from lease_identity.runtime.text import plural
@@ -41,9 +43,12 @@ class NoteWriter(Runnable):
                 await self._pods.changed.wait(now + timing.POLL * self.interval)
                 continue
             scanned = revisions
-            await self._write_all(self._due())
+            due, scan_seconds = self._due(), monotonic() - now
+            await self._write_all(due)
             await sleep_until(self._sweeper.resume_at)
             await rest_after_scan(self._views, now)
+            if self._pods.is_starting:  # A long LIST changes the store all the time.
+                await asyncio.sleep(min(self.interval, 10 * scan_seconds))
 
     async def close(self) -> None:
         await self._leases.api.close()
