@@ -44,6 +44,8 @@ class Exchange:
     def verb(self) -> str:
         if "watch" in self.request.query:
             return "watch"
+        if "dryRun" in self.request.query:
+            return "trial"  # A collector sends these beside its own renewals.
         reading = "list" if self.request.path.endswith("/leases") else "get"
         return _VERBS.get(self.request.method, reading)
 

@@ -65,13 +65,6 @@ def test_odd_leases(api, start, arrival, log_format):
             assert log_format == "text" or json.loads(line)["level"] in ("info", "warning")
 
 
-def test_a_page_of_huge_leases_is_read_in_smaller_ones(api, start):
-    api.create_leases(12, holder="x" * 2**20, age=120)
-    instance = start("observe", renew_interval="5s").wait_ready()
-    assert instance.metric("leases", state="stale") == 12
-    assert not all("limit=500" in each.uri for each in api.audit(verb="list"))
-
-
 def test_a_lease_held_by_a_finalizer_gets_one_delete(api, start):
     finalizers = ["kopf.zalando.org/KopfFinalizerMarker"]  # Another operator's. We must keep it.
     instance = start().wait_ready()

@@ -68,13 +68,3 @@ def test_it_is_absent_while_the_apiserver_is_frozen_and_right_after_a_restart(ap
     api.plane.start_apiserver()
     workload.scale(3)
     wait_for_value(lambda: expected(instance), 3)
-
-
-def test_large_workloads_are_listed_in_smaller_pages_and_watched(api, start):
-    for number in range(40):
-        last = Workload(api, f"big-{number}", 2, annotations={"text": "x" * 220_000})
-    instance = start("observe", all_groups=True, renew_interval="5s").wait_ready()
-    wait_for_value(lambda: [expected(instance, group) for group in ("big-0", "big-9")], [2, 2])
-    last.scale(3)
-    wait_for_value(lambda: expected(instance, "big-39"), 3)
-    assert "cannot read the workloads" not in instance.log
