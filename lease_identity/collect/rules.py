@@ -80,8 +80,9 @@ class CollectionRule:
         """
         if self.own.latest < self._silent_at(observed):
             return False
-        trials = self.view.trials if self.view else None
-        return trials is None or trials.allows_deletion(observed, self.own.latest)
+        if self.view and self.view.trials:
+            return self.view.trials.allows_deletion(observed, self.own.latest)
+        return True  # This instance makes no trials in that group.
 
     def expected_at(self, observed: ObservedLease, now: float) -> float:
         """When the Lease will be deleted, if nothing changes."""

@@ -101,9 +101,8 @@ class ExpectedCounts(Runnable):
 
     @property
     def error(self) -> ApiError | None:
-        """A Role from before ReplicaSets were read still gives most counts."""
-        kinds = LABELLED_KINDS if self._replica_sets_are_hidden else KINDS
-        return next(filter(None, (self._informers[kind].error for kind in kinds)), None)
+        errors = (self._informers[kind].error for kind in self._needed_kinds)
+        return next(filter(None, errors), None)
 
     @property
     def is_starting(self) -> bool:
@@ -111,8 +110,7 @@ class ExpectedCounts(Runnable):
 
     def is_current(self, now: float) -> bool:
         """A sum needs every kind, even if the group seems to have only one."""
-        kinds = LABELLED_KINDS if self._replica_sets_are_hidden else KINDS
-        source = self._views.scope.read_namespace
+        kinds, source = self._needed_kinds, self._views.scope.read_namespace
         current = all(self.stores.kinds[kind].is_current(source, now) for kind in kinds)
         return current and not is_in_outage(self._cluster, self._views.progress, now)
 
@@ -190,6 +188,11 @@ class ExpectedCounts(Runnable):
         """After a failure, `error` says why."""
         await asyncio.gather(*(each.list_once() for each in self._informers.values()))
         self._declare()
+
+    @property
+    def _needed_kinds(self) -> tuple[str, ...]:
+        """A Role that does not allow ReplicaSets still gives most counts."""
+        return LABELLED_KINDS if self._replica_sets_are_hidden else KINDS
 
     @property
     def _replica_sets_are_hidden(self) -> bool:

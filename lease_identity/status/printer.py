@@ -90,7 +90,8 @@ class Printer:
         still = {(key, each.pod) for key, each in after}
         for key, each in before:
             if key in known and (key, each.pod) not in still:
-                write(f"no longer missing: {each.pod}" + f" in {key}" * self._scope.all_groups)
+                in_group = f" in {key}" if self._scope.all_groups else ""
+                write(f"no longer missing: {each.pod}{in_group}")
 
     def _show_document(self, reading: Reading) -> None:
         groups = [self._document(group) for group in reading.groups]

@@ -48,9 +48,9 @@ class Current:
     def by_name(self) -> list[ObservedLease]:
         return [self.leases[name] for name in sorted(self.leases)]
 
-    def members(self, later: float = 0) -> list[Member]:
-        """Sorted by name. Their ages, but not their states, are from this much `later`."""
-        return [describe(each, self.as_of, later) for each in self.by_name()]
+    def members(self) -> list[Member]:
+        """Sorted by name."""
+        return [describe(each, self.as_of) for each in self.by_name()]
 
     def counts(self) -> Counts:
         at, states = self.as_of, dict.fromkeys(_STATES, 0)
