@@ -10,7 +10,7 @@ from lease_identity.pods.rules.workloads import Owner, read_group, read_message,
 from lease_identity.view.rules.room import text_size
 
 _MOST_CONDITIONS = 16
-# Measured, without their text.
+# Estimates, without their text.
 _POD_BYTES, _CONDITION_BYTES, _CONTAINER_BYTES = 1200, 100, 350
 
 # The kubelet invents these terminations. If they have times, those are not the container's.

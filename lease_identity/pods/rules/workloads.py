@@ -21,7 +21,7 @@ _POD_SUFFIX = re.compile("-[bcdfghjklmnpqrstvwxz2456789]{1,10}-[bcdfghjklmnpqrst
 
 _CONTAINER = "lease-identity"
 _LONGEST_MESSAGE = 300
-_WORKLOAD_BYTES = 700  # Measured, without its text.
+_WORKLOAD_BYTES = 700  # An estimate, without its text.
 
 
 class Owner(NamedTuple):

@@ -10,7 +10,7 @@ MOST_LEASES_IN_GROUP = 50_000
 MOST_BYTES_IN_NAMESPACE = 96 * 2**20
 MOST_BYTES = 176 * 2**20
 
-# Measured, without their text.
+# Estimates, without their text.
 _LEASE_BYTES, _POD_BYTES, _LABEL_BYTES = 1400, 300, 180
 
 
