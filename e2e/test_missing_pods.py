@@ -142,7 +142,7 @@ def install_working_groups(chart: Path) -> None:
 
     # The server takes a moment to stop, so its sidecar always loses its rights first.
     slow = removed.manifest(2)
-    server_of(slow)["lifecycle"] = {"preStop": {"sleep": {"seconds": 2}}}
+    server_of(slow)["lifecycle"] = {"preStop": {"sleep": {"seconds": 10}}}
     (chart / "templates").mkdir(parents=True)
     (chart / "Chart.yaml").write_text("{apiVersion: v2, name: team, version: 1.0.0}")
     (chart / "templates/all.yaml").write_text(yaml.safe_dump_all([*account(), slow]))
@@ -184,6 +184,7 @@ def unready_pod(team: Team) -> str:
 
 
 # This test is first, because the faults of the others need the time.
+@pytest.mark.timeout(600)  # It includes the setup of all the teams.
 def test_a_restart_a_rollback_and_a_scale_up_fire_nothing(on_call: OnCall) -> None:
     for step in ("restart", "undo"):
         before = names(healthy.pods())

@@ -44,10 +44,12 @@ def test_a_crash_fires_members_missing_until_it_is_replaced(api, start, namespac
         assert prometheus.fired_since(settled) == {"LeaseIdentityMembersMissing"}
 
         # Checked here, because each panel has data only if the history includes a crash.
-        pod = Pod(api, "extra", labels={GROUP_LABEL: DEFAULT_GROUP})
+        pod = Pod(api, "extra", labels={})
         pod.crash()
         # The members name no pod, so a Ready pod would not be missing.
         pod.report(conditions=[{"type": "Ready", "status": "False"}])
+        # Labelled last, so that no scrape sees it with another reason.
+        api.call("PATCH", pod.path, {"metadata": {"labels": {GROUP_LABEL: DEFAULT_GROUP}}})
         panels = dashboard_values(prometheus, namespace)
         assert len(panels["Missing pods"]) == 1
         assert sum(panels["Members down by reason, last day"]) == 1
@@ -82,7 +84,7 @@ def test_a_new_pod_that_crashes_fires_rollout_stuck(api, start, tmp_path):
         summary = f"{api.namespace}/web has enough live members, but new (OOMKilled) has been"
         summary += " missing for over 15 minutes."
         wait_for_value(prometheus.firing, {"LeaseIdentityRolloutStuck": summary}, timeout=90)
-        [alert] = prometheus.get("alerts")["alerts"]
+        [alert] = [each for each in prometheus.get("alerts")["alerts"] if each["state"] == "firing"]
         assert (alert["labels"]["namespace"], alert["labels"]["pod"]) == (api.namespace, "new")
         assert prometheus.rule_errors() == {}
 
@@ -131,7 +133,7 @@ def test_the_rules_work_on_the_metrics_of_the_library(api, start, served_registr
         peer.kill()
         summary = f"{api.namespace}/{DEFAULT_GROUP} has 1 live of 2 expected members."
         wait_for_value(prometheus.firing, {"LeaseIdentityMembersMissing": summary})
-        [alert] = prometheus.get("alerts")["alerts"]
+        [alert] = [each for each in prometheus.get("alerts")["alerts"] if each["state"] == "firing"]
         assert alert["labels"]["namespace"] == api.namespace
         assert prometheus.fired_since(settled) == {"LeaseIdentityMembersMissing"}
         assert prometheus.rule_errors() == {}

@@ -84,10 +84,14 @@ def test_a_lost_node_still_wants_its_daemon_and_the_pod_is_named(api, cli):
             )
 
     def desired():
-        return api.call("GET", daemons.path)["status"]["desiredNumberScheduled"]
+        # The taint of a lost node does not wake the DaemonSet controller. Any update does.
+        changed = {"metadata": {"annotations": {"at": str(time.time())}}}
+        return api.call("PATCH", daemons.path, changed)["status"]["desiredNumberScheduled"]
 
-    wait_for_value(lambda: with_nodes("ab", desired), 2, 60)
-    wait_for_value(lambda: with_nodes("ab", lambda: status(cli)), (3, [("NodeLost", "c")]))
+    named = 3, [("NodeLost", "c")]
+    wait_for_value(lambda: with_nodes("ab", lambda: status(cli)), named, 60)
+    wait_for_value(lambda: with_nodes("ab", desired), 2)
+    wait_for_value(lambda: with_nodes("ab", lambda: status(cli)), named)
 
 
 def test_pods_that_a_rollout_runs_are_expected_and_a_quota_names_the_workloads(api, cli):
@@ -100,7 +104,10 @@ def test_pods_that_a_rollout_runs_are_expected_and_a_quota_names_the_workloads(a
 
     quotas = f"/api/v1/namespaces/{api.namespace}/resourcequotas"
     api.call("POST", quotas, {"metadata": {"name": "pods"}, "spec": {"hard": {"pods": "2"}}})
-    wait_until(lambda: api.call("GET", f"{quotas}/pods")["status"].get("used"))
+    # Admission has its own cache of quotas.
+    trial = f"/api/v1/namespaces/{api.namespace}/pods?dryRun=All"
+    pod = body["spec"]["template"] | {"metadata": {"name": "trial"}}
+    wait_until(lambda: "exceeded quota" in str(api.request("POST", trial, pod)))
     deployment.scale(1)
     Workload(api, "web", 1, "statefulsets", **LABELS)
     blocked = [("FailedCreate", "Deployment/web"), ("FailedCreate", "StatefulSet/web")]
