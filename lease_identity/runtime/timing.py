@@ -69,6 +69,8 @@ COMMAND_POLL = 0.5
 
 # A Lease gets a trial when it has been silent for this many of its holder's intervals.
 TRIAL_AFTER = 1.5
+# The trial is repeated this many of them before the member would count as stale.
+TRIAL_AGAIN = 0.5
 # A new group gets its first trial within this time.
 TRIAL_POLL = 0.1
 # The wait after a refused trial, if only the collection of that Lease depends on it.

@@ -84,7 +84,7 @@ def test_a_renewing_member_needs_no_trial_renewal():
 
 
 def test_trial_renewals_delay_neither_the_count_nor_the_collection():
-    assert t.TRIAL_AFTER + t.TRIAL_POLL + 1 < t.LIVE
+    assert t.TRIAL_AFTER + t.TRIAL_POLL + 1 < t.LIVE - t.TRIAL_AGAIN
     assert t.TRIAL_AFTER + t.TRIAL_POLL + 1 + t.SETTLE < t.REQUIRED_SILENCE
 
 

@@ -171,6 +171,19 @@ def test_a_refused_lease_costs_only_its_own_group_and_gets_time_afterwards():
     assert (run.advance(515), run.advance(525)) == (NotCurrentReason.SETTLING, None)
 
 
+@pytest.mark.parametrize(
+    ("problem", "reason"), [(None, None), ("a policy", NotCurrentReason.TRIAL_FAILED)]
+)
+def test_an_early_trial_is_repeated_before_the_member_counts_as_stale(problem, reason):
+    run = Trying()
+    run.advance(20)
+    run.trial()
+    assert (run.advance(30), run.web.trials.due(30)) == (None, [])
+    assert (run.advance(40), len(run.web.trials.due(40))) == (None, 1)
+    run.trial(problem)
+    assert (run.advance(45), run.web.trials.due(45)) == (reason, [])
+
+
 @pytest.mark.parametrize(("ended", "due"), [(True, True), (False, False)])
 def test_a_note_explains_the_silence_but_only_an_end_allows_the_deletion(ended, due):
     run = Trying(down=DownNote("Error", "", ended))

@@ -46,10 +46,7 @@ class Trials:
 
     def holds_up_count(self, observed: ObservedLease) -> bool:
         """Whether only its silence says that the member is down, and no trial has passed."""
-        explained = observed.lease.down or observed.renewal.back_dated
-        if explained or not (self._guards_count and needs_trial(observed)):
-            return False
-        return not ((result := self._result(observed)) and result.has_passed)
+        return self._count_depends_on(observed) and not self._has_passed(observed)
 
     def allows_deletion(self, observed: ObservedLease, at: float) -> bool:
         """If the collector's last trial passes too, a running holder had time to renew between."""
@@ -81,13 +78,17 @@ class Trials:
 
     def passed(self, observed: ObservedLease, now: float) -> None:
         since = min(now, self._passed_since(observed))
-        self._results[observed.lease.name] = _Result(observed.renewal, True, passed_since=since)
+        # A holder may be late by itself at first, and be refused when it tries again.
+        again_at = observed.live_until - timing.TRIAL_AGAIN * observed.interval
+        retry_at = again_at if now < again_at and self._count_depends_on(observed) else math.inf
+        self._results[observed.lease.name] = _Result(observed.renewal, True, since, retry_at)
         self.review(now)
 
     def failed(self, observed: ObservedLease, problem: str | None, now: float, wait: float) -> None:
         """With no `problem`, the Lease has changed or is gone, and the watch will tell us."""
-        has_passed = bool((before := self._result(observed)) and before.has_passed)
-        if problem and self.holds_up_count(observed):
+        # Once the member counts as stale, it stays so: it was silent while it could have renewed.
+        has_passed = self._has_passed(observed) and (not problem or now > observed.live_until)
+        if problem and not has_passed and self._count_depends_on(observed):
             self.refusal = Refusal(observed, problem)
         elif problem:  # Only its collection waits.
             wait = timing.TRIAL_SLOW_RETRY * self._store.progress.interval
@@ -108,6 +109,13 @@ class Trials:
     def _result(self, observed: ObservedLease) -> _Result | None:
         result = self._results.get(observed.lease.name)
         return result if result and result.renewal is observed.renewal else None
+
+    def _count_depends_on(self, observed: ObservedLease) -> bool:
+        explained = observed.lease.down or observed.renewal.back_dated
+        return self._guards_count and needs_trial(observed) and not explained
+
+    def _has_passed(self, observed: ObservedLease) -> bool:
+        return (result := self._result(observed)) is not None and result.has_passed
 
     def _passed_since(self, observed: ObservedLease) -> float:
         return result.passed_since if (result := self._result(observed)) else math.inf
