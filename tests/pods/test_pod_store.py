@@ -1,5 +1,7 @@
 """Which pods a store has, and when it has them all. The interval is 10 s."""
 
+import pytest
+
 from lease_identity import Pod
 from lease_identity.pods.rules.status import read_pod
 from lease_identity.pods.rules.store import PodStore
@@ -56,6 +58,22 @@ def test_too_many_pods_cost_only_their_own_namespace(monkeypatch):
     assert (store.is_complete("ns", 0), store.is_complete("other", 0)) == (False, True)
     store.remove("ns", "c", 0)
     assert store.is_complete("ns", 0)
+
+
+@pytest.mark.parametrize(("sizes", "losers"), [([7, 3], ["n0"]), ([2, 2, 2, 2, 2], ["late"])])
+def test_if_all_the_room_is_taken_only_a_much_larger_namespace_gives_way(
+    monkeypatch, sizes, losers
+):
+    counts = {f"n{number}": size for number, size in enumerate(sizes)} | {"late": 1}
+    pods = [
+        observed(str(number), namespace=namespace, uid=f"{namespace}/{number}")
+        for namespace, count in counts.items()
+        for number in range(count)
+    ]
+    monkeypatch.setattr("lease_identity.pods.rules.store.MOST_BYTES", 10 * pods[0].size)
+    store = store_of(*pods, *pods)  # The second time, as in a LIST.
+    assert [namespace for namespace in counts if not store.is_complete(namespace, 0)] == losers
+    assert len(store.objects) == 10
 
 
 def test_a_mirror_pod_stands_only_for_a_pod_in_its_own_namespace():

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Collection, Set
+from operator import itemgetter
 from typing import Generic, Protocol, TypeVar
 
 from lease_identity.lease.lease import Lease
@@ -84,9 +85,8 @@ class ObjectStore(Generic[T]):
         self.revision += 1
         if not size:
             return
-        fits_there = self._sizes[namespace] + size <= self._share * MOST_BYTES_IN_NAMESPACE
-        if not fits_there or self._size + size > self._share * MOST_BYTES:
-            self._left_out.setdefault(namespace, set()).add(item.uid)
+        if not self._make_room(namespace, size):
+            self._leave_out(item)
             return
         self._size += size
         self._sizes[namespace] += size
@@ -109,6 +109,28 @@ class ObjectStore(Generic[T]):
     def forget(self, source: str | None, now: float) -> None:
         self.keep_only(source, set(), now)
         self._until.pop(source, None)
+
+    def _make_room(self, namespace: str, size: int) -> bool:
+        """A much larger namespace gives way. Between equals, the loss would only move."""
+        wanted = self._sizes[namespace] + size
+        if wanted > self._share * MOST_BYTES_IN_NAMESPACE:
+            return False
+        if self._size + size <= self._share * MOST_BYTES:
+            return True
+        if namespace in self._left_out:  # It is not complete anyway.
+            return False
+        largest, its_size = max(self._sizes.items(), key=itemgetter(1))
+        if its_size <= 2 * wanted:
+            return False
+        goal = self._size - max(size, its_size // 10)  # Enough to make this scan rare.
+        for item in [each for each in self.objects.values() if each.namespace == largest]:
+            if self._size > goal:
+                self._leave_out(item)
+        return True
+
+    def _leave_out(self, item: T) -> None:
+        self._discard(item.namespace, item.uid)
+        self._left_out.setdefault(item.namespace, set()).add(item.uid)
 
     def _discard(self, namespace: str, uid: str) -> None:
         if (left_out := self._left_out.get(namespace)) is not None:
@@ -168,11 +190,15 @@ class PodStore(ObjectStore[ObservedPod]):
 
     def remove(self, namespace: str, uid: str, now: float) -> None:
         if (pod := self.objects.get(uid)) is not None:
-            if self._static.get(alias := (namespace, pod.alias)) == uid:
-                del self._static[alias]
-            self._gone[alias if pod.alias else uid] = pod, now
+            self._gone[(namespace, pod.alias) if pod.alias else uid] = pod, now
         super().remove(namespace, uid, now)
         self.forget_gone(now)
+
+    def _discard(self, namespace: str, uid: str) -> None:
+        pod = self.objects.get(uid)
+        if pod and self._static.get(alias := (namespace, pod.alias)) == uid:
+            del self._static[alias]
+        super()._discard(namespace, uid)
 
     def forget_gone(self, now: float) -> None:
         oldest = now - timing.GONE_POD_KEPT * self._interval
