@@ -100,7 +100,7 @@ REASONS = [
     ("Starting", "not Ready", pod(conditions=[])),
     (
         "NoLease",
-        "is Ready",
+        "no live Lease names it",
         pod(running(EPOCH), OOM, conditions=[READY], ready=True, restartCount=3),
     ),
     ("Terminating", "deleted", pod(BACKING_OFF, CRASH, metadata=DELETED)),
@@ -188,6 +188,12 @@ def test_how_long_and_in_which_order():
         ("starting", 60, False),
         ("leaving", 5, False),
     ]
+
+
+def test_a_ready_pod_with_no_lease_has_no_time_because_it_may_have_just_released_one():
+    (found,) = missing([pod(conditions=[READY])])
+    assert (found.reason, found.since_seconds) == ("NoLease", None)
+    assert f"Ready since {READY['lastTransitionTime']}, but" in found.message
 
 
 def test_a_workload_is_named_unless_it_waits_for_its_own_pod():

@@ -99,6 +99,8 @@ def missing_pods(
         if last is not None and last.valid:
             since = max(0.0, now - last.renewal.at)
             stuck = since >= STUCK_SECONDS or (stuck and _has_always_crashed(pod, time))
+        elif reason is Reason.NO_LEASE:
+            since = None  # It may have released a Lease just now, and that leaves no trace.
         name = pod.name if pod.namespace == namespace else f"{pod.namespace}/{pod.name}"
         missing.append(MissingPod(name, pod.status.node, reason, message, since, stuck))
         owners.add(pod.owner)
@@ -143,7 +145,9 @@ def _reasons(
     elif last is not None and not last.lease.ended:
         yield Reason.NO_LEASE, "its Lease is not being renewed"
     elif _is_ready(pod):
-        yield Reason.NO_LEASE, "the pod is Ready, but no live Lease names it"
+        ready_at = (ready := pod.condition("Ready")) and ready.last_transition_time
+        state = f"has been Ready since {ready_at}" if ready_at else "is Ready"
+        yield Reason.NO_LEASE, f"the pod {state}, but no live Lease names it"
     else:
         yield Reason.STARTING, "the pod is not Ready yet"
 
