@@ -108,11 +108,11 @@ class MembershipLog(Runnable):
             if isinstance(snapshot, Current) and self._trackers[view].is_behind(snapshot):
                 changes += self._trackers[view].update(snapshot)
                 self._warn_about_selection(snapshot)
-        by_kind: dict[str, list[Change]] = defaultdict(list)
+        by_kind: dict[tuple[str, int], list[Change]] = defaultdict(list)
         for change in changes:
-            by_kind[change.kind].append(change)
-        for kind, some in by_kind.items():
-            self._log(kind, some)
+            by_kind[change.kind, _level_of(change)].append(change)
+        for (kind, level), some in by_kind.items():
+            self._log(kind, level, some)
         self._losses.report(changes, monotonic())
         if self._on_changes is not None:
             self._on_changes(changes)
@@ -126,8 +126,8 @@ class MembershipLog(Runnable):
         if self._warning and not before:
             log.warning("%s", self._warning[1], extra={"event": self._warning[0]})
 
-    def _log(self, event: str, changes: list[Change]) -> None:
-        level, of_one, of_many = _EVENTS[event]
+    def _log(self, event: str, level: int, changes: list[Change]) -> None:
+        _, of_one, of_many = _EVENTS[event]
         if len(changes) > MOST_LINES:
             line = of_many.format(f"{len(changes):,}")
             if self._scope.all_groups or len(self._scope.groups) > 1:
@@ -144,8 +144,7 @@ class MembershipLog(Runnable):
                 line += f": {_problem(observed, change.view)}{self._outlook('it', [change])}"
             elif event == "removed" and lease.down:
                 line += f": {describe_note(lease)}"
-            its_level = logging.INFO if event == "stale" and lease.stopped_cleanly else level
-            log.log(its_level, "%s", line, extra=lease_fields(event, lease))
+            log.log(level, "%s", line, extra=lease_fields(event, lease))
 
     def _outlook(self, pronoun: str, changes: list[Change]) -> str:
         if all(change.lease.deleting for change in changes):
@@ -157,6 +156,11 @@ class MembershipLog(Runnable):
             return f"; {pronoun} will not be deleted by this instance"
         wait = format_age(math.ceil(last - now))
         return f"; unless renewed, {pronoun} will be deleted in about {wait}"
+
+
+def _level_of(change: Change) -> int:
+    is_clean_end = change.kind == "stale" and change.lease.stopped_cleanly
+    return logging.INFO if is_clean_end else _EVENTS[change.kind][0]
 
 
 def _problem(observed: ObservedLease, view: View) -> str:
