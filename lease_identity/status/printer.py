@@ -12,7 +12,7 @@ from lease_identity.status.documents import group_document, member_document
 from lease_identity.status.readings import GroupReading, Reading
 from lease_identity.status.tables import Layout
 from lease_identity.status.terminal import is_terminal, wants_colour, warn, write
-from lease_identity.view.rules.scope import Scope
+from lease_identity.view.rules.scope import GroupKey, Scope
 from lease_identity.view.rules.snapshot import diff, explain_not_current
 
 
@@ -42,6 +42,7 @@ class Printer:
         self._watch = watch
         self._table = layout.new_table(colour=wants_colour())
         self._last: Reading | None = None
+        self._missing: set[tuple[GroupKey, str]] = set()  # Kept while the pods are not known.
 
     def show(self, reading: Reading) -> None:
         last, self._last = self._last, reading
@@ -86,12 +87,16 @@ class Printer:
     def _show_missing(self, last: Reading | None, reading: Reading) -> None:
         before, after = self._layout.missing(last) if last else {}, self._layout.missing(reading)
         write(*(line for each, line in after.items() if each not in before))
-        known = {group.key for group in reading.groups if group.roll.missing is not None}
-        still = {(key, each.pod) for key, each in after}
-        for key, each in before:
-            if key in known and (key, each.pod) not in still:
-                in_group = f" in {key}" if self._scope.all_groups else ""
-                write(f"no longer missing: {each.pod}{in_group}")
+        unknown = {group.key for group in reading.groups if group.roll.missing is None}
+        known = {group.key for group in reading.groups} - unknown
+        earlier, self._missing = self._missing, {(key, each.pod) for key, each in after}
+        for key, pod in sorted(earlier - self._missing):
+            if key in unknown:
+                self._missing.add((key, pod))
+            elif key in known:
+                write(
+                    f"no longer missing: {pod}" + (f" in {key}" if self._scope.all_groups else "")
+                )
 
     def _show_document(self, reading: Reading) -> None:
         groups = [self._document(group) for group in reading.groups]

@@ -3,6 +3,8 @@
 import pytest
 
 from lease_identity.lease.down_note import DownNote
+from lease_identity.pods.attendance import Roll
+from lease_identity.pods.rules.missing import MissingPod, Reason
 from lease_identity.status.printer import Printer
 from lease_identity.status.readings import GroupReading, Reading
 from lease_identity.status.tables import Layout
@@ -51,6 +53,19 @@ def test_a_watch_in_a_pipe_prints_the_header_again_for_a_new_column(capsys):
         ["stale", "p", "OOMKilled"],
         ["gone", "p", "-"],
     ]
+
+
+@pytest.mark.parametrize("gap", ["the members", "the pods"])
+def test_a_watch_says_that_a_pod_is_no_longer_missing_also_after_a_gap(capsys, gap):
+    def reading(missing):
+        return Reading([GroupReading(make_scope().main_group, [], roll=Roll(0, missing, False))])
+
+    printer = Printer(make_scope(), "table", Layout(), watch=True)
+    printer.show(reading([MissingPod("p", None, Reason.STARTING, "", 1, stuck=False)]))
+    printer.show(reading(None) if gap == "the pods" else Reading([], not_current="an outage"))
+    assert "no longer" not in capsys.readouterr().out
+    printer.show(reading([]))
+    assert "no longer missing: p\n" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(
