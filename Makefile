@@ -12,8 +12,9 @@ VENV_PYTHON ?= $(PYTHON)
 BIN := .venv/bin
 UV := .tools/uv/bin/uv
 READY := .venv/.synced
+ALERT_SCENARIOS := tests/monitoring/test_rules.py
 
-.PHONY: demo test faults windows e2e bench image lint format proto manual clean
+.PHONY: demo test alerts faults windows e2e bench image lint format proto manual clean
 
 # Without the test tools: some of them have no wheel for macOS, and would need a compiler.
 demo: | $(UV)
@@ -22,11 +23,15 @@ demo: | $(UV)
 	@$(BIN)/lease-identity demo $(ARGS)
 
 # With fewer garbage collections, a control plane starts in a fifth less CPU time.
-test faults: export GOGC ?= 400
+test alerts faults: export GOGC ?= 400
 
 # The tests often wait for timers, so it is faster to use more workers than cores.
 test: $(READY)
-	$(BIN)/pytest -n 4 --dist worksteal --ignore tests/faults --ignore tests/windows $(ARGS)
+	$(BIN)/pytest -n 4 --dist worksteal --ignore tests/faults --ignore tests/windows \
+		--ignore $(ALERT_SCENARIOS) $(ARGS)
+
+alerts: $(READY)
+	$(BIN)/pytest -n auto --dist worksteal $(ALERT_SCENARIOS) $(ARGS)
 
 faults: $(READY)
 	$(BIN)/pytest -n 4 --dist worksteal tests/faults $(ARGS)
