@@ -15,6 +15,7 @@ from lease_identity.lease.profile import Pod
 from lease_identity.pods.informer import Informer, is_in_outage
 from lease_identity.pods.reader import PodReader, namespaces_named
 from lease_identity.pods.rules.expected import NoExpected, WorkloadStores
+from lease_identity.pods.rules.store import ObjectStore
 from lease_identity.pods.rules.workloads import (
     KINDS,
     LABELLED_KINDS,
@@ -39,6 +40,8 @@ _MOST = Series(
     "expected_members_max", "How many members should be live, at most; absent if not known."
 )
 
+# A Deployment puts the second label on each of its ReplicaSets.
+_UNLABELLED = f"!{POD_GROUP_LABEL},!pod-template-hash"
 _NOT_READ = NoExpected("the workloads are not known")
 _REST_SECONDS_PER_GROUP = 50e-6
 
@@ -74,18 +77,16 @@ class ExpectedCounts(Runnable):
         self._cluster = cluster
         self._pods = pods
         namespace = views.scope.read_namespace
+
+        def informer(kind: str, store: ObjectStore[Workload], selector: str) -> Informer[Workload]:
+            resource, progress = _resource(kind), views.progress
+            return Informer(cluster, resource, store, namespace, selector, progress, deadline)
+
         self._informers = {
-            kind: Informer(
-                cluster,
-                _resource(kind),
-                store,
-                namespace,
-                POD_GROUP_LABEL,
-                views.progress,
-                deadline,
-            )
+            kind: informer(kind, store, POD_GROUP_LABEL)
             for kind, store in self.stores.kinds.items()
         }
+        self._unlabelled = informer(REPLICA_SET, self.stores.unlabelled, _UNLABELLED)
         self._retries = RetryTracker(
             "read the workloads", self.interval, "until that works, an expected count may be absent"
         )
@@ -101,12 +102,13 @@ class ExpectedCounts(Runnable):
 
     @property
     def error(self) -> ApiError | None:
-        errors = (self._informers[kind].error for kind in self._needed_kinds)
+        errors = [self._informers[kind].error for kind in self._needed_kinds]
+        errors += [self._unlabelled.error] if self._needs_unlabelled else []
         return next(filter(None, errors), None)
 
     @property
     def is_starting(self) -> bool:
-        return not all(each.has_tried for each in self._informers.values())
+        return not all(each.has_tried for each in self._in_use)
 
     def is_current(self, now: float) -> bool:
         """A sum needs every kind, even if the group seems to have only one."""
@@ -128,6 +130,9 @@ class ExpectedCounts(Runnable):
             return _NOT_READ
         if any(group.namespace in each.overflowed for each in self.stores.kinds.values()):
             return NoExpected(f"the namespace {group.namespace} has more workloads than the limit")
+        needs_unlabelled = self.stores.templates(group) and not self._replica_sets_are_hidden
+        if needs_unlabelled and not self.stores.unlabelled.is_complete(group.namespace, now):
+            return NoExpected("the ReplicaSets that may run its pods are not known")
         known = pods.store.of(group) if pods else ()
         may_hide_zero = self._replica_sets_are_hidden and not trust_zero
         count = self.stores.expected(group, known, may_hide_zero=may_hide_zero)
@@ -144,6 +149,7 @@ class ExpectedCounts(Runnable):
         """This changes whenever a result of `of` may have changed."""
         return (
             [each.revision for each in self.stores.kinds.values()],
+            self.stores.unlabelled.shown(now),
             self.is_current(now),
             self.error is None,
         )
@@ -154,7 +160,8 @@ class ExpectedCounts(Runnable):
     def samples(self) -> Iterator[Sample]:
         now = monotonic()
         if self.reads_workloads:
-            complete = not any(each.overflowed for each in self.stores.kinds.values())
+            stores = *self.stores.kinds.values(), self.stores.unlabelled
+            complete = not any(each.overflowed for each in stores)
             labels = labels_of(self._views.scope.read_namespace)
             yield _CURRENT, labels, self.is_current(now) and complete
         for view in self._views:
@@ -166,15 +173,22 @@ class ExpectedCounts(Runnable):
         async with asyncio.TaskGroup() as tasks:
             for each in self._informers.values():
                 tasks.create_task(each.run(self._changed.notify, self._retries.failed))
+            unlabelled: asyncio.Task[None] | None = None
             while True:
                 now, seen = self.mark_alive(), self.shown(monotonic())
                 if self._replica_sets_are_hidden:
                     self.stores.kinds[REPLICA_SET].forget(self._views.scope.read_namespace, now)
                 self._declare()
+                # Most installs never need this watch, and it costs 1,000 requests a day.
+                if self._needs_unlabelled:
+                    unlabelled = unlabelled or tasks.create_task(self._follow_unlabelled())
+                elif unlabelled is not None:
+                    unlabelled.cancel()
+                    unlabelled = None
                 # A ReplicaSet that we missed would show through its pods, and take the count away.
                 can_relax = self._pods is not None and not self.stores.counts_replica_sets()
                 self._informers[REPLICA_SET].is_relaxed = can_relax
-                if not any(each.is_failing for each in self._informers.values()):
+                if not any(each.is_failing for each in self._in_use):
                     self._retries.succeeded()
                 self._warn_of_missing_counts(now)
                 await asyncio.sleep(_REST_SECONDS_PER_GROUP * len(self._declared))
@@ -182,12 +196,29 @@ class ExpectedCounts(Runnable):
                     await self._changed.wait(now + self.interval)
 
     async def close(self) -> None:
-        await asyncio.gather(*(each.close() for each in self._informers.values()))
+        informers = *self._informers.values(), self._unlabelled
+        await asyncio.gather(*(each.close() for each in informers))
 
     async def list_once(self) -> None:
         """After a failure, `error` says why."""
         await asyncio.gather(*(each.list_once() for each in self._informers.values()))
+        if self._needs_unlabelled:
+            await self._unlabelled.list_once()
         self._declare()
+
+    async def _follow_unlabelled(self) -> None:
+        try:
+            await self._unlabelled.run(self._changed.notify, self._retries.failed)
+        finally:
+            self.stores.unlabelled.forget(self._views.scope.read_namespace, monotonic())
+
+    @property
+    def _needs_unlabelled(self) -> bool:
+        return not self._replica_sets_are_hidden and self.stores.has_templates()
+
+    @property
+    def _in_use(self) -> list[Informer[Workload]]:
+        return [*self._informers.values(), *([self._unlabelled] if self._needs_unlabelled else [])]
 
     @property
     def _needed_kinds(self) -> tuple[str, ...]:

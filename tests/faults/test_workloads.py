@@ -2,8 +2,9 @@
 
 from tests.faults.outages import frozen
 from tests.support.api import READ_VERBS
+from tests.support.pods import owned_by
 from tests.support.waiting import wait_for_value
-from tests.support.workloads import RESOURCES, Workload
+from tests.support.workloads import RESOURCES, Workload, workload_document
 
 
 def expected(instance, group="web"):
@@ -29,6 +30,31 @@ def test_it_is_the_sum_of_every_kind(api, start):
     wait_for_value(lambda: expected(instance), 27)
     deployment.delete()
     wait_for_value(lambda: expected(instance), 7)
+
+
+def test_it_follows_a_rollout_whose_pods_lack_the_label(api, start, cli):
+    deployment, path = Workload(api, "web", 2), f"/apis/apps/v1/namespaces/{api.namespace}"
+    body = workload_document("web", 3)
+    body["metadata"] = {"name": "web-1", "labels": {"app": "web"}, **owned_by("Rollout", "web")}
+    api.call("POST", f"{path}/replicasets", body)
+    instance = start("observe", group="web", expected="auto").wait_ready()
+
+    def absent_or(*right):
+        count = expected(instance)
+        assert count in (None, *right)
+        return count
+
+    for _ in range(2):  # The watch starts, ends, and starts again.
+        deployment.scale(2)
+        wait_for_value(lambda: absent_or(2, 3), 2)
+        deployment.scale(0)
+        wait_for_value(lambda: absent_or(2, 3), 3)
+    assert cli("status", group="web", expected="auto").stdout.endswith("(expected 3)\n")
+    gate = cli("wait", "--timeout=0", group="web", expected="auto")
+    assert (gate.returncode, "0 live (expected 3)" in gate.stderr) == (1, True)
+
+    api.call("DELETE", f"{path}/replicasets/web-1")
+    wait_for_value(lambda: expected(instance), 0)
 
 
 def test_a_workload_with_a_time_in_the_year_0_has_its_count(api, start):

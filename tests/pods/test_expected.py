@@ -119,6 +119,38 @@ def test_without_the_replica_sets_only_a_zero_is_in_doubt():
     assert "grant list and watch on replicasets" in count_of(ZERO, may_hide_zero=True)
 
 
+BY_EXPRESSION = {"matchExpressions": [{"key": "app", "operator": "In", "values": ["web"]}]}
+
+
+@pytest.mark.parametrize(
+    ("changes", "count"),
+    [
+        ({}, 3),
+        ({"selector": BY_EXPRESSION}, 3),
+        ({"selector": {"matchExpressions": [{"key": "x", "operator": "DoesNotExist"}]}}, 0),
+        ({"replicas": 1}, 1),
+    ],
+)
+def test_a_deployment_at_0_wants_the_unlabelled_pods_that_it_selects(changes, count):
+    def read(kind, name, replicas, labels, namespace="shop", **spec):
+        body = workload_document("web", replicas, labels=labels)
+        body["metadata"] |= {"namespace": namespace, "name": name, "uid": name, "generation": 1}
+        body["spec"] |= {"replicas": replicas, **spec}
+        return read_workload(kind, body)
+
+    stores = WorkloadStores(make_scope(all_namespaces=True))
+    deployment = {"replicas": 0, "labels": {"app": "web", "version": "2"}} | changes
+    stores.kinds["Deployment"].put(read("Deployment", "web", **deployment))
+    for name, replicas, labels, namespace in [
+        ("new", 1, {"app": "web", "version": "2"}, "shop"),
+        ("old", 2, {"app": "web", "version": "1"}, "shop"),
+        ("another app", 4, {"app": "db", "version": "2"}, "shop"),
+        ("another namespace", 8, {"app": "web"}, "mail"),
+    ]:
+        stores.unlabelled.put(read("ReplicaSet", name, replicas, labels, namespace))
+    assert stores.expected(WEB, ()) == (count, count)
+
+
 @pytest.mark.parametrize(
     ("group", "pod", "counts"),
     [

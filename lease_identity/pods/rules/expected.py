@@ -9,6 +9,7 @@ from lease_identity.lease.profile import Pod
 from lease_identity.pods.rules.status import ObservedPod
 from lease_identity.pods.rules.store import ObjectStore
 from lease_identity.pods.rules.workloads import (
+    DEPLOYMENT,
     KINDS,
     LABELLED_KINDS,
     REPLICA_SET,
@@ -20,7 +21,6 @@ from lease_identity.pods.settings import AUTO, Expected, parse_expected
 from lease_identity.runtime.text import printable, quoted
 from lease_identity.view.rules.scope import GroupKey, Scope
 
-_DEPLOYMENT = "Deployment"
 _SHARE_OF_LIMITS = 1 / 4
 
 
@@ -34,39 +34,57 @@ class WorkloadStores:
         def group_of(each: Workload) -> GroupKey | None:
             if each.kind == REPLICA_SET and each.owner and not each.desired:
                 return None  # An old revision.
-            deployment = each.name if each.kind == _DEPLOYMENT else ""
+            deployment = each.name if each.kind == DEPLOYMENT else ""
             return group_key(each.namespace, each.group, deployment, scope, own_pod)
 
         self.kinds = {kind: ObjectStore(group_of, _SHARE_OF_LIMITS) for kind in KINDS}
+        # The ReplicaSets that lack our label and that no Deployment made, by namespace.
+        self.unlabelled: ObjectStore[Workload] = ObjectStore(
+            lambda each: GroupKey(each.namespace, ""), _SHARE_OF_LIMITS
+        )
+        self._has_templates = 0, False  # With the revision of the Deployments.
 
     def labelled_groups(self) -> set[GroupKey]:
         return {key for kind in LABELLED_KINDS for key in self.kinds[kind].groups}
 
     def has_workload(self, group: GroupKey) -> bool:
         """A Deployment that lacks the label has not asked for a count. It may have many members."""
-        return any(not _is_of_deployment(each) for each in self.of(group))
+        return any(not each.is_of_deployment for each in self.of(group))
 
     def counts_replica_sets(self) -> bool:
         groups = self.kinds[REPLICA_SET].groups
         return any(each.kind == REPLICA_SET for group in groups for each in self.of(group))
 
+    def templates(self, group: GroupKey) -> list[Workload]:
+        """The Deployments at 0 whose pods another controller may run without our label."""
+        return [*filter(_may_be_template, self.kinds[DEPLOYMENT].of(group))]
+
+    def has_templates(self) -> bool:
+        store = self.kinds[DEPLOYMENT]
+        if self._has_templates[0] != store.revision:
+            self._has_templates = store.revision, any(map(self.templates, store.groups))
+        return self._has_templates[1]
+
     def doubt_of_zero(self, group: GroupKey, leases: Iterable[Lease]) -> NoExpected | None:
-        """If the pods lack the label, only the Leases show that another controller runs them."""
-        for workload in self.kinds[_DEPLOYMENT].of(group):
-            if workload.desired == 0 and not (workload.labels_its_pods or _override(workload)):
-                for lease in leases:
-                    if (pod := lease.profile.pod) and not lease.stopped_cleanly:
-                        return NoExpected(
-                            f"{workload} wants 0 pods, but {pod.name} has not stopped cleanly; "
-                            f"add the label {POD_GROUP_LABEL} to the pod template"
-                        )
+        """If a controller also changes the pods' other labels, only the Leases show its pods."""
+        for workload in self.templates(group):
+            for lease in leases:
+                if (pod := lease.profile.pod) and not lease.stopped_cleanly:
+                    return NoExpected(
+                        f"{workload} wants 0 pods, but {pod.name} has not stopped cleanly; "
+                        f"add the label {POD_GROUP_LABEL} to the pod template"
+                    )
         return None
 
     def of(self, group: GroupKey) -> Iterator[Workload]:
         """Each pod belongs to at most one of them."""
         for store in self.kinds.values():
             for each in store.of(group):
-                if not (_is_of_deployment(each) and self._has(group.namespace, each.owner)):
+                if not (each.is_of_deployment and self._has(group.namespace, each.owner)):
+                    yield each
+        if selectors := [each.pod_labels for each in self.templates(group) if each.pod_labels]:
+            for each in self.unlabelled.of(GroupKey(group.namespace, "")):
+                if any(selector.issubset(each.pod_labels or ()) for selector in selectors):
                     yield each
 
     def expected(
@@ -76,7 +94,7 @@ class WorkloadStores:
         workloads = [*self.of(group)]
         strays = [pod for pod in pods if self._is_stray(pod)]
         static = sum(pod.alias is not None for pod in strays)
-        if not static and all(map(_is_of_deployment, workloads)):
+        if not static and all(each.is_of_deployment for each in workloads):
             kinds = f"no Deployment, StatefulSet or DaemonSet in the namespace {group.namespace}"
             return NoExpected(f"{kinds} has the label {POD_GROUP_LABEL}={group.name}", False)
         # Such a workload only stands for pods that another controller runs.
@@ -107,15 +125,16 @@ class WorkloadStores:
             return False
         if owner is None or owner.kind != REPLICA_SET:
             return True
-        return not self._has(pod.namespace, Owner(_DEPLOYMENT, owner.name.rpartition("-")[0]))
+        return not self._has(pod.namespace, Owner(DEPLOYMENT, owner.name.rpartition("-")[0]))
 
     def _has(self, namespace: str, owner: Owner | None) -> bool:
         store = self.kinds.get(owner.kind) if owner else None
         return bool(owner and store and store.named(namespace, owner.name))
 
 
-def _is_of_deployment(workload: Workload) -> bool:
-    return workload.kind == REPLICA_SET and (workload.owner or [""])[0] == _DEPLOYMENT
+def _may_be_template(deployment: Workload) -> bool:
+    has_unlabelled_pods = deployment.pod_labels is not None
+    return deployment.desired == 0 and has_unlabelled_pods and not _override(deployment)
 
 
 def _override(workload: Workload) -> str:
@@ -134,7 +153,7 @@ def _desired(workload: Workload, may_hide_zero: bool) -> Expected | NoExpected:
         )
     if workload.desired is None:
         return NoExpected(f"{workload} does not say yet how many pods it wants")
-    if may_hide_zero and workload.kind == _DEPLOYMENT and not workload.desired:
+    if may_hide_zero and workload.kind == DEPLOYMENT and not workload.desired:
         return NoExpected(
             f"{workload} wants 0 pods, but another controller may run them; "
             "to tell, grant list and watch on replicasets"

@@ -11,7 +11,8 @@ from lease_identity.lease.profile import Pod
 from lease_identity.view.rules.room import text_size
 from lease_identity.view.rules.scope import GroupKey, Scope
 
-LABELLED_KINDS = ("Deployment", "StatefulSet", "DaemonSet")
+DEPLOYMENT = "Deployment"
+LABELLED_KINDS = (DEPLOYMENT, "StatefulSet", "DaemonSet")
 # It gets its label from its pod template, whichever controller made it.
 REPLICA_SET = "ReplicaSet"
 KINDS = (*LABELLED_KINDS, REPLICA_SET)
@@ -21,7 +22,7 @@ _POD_SUFFIX = re.compile("-[bcdfghjklmnpqrstvwxz2456789]{1,10}-[bcdfghjklmnpqrst
 
 _CONTAINER = "lease-identity"
 _LONGEST_MESSAGE = 300
-_WORKLOAD_BYTES = 700  # An estimate, without its text.
+_WORKLOAD_BYTES, _LABEL_BYTES = 700, 220  # Estimates, without their text.
 
 
 class Owner(NamedTuple):
@@ -49,22 +50,23 @@ class Workload(NamedTuple):
     owner: Owner | None = None
     override: str | None = None  # Its annotation, not checked yet.
     failure: Failure | None = None
-    labels_its_pods: bool = True
+    # Only if its pods lack our label: their labels. For a Deployment, those that it selects by.
+    pod_labels: frozenset[tuple[str, str]] | None = None
 
     def __str__(self) -> str:
         return f"{self.kind}/{self.name}"
 
     @property
+    def is_of_deployment(self) -> bool:
+        return self.kind == REPLICA_SET and self.owner is not None and self.owner.kind == DEPLOYMENT
+
+    @property
     def size(self) -> int:
-        if self.owner and (self.kind, self.owner.kind, self.desired) == (
-            REPLICA_SET,
-            "Deployment",
-            0,
-        ):
+        if self.desired == 0 and (self.is_of_deployment or self.group == ""):
             return 0  # An old revision. There are ten for each Deployment.
-        return _WORKLOAD_BYTES + text_size(
-            self.name + (self.failure.message if self.failure else "")
-        )
+        labels = sum(_LABEL_BYTES + len(key) + len(value) for key, value in self.pod_labels or ())
+        message = self.failure.message if self.failure else ""
+        return _WORKLOAD_BYTES + labels + text_size(self.name + message)
 
 
 def read_workload(kind: str, body: Json) -> Workload:
@@ -96,9 +98,19 @@ def read_workload(kind: str, body: Json) -> Workload:
         owner=owner,
         override=override and override[:64],
         failure=_read_failure(kind, spec, status, is_observed) if desired else None,
-        labels_its_pods=POD_GROUP_LABEL
-        in ((spec["template"].get("metadata") or {}).get("labels") or {}),
+        pod_labels=_read_pod_labels(kind, spec),
     )
+
+
+def _read_pod_labels(kind: str, spec: Json) -> frozenset[tuple[str, str]] | None:
+    labels = (spec["template"].get("metadata") or {}).get("labels") or {}
+    if POD_GROUP_LABEL in labels:
+        return None
+    if kind == REPLICA_SET:
+        return frozenset(labels.items())
+    keys = {*(spec["selector"].get("matchLabels") or ())}
+    keys |= {each["key"] for each in spec["selector"].get("matchExpressions") or ()}
+    return frozenset((key, labels[key]) for key in keys & labels.keys())
 
 
 def _read_failure(kind: str, spec: Json, status: Json, is_observed: bool) -> Failure | None:
