@@ -69,8 +69,9 @@ COMMAND_POLL = 0.5
 
 # A Lease gets a trial when it has been silent for this many of its holder's intervals.
 TRIAL_AFTER = 1.5
-# The trial is repeated this many of them before the member would count as stale.
-TRIAL_AGAIN = 0.5
+# The trial is repeated this many of them before the member would count as stale, so that a
+# webhook that hangs has failed it by then.
+TRIAL_AGAIN = 1.25
 # A new group gets its first trial within this time.
 TRIAL_POLL = 0.1
 # The wait after a refused trial, if only the collection of that Lease depends on it.

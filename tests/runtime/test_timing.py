@@ -84,8 +84,12 @@ def test_a_renewing_member_needs_no_trial_renewal():
 
 
 def test_trial_renewals_delay_neither_the_count_nor_the_collection():
-    assert t.TRIAL_AFTER + t.TRIAL_POLL + 1 < t.LIVE - t.TRIAL_AGAIN
+    assert t.TRIAL_AFTER + t.TRIAL_POLL + 1 < t.LIVE
     assert t.TRIAL_AFTER + t.TRIAL_POLL + 1 + t.SETTLE < t.REQUIRED_SILENCE
+
+
+def test_a_repeated_trial_that_hangs_has_failed_before_the_member_is_stale():
+    assert t.TRIAL_POLL + 1 < t.TRIAL_AGAIN < t.LIVE - t.TRIAL_AFTER
 
 
 def test_lists_keep_an_owner_informed_even_if_one_fails():

@@ -178,10 +178,10 @@ def test_an_early_trial_is_repeated_before_the_member_counts_as_stale(problem, r
     run = Trying()
     run.advance(20)
     run.trial()
-    assert (run.advance(30), run.web.trials.due(30)) == (None, [])
-    assert (run.advance(40), len(run.web.trials.due(40))) == (None, 1)
+    assert (run.advance(25), run.web.trials.due(25)) == (None, [])
+    assert (run.advance(30), len(run.web.trials.due(30))) == (None, 1)
     run.trial(problem)
-    assert (run.advance(45), run.web.trials.due(45)) == (reason, [])
+    assert (run.advance(45), bool(run.web.trials.due(45))) == (reason, bool(problem))
 
 
 @pytest.mark.parametrize(("ended", "due"), [(True, True), (False, False)])
