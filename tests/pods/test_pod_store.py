@@ -60,11 +60,14 @@ def test_too_many_pods_cost_only_their_own_namespace(monkeypatch):
     assert store.is_complete("ns", 0)
 
 
-@pytest.mark.parametrize(("sizes", "losers"), [([7, 3], ["n0"]), ([2, 2, 2, 2, 2], ["late"])])
+@pytest.mark.parametrize(
+    ("sizes", "losers"),
+    [([7, 3, 1], ["n0"]), ([5, 5, 1, 1], ["n0"]), ([2, 2, 2, 2, 2, 1], ["n5"])],
+)
 def test_if_all_the_room_is_taken_only_a_much_larger_namespace_gives_way(
     monkeypatch, sizes, losers
 ):
-    counts = {f"n{number}": size for number, size in enumerate(sizes)} | {"late": 1}
+    counts = {f"n{number}": size for number, size in enumerate(sizes)}
     pods = [
         observed(str(number), namespace=namespace, uid=f"{namespace}/{number}")
         for namespace, count in counts.items()

@@ -3,7 +3,6 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Collection, Set
-from operator import itemgetter
 from typing import Generic, Protocol, TypeVar
 
 from lease_identity.lease.lease import Lease
@@ -119,11 +118,12 @@ class ObjectStore(Generic[T]):
             return True
         if namespace in self._left_out:  # It is not complete anyway.
             return False
-        largest, its_size = max(self._sizes.items(), key=itemgetter(1))
-        if its_size <= 2 * wanted:
+        if not (larger := [name for name, taken in self._sizes.items() if taken > 2 * wanted]):
             return False
-        goal = self._size - max(size, its_size // 10)  # Enough to make this scan rare.
-        for item in [each for each in self.objects.values() if each.namespace == largest]:
+        # One that is not complete anyway loses nothing more.
+        loser = max(larger, key=lambda name: (name in self._left_out, self._sizes[name]))
+        goal = self._size - max(size, self._sizes[loser] // 10)  # Enough to make this scan rare.
+        for item in [each for each in self.objects.values() if each.namespace == loser]:
             if self._size > goal:
                 self._leave_out(item)
         return True
