@@ -194,6 +194,8 @@ def test_a_ready_pod_with_no_lease_has_no_time_because_it_may_have_just_released
     (found,) = missing([pod(conditions=[READY])])
     assert (found.reason, found.since_seconds) == ("NoLease", None)
     assert f"Ready since {READY['lastTransitionTime']}, but" in found.message
+    stuck = pod(name="stuck", conditions=[condition("Ready", "True", since=0)])
+    assert [each.pod for each in missing([pod(BACKING_OFF, CRASH), stuck])] == ["stuck", "p"]
 
 
 def test_a_workload_is_named_unless_it_waits_for_its_own_pod():

@@ -119,7 +119,8 @@ def missing_pods(
 
 def _urgency(each: MissingPod) -> tuple[bool, float, str]:
     is_normal = each.reason in _IN_EVERY_ROLLOUT and not each.stuck
-    return is_normal, -round(each.since_seconds or 0), each.pod
+    seconds = each.since_seconds or (STUCK_SECONDS if each.stuck else 0)
+    return is_normal, -round(seconds), each.pod
 
 
 def _is_ready(pod: ObservedPod) -> bool:
