@@ -162,8 +162,9 @@ class ExpectedCounts(Runnable):
         if self.reads_workloads:
             stores = *self.stores.kinds.values(), self.stores.unlabelled
             complete = not any(each.overflowed for each in stores)
-            labels = labels_of(self._views.scope.read_namespace)
-            yield _CURRENT, labels, self.is_current(now) and complete
+            source = self._views.scope.read_namespace
+            complete &= not self._needs_unlabelled or self.stores.unlabelled.is_current(source, now)
+            yield _CURRENT, labels_of(source), self.is_current(now) and complete
         for view in self._views:
             if (count := self.of(view.key, now)) is not None:
                 yield _LEAST, (labels := labels_of(*view.key)), count.least

@@ -119,15 +119,21 @@ def test_without_the_replica_sets_only_a_zero_is_in_doubt():
     assert "grant list and watch on replicasets" in count_of(ZERO, may_hide_zero=True)
 
 
-BY_EXPRESSION = {"matchExpressions": [{"key": "app", "operator": "In", "values": ["web"]}]}
+def web_and_version(operator, *values):
+    expression = {"key": "version", "operator": operator, "values": [*values]}
+    return {"selector": {"matchLabels": {"app": "web"}, "matchExpressions": [expression]}}
 
 
 @pytest.mark.parametrize(
     ("changes", "count"),
     [
-        ({}, 3),
-        ({"selector": BY_EXPRESSION}, 3),
-        ({"selector": {"matchExpressions": [{"key": "x", "operator": "DoesNotExist"}]}}, 0),
+        ({}, 19),
+        (web_and_version("In", "2"), 1),
+        (web_and_version("In", "1", "2"), 3),
+        (web_and_version("NotIn", "1"), 17),
+        (web_and_version("Exists"), 3),
+        (web_and_version("DoesNotExist"), 16),
+        ({"selector": {"matchExpressions": [{"key": "version", "operator": "Exists"}]}}, 7),
         ({"replicas": 1}, 1),
     ],
 )
@@ -135,6 +141,8 @@ def test_a_deployment_at_0_wants_the_unlabelled_pods_that_it_selects(changes, co
     def read(kind, name, replicas, labels, namespace="shop", **spec):
         body = workload_document("web", replicas, labels=labels)
         body["metadata"] |= {"namespace": namespace, "name": name, "uid": name, "generation": 1}
+        if kind == "ReplicaSet":
+            body["metadata"] |= {"labels": labels, "annotations": {"lease-identity/expected": "9"}}
         body["spec"] |= {"replicas": replicas, **spec}
         return read_workload(kind, body)
 
@@ -146,6 +154,7 @@ def test_a_deployment_at_0_wants_the_unlabelled_pods_that_it_selects(changes, co
         ("old", 2, {"app": "web", "version": "1"}, "shop"),
         ("another app", 4, {"app": "db", "version": "2"}, "shop"),
         ("another namespace", 8, {"app": "web"}, "mail"),
+        ("no version", 16, {"app": "web"}, "shop"),
     ]:
         stores.unlabelled.put(read("ReplicaSet", name, replicas, labels, namespace))
     assert stores.expected(WEB, ()) == (count, count)

@@ -1,6 +1,7 @@
 """How many pods the controllers of a group want, or why that cannot be known."""
 
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import NamedTuple
 
 from lease_identity.lease.lease import Lease
@@ -29,6 +30,30 @@ class NoExpected(NamedTuple):
     has_workload: bool = True  # Then there is a count, but we cannot tell it.
 
 
+class UnlabelledReplicaSets(ObjectStore[Workload]):
+    """Those that no Deployment made. They belong to a group only through a selector."""
+
+    def __init__(self) -> None:
+        super().__init__(lambda each: GroupKey(each.namespace, ""), _SHARE_OF_LIMITS)
+        self._by_label: dict[tuple[str, str, str], list[Workload]] = {}
+        self._indexed_revision = self.revision
+
+    def selected_by(self, deployment: Workload) -> Iterator[Workload]:
+        if self._indexed_revision != self.revision:
+            self._by_label, self._indexed_revision = {}, self.revision
+            for each in self.objects.values():
+                for key, value in (each.pod_labels or {}).items():
+                    self._by_label.setdefault((each.namespace, key, value), []).append(each)
+        namespace, selector = deployment.namespace, deployment.selector
+        candidates = [self.of(GroupKey(namespace, ""))]
+        for key, operator, values in selector:
+            if operator == "In" and len(values) == 1:
+                candidates.append(self._by_label.get((namespace, key, values[0]), []))
+        for each in min(candidates, key=len):
+            if all(part.matches(each.pod_labels or {}) for part in selector):
+                yield each
+
+
 class WorkloadStores:
     def __init__(self, scope: Scope, own_pod: Pod | None = None) -> None:
         def group_of(each: Workload) -> GroupKey | None:
@@ -38,10 +63,7 @@ class WorkloadStores:
             return group_key(each.namespace, each.group, deployment, scope, own_pod)
 
         self.kinds = {kind: ObjectStore(group_of, _SHARE_OF_LIMITS) for kind in KINDS}
-        # The ReplicaSets that lack our label and that no Deployment made, by namespace.
-        self.unlabelled: ObjectStore[Workload] = ObjectStore(
-            lambda each: GroupKey(each.namespace, ""), _SHARE_OF_LIMITS
-        )
+        self.unlabelled = UnlabelledReplicaSets()
         self._has_templates = 0, False  # With the revision of the Deployments.
 
     def labelled_groups(self) -> set[GroupKey]:
@@ -82,10 +104,8 @@ class WorkloadStores:
             for each in store.of(group):
                 if not (each.is_of_deployment and self._has(group.namespace, each.owner)):
                     yield each
-        if selectors := [each.pod_labels for each in self.templates(group) if each.pod_labels]:
-            for each in self.unlabelled.of(GroupKey(group.namespace, "")):
-                if any(selector.issubset(each.pod_labels or ()) for selector in selectors):
-                    yield each
+        selected = chain.from_iterable(map(self.unlabelled.selected_by, self.templates(group)))
+        yield from {each.uid: each for each in selected}.values()
 
     def expected(
         self, group: GroupKey, pods: Iterable[ObservedPod], *, may_hide_zero: bool = False
@@ -133,8 +153,7 @@ class WorkloadStores:
 
 
 def _may_be_template(deployment: Workload) -> bool:
-    has_unlabelled_pods = deployment.pod_labels is not None
-    return deployment.desired == 0 and has_unlabelled_pods and not _override(deployment)
+    return deployment.desired == 0 and bool(deployment.selector) and not _override(deployment)
 
 
 def _override(workload: Workload) -> str:

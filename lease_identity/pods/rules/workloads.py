@@ -1,7 +1,8 @@
-"""Reading a workload that has our label: how many pods it wants, and for which group."""
+"""Reading a workload: how many pods it wants, and for which group."""
 
 import re
 import sys
+from collections.abc import Mapping
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -22,7 +23,7 @@ _POD_SUFFIX = re.compile("-[bcdfghjklmnpqrstvwxz2456789]{1,10}-[bcdfghjklmnpqrst
 
 _CONTAINER = "lease-identity"
 _LONGEST_MESSAGE = 300
-_WORKLOAD_BYTES, _LABEL_BYTES = 700, 220  # Estimates, without their text.
+_WORKLOAD_BYTES, _LABEL_TEXT_BYTES = 700, 110  # Estimates, without their text.
 
 
 class Owner(NamedTuple):
@@ -40,6 +41,18 @@ class Failure(NamedTuple):
     since: float | None = None
 
 
+class Requirement(NamedTuple):
+    """One part of a label selector."""
+
+    key: str
+    operator: str
+    values: tuple[str, ...]
+
+    def matches(self, labels: Mapping[str, str]) -> bool:
+        found = labels.get(self.key) in self.values if self.values else self.key in labels
+        return found == (self.operator in ("In", "Exists"))
+
+
 class Workload(NamedTuple):
     kind: str
     namespace: str
@@ -50,8 +63,8 @@ class Workload(NamedTuple):
     owner: Owner | None = None
     override: str | None = None  # Its annotation, not checked yet.
     failure: Failure | None = None
-    # Only if its pods lack our label: their labels. For a Deployment, those that it selects by.
-    pod_labels: frozenset[tuple[str, str]] | None = None
+    selector: tuple[Requirement, ...] = ()  # Only of a Deployment whose pods lack our label.
+    pod_labels: Mapping[str, str] | None = None  # Only of a ReplicaSet that lacks our label.
 
     def __str__(self) -> str:
         return f"{self.kind}/{self.name}"
@@ -64,7 +77,11 @@ class Workload(NamedTuple):
     def size(self) -> int:
         if self.desired == 0 and (self.is_of_deployment or self.group == ""):
             return 0  # An old revision. There are ten for each Deployment.
-        labels = sum(_LABEL_BYTES + len(key) + len(value) for key, value in self.pod_labels or ())
+        parts = [
+            *(self.pod_labels or {}).items(),
+            *((each.key, *each.values) for each in self.selector),
+        ]
+        labels = sum(_LABEL_TEXT_BYTES + text_size(text) for part in parts for text in part)
         message = self.failure.message if self.failure else ""
         return _WORKLOAD_BYTES + labels + text_size(self.name + message)
 
@@ -86,31 +103,37 @@ def read_workload(kind: str, body: Json) -> Workload:
         desired = int(status["desiredNumberScheduled"]) + status.get("numberMisscheduled", 0)
     else:
         desired = None
-    if kind == REPLICA_SET and owner:  # Its owner copies its own annotations to each revision.
+    group = read_group(metadata, spec["template"]["spec"]["containers"])
+    pod_labels = (spec["template"].get("metadata") or {}).get("labels") or {}
+    # An owner copies its own annotations to each revision.
+    if kind == REPLICA_SET and (owner or group == ""):
         override = None
     return Workload(
         kind=kind,
         namespace=sys.intern(metadata["namespace"]),
         name=metadata["name"],
-        group=read_group(metadata, spec["template"]["spec"]["containers"]),
+        group=group,
         desired=desired,
         uid=metadata["uid"],
         owner=owner,
         override=override and override[:64],
         failure=_read_failure(kind, spec, status, is_observed) if desired else None,
-        pod_labels=_read_pod_labels(kind, spec),
+        selector=_read_selector(spec["selector"])
+        if kind == DEPLOYMENT and POD_GROUP_LABEL not in pod_labels
+        else (),
+        pod_labels=pod_labels if group == "" else None,
     )
 
 
-def _read_pod_labels(kind: str, spec: Json) -> frozenset[tuple[str, str]] | None:
-    labels = (spec["template"].get("metadata") or {}).get("labels") or {}
-    if POD_GROUP_LABEL in labels:
-        return None
-    if kind == REPLICA_SET:
-        return frozenset(labels.items())
-    keys = {*(spec["selector"].get("matchLabels") or ())}
-    keys |= {each["key"] for each in spec["selector"].get("matchExpressions") or ()}
-    return frozenset((key, labels[key]) for key in keys & labels.keys())
+def _read_selector(selector: Json) -> tuple[Requirement, ...]:
+    labels, expressions = selector.get("matchLabels") or {}, selector.get("matchExpressions") or ()
+    return (
+        *(Requirement(key, "In", (value,)) for key, value in labels.items()),
+        *(
+            Requirement(each["key"], each["operator"], (*(each.get("values") or ()),))
+            for each in expressions
+        ),
+    )
 
 
 def _read_failure(kind: str, spec: Json, status: Json, is_observed: bool) -> Failure | None:
