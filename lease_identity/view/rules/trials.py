@@ -87,13 +87,14 @@ class Trials:
     def failed(self, observed: ObservedLease, problem: str | None, now: float, wait: float) -> None:
         """With no `problem`, the Lease has changed or is gone, and the watch will tell us."""
         # Once the member counts as stale, it stays so: it was silent while it could have renewed.
-        has_passed = self._has_passed(observed) and (not problem or now > observed.live_until)
-        if problem and not has_passed and self._count_depends_on(observed):
+        if problem and now <= observed.live_until:
+            self._results.pop(observed.lease.name, None)
+        if problem and self.holds_up_count(observed):
             self.refusal = Refusal(observed, problem)
         elif problem:  # Only its collection waits.
             wait = timing.TRIAL_SLOW_RETRY * self._store.progress.interval
         self._results[observed.lease.name] = _Result(
-            observed.renewal, has_passed, retry_at=now + wait
+            observed.renewal, self._has_passed(observed), retry_at=now + wait
         )
         self.next_at = min(self.next_at, now + wait)
 
