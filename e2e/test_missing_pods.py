@@ -83,8 +83,8 @@ class OnCall:
             labels = {"alertname": f"LeaseIdentity{name}", "lease_group": team.name}
             return [
                 alert["annotations"]["summary"]
-                for alert in self.prometheus.get("alerts")["alerts"]
-                if alert["state"] == "firing" and labels.items() <= alert["labels"].items()
+                for alert in self.prometheus.firing_alerts()
+                if labels.items() <= alert["labels"].items()
             ]
 
         wait_for(summaries, [f"{team.namespace}/{team.name} {summary}"], timeout=150)

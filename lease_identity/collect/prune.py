@@ -2,7 +2,7 @@
 
 import asyncio
 import math
-from collections.abc import AsyncGenerator, Collection, Sequence
+from collections.abc import AsyncGenerator, Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from lease_identity.collect.rules import silence_for_prune, why_prunable, why_prune_keeps
@@ -83,8 +83,8 @@ class Pruner:
             others = [
                 each for each in chosen[1:] if is_first or each.silence <= sent_at - writable_since
             ]
-            for start in range(0, len(others), DEFAULT_GC_CONCURRENCY):
-                await self._test_writes(others[start : start + DEFAULT_GC_CONCURRENCY])
+            for batch in _in_batches(others):
+                await self._test_writes(batch)
             if await self._test_write(chosen[0].lease):
                 writable_since = min(writable_since, monotonic())
                 writable_for = max(0.0, sent_at - writable_since)
@@ -96,14 +96,12 @@ class Pruner:
         self, due: Sequence[Candidate]
     ) -> AsyncGenerator[tuple[Candidate, Result], None]:
         """If a request fails, the results of those that were sent with it are still given."""
-        for start in range(0, len(due), DEFAULT_GC_CONCURRENCY):
-            batch = due[start : start + DEFAULT_GC_CONCURRENCY]
+        for batch in _in_batches(due):
             results = await asyncio.gather(*map(self._delete, batch), return_exceptions=True)
             for candidate, result in zip(batch, results, strict=True):
                 if not isinstance(result, BaseException):
                     yield candidate, result
-            if error := next((each for each in results if isinstance(each, BaseException)), None):
-                raise error
+            _raise_first_error(results)
 
     def _unrenewed(self, candidate: Candidate) -> ObservedLease | None:
         """The latest version of the Lease, unless it has been renewed or is gone."""
@@ -112,9 +110,7 @@ class Pruner:
 
     async def _test_writes(self, batch: Sequence[Candidate]) -> None:
         writes = (self._test_write(each.lease) for each in batch)
-        for result in await asyncio.gather(*writes, return_exceptions=True):
-            if isinstance(result, BaseException):
-                raise result
+        _raise_first_error(await asyncio.gather(*writes, return_exceptions=True))
 
     async def _test_write(self, lease: Lease) -> bool:
         """Only a real write shows that a renewal could succeed: a full etcd accepts a dry run."""
@@ -136,3 +132,14 @@ class Pruner:
         if (observed := self._unrenewed(candidate)) is None:
             return "changed" if candidate.lease.name in self.view.store.leases else "gone"
         return await delete_if_unchanged(self._leases, observed.lease)
+
+
+def _in_batches(candidates: Sequence[Candidate]) -> Iterator[Sequence[Candidate]]:
+    for start in range(0, len(candidates), DEFAULT_GC_CONCURRENCY):
+        yield candidates[start : start + DEFAULT_GC_CONCURRENCY]
+
+
+def _raise_first_error(results: Sequence[object]) -> None:
+    for result in results:
+        if isinstance(result, BaseException):
+            raise result

@@ -103,7 +103,8 @@ class ExpectedCounts(Runnable):
     @property
     def error(self) -> ApiError | None:
         errors = [self._informers[kind].error for kind in self._needed_kinds]
-        errors += [self._unlabelled.error] if self._needs_unlabelled else []
+        if self._needs_unlabelled:
+            errors.append(self._unlabelled.error)
         return next(filter(None, errors), None)
 
     @property
@@ -163,7 +164,8 @@ class ExpectedCounts(Runnable):
             stores = *self.stores.kinds.values(), self.stores.unlabelled
             complete = not any(each.overflowed for each in stores)
             source = self._views.scope.read_namespace
-            complete &= not self._needs_unlabelled or self.stores.unlabelled.is_current(source, now)
+            if self._needs_unlabelled and not self.stores.unlabelled.is_current(source, now):
+                complete = False
             yield _CURRENT, labels_of(source), self.is_current(now) and complete
         for view in self._views:
             if (count := self.of(view.key, now)) is not None:

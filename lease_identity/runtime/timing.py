@@ -69,8 +69,8 @@ COMMAND_POLL = 0.5
 
 # A Lease gets a trial when it has been silent for this many of its holder's intervals.
 TRIAL_AFTER = 1.5
-# The trial is repeated this many of them before the member would count as stale, so that a
-# webhook that hangs has failed it by then.
+# The trial is repeated this long before the member would count as stale. If a webhook hangs, the
+# trial then has time to reach its deadline.
 TRIAL_AGAIN = 1.25
 # A new group gets its first trial within this time.
 TRIAL_POLL = 0.1

@@ -94,9 +94,8 @@ class Printer:
             if key in unknown:
                 self._missing.add((key, pod))
             elif key in known:
-                write(
-                    f"no longer missing: {pod}" + (f" in {key}" if self._scope.all_groups else "")
-                )
+                in_group = f" in {key}" if self._scope.all_groups else ""
+                write(f"no longer missing: {pod}{in_group}")
 
     def _show_document(self, reading: Reading) -> None:
         groups = [self._document(group) for group in reading.groups]

@@ -84,7 +84,7 @@ def test_a_new_pod_that_crashes_fires_rollout_stuck(api, start, tmp_path):
         summary = f"{api.namespace}/web has enough live members, but new (OOMKilled) has been"
         summary += " missing for over 15 minutes."
         wait_for_value(prometheus.firing, {"LeaseIdentityRolloutStuck": summary}, timeout=90)
-        [alert] = [each for each in prometheus.get("alerts")["alerts"] if each["state"] == "firing"]
+        [alert] = prometheus.firing_alerts()
         assert (alert["labels"]["namespace"], alert["labels"]["pod"]) == (api.namespace, "new")
         assert prometheus.rule_errors() == {}
 
@@ -133,7 +133,7 @@ def test_the_rules_work_on_the_metrics_of_the_library(api, start, served_registr
         peer.kill()
         summary = f"{api.namespace}/{DEFAULT_GROUP} has 1 live of 2 expected members."
         wait_for_value(prometheus.firing, {"LeaseIdentityMembersMissing": summary})
-        [alert] = [each for each in prometheus.get("alerts")["alerts"] if each["state"] == "firing"]
+        [alert] = prometheus.firing_alerts()
         assert alert["labels"]["namespace"] == api.namespace
         assert prometheus.fired_since(settled) == {"LeaseIdentityMembersMissing"}
         assert prometheus.rule_errors() == {}

@@ -38,12 +38,14 @@ class Prometheus:
     def values(self, query: str) -> list[float]:
         return [float(each["value"][1]) for each in self.get("query", {"query": query})["result"]]
 
+    def firing_alerts(self) -> list[dict]:
+        return [alert for alert in self.get("alerts")["alerts"] if alert["state"] == "firing"]
+
     def firing(self) -> dict[str, str]:
         """The summary of each alert that is firing."""
         return {
             alert["labels"]["alertname"]: alert["annotations"]["summary"]
-            for alert in self.get("alerts")["alerts"]
-            if alert["state"] == "firing"
+            for alert in self.firing_alerts()
         }
 
     def rule_errors(self) -> dict[str, str]:

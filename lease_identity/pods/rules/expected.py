@@ -64,7 +64,8 @@ class WorkloadStores:
 
         self.kinds = {kind: ObjectStore(group_of, _SHARE_OF_LIMITS) for kind in KINDS}
         self.unlabelled = UnlabelledReplicaSets()
-        self._has_templates = 0, False  # With the revision of the Deployments.
+        self._has_templates = False
+        self._checked_revision = 0  # Of the Deployments.
 
     def labelled_groups(self) -> set[GroupKey]:
         return {key for kind in LABELLED_KINDS for key in self.kinds[kind].groups}
@@ -83,9 +84,10 @@ class WorkloadStores:
 
     def has_templates(self) -> bool:
         store = self.kinds[DEPLOYMENT]
-        if self._has_templates[0] != store.revision:
-            self._has_templates = store.revision, any(map(self.templates, store.groups))
-        return self._has_templates[1]
+        if self._checked_revision != store.revision:
+            self._checked_revision = store.revision
+            self._has_templates = any(map(self.templates, store.groups))
+        return self._has_templates
 
     def doubt_of_zero(self, group: GroupKey, leases: Iterable[Lease]) -> NoExpected | None:
         """If a controller also changes the pods' other labels, only the Leases show its pods."""

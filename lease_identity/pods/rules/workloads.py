@@ -49,8 +49,13 @@ class Requirement(NamedTuple):
     values: tuple[str, ...]
 
     def matches(self, labels: Mapping[str, str]) -> bool:
-        found = labels.get(self.key) in self.values if self.values else self.key in labels
-        return found == (self.operator in ("In", "Exists"))
+        if self.operator == "In":
+            return labels.get(self.key) in self.values
+        if self.operator == "NotIn":
+            return labels.get(self.key) not in self.values
+        if self.operator == "Exists":
+            return self.key in labels
+        return self.key not in labels
 
 
 class Workload(NamedTuple):
@@ -105,6 +110,7 @@ def read_workload(kind: str, body: Json) -> Workload:
         desired = None
     group = read_group(metadata, spec["template"]["spec"]["containers"])
     pod_labels = (spec["template"].get("metadata") or {}).get("labels") or {}
+    needs_selector = kind == DEPLOYMENT and POD_GROUP_LABEL not in pod_labels
     # An owner copies its own annotations to each revision.
     if kind == REPLICA_SET and (owner or group == ""):
         override = None
@@ -118,9 +124,7 @@ def read_workload(kind: str, body: Json) -> Workload:
         owner=owner,
         override=override and override[:64],
         failure=_read_failure(kind, spec, status, is_observed) if desired else None,
-        selector=_read_selector(spec["selector"])
-        if kind == DEPLOYMENT and POD_GROUP_LABEL not in pod_labels
-        else (),
+        selector=_read_selector(spec["selector"]) if needs_selector else (),
         pod_labels=pod_labels if group == "" else None,
     )
 
@@ -130,7 +134,7 @@ def _read_selector(selector: Json) -> tuple[Requirement, ...]:
     return (
         *(Requirement(key, "In", (value,)) for key, value in labels.items()),
         *(
-            Requirement(each["key"], each["operator"], (*(each.get("values") or ()),))
+            Requirement(each["key"], each["operator"], tuple(each.get("values") or ()))
             for each in expressions
         ),
     )
