@@ -59,6 +59,7 @@ def member_document(member: Member, pod_status: PodStatus | None = None) -> dict
         "data": member.data,
         "version": member.version,
         "draining": member.draining,
+        "takesKeys": member.takes_keys,
         "reason": member.reason,
         "message": member.message,
         "ended": member.ended,

@@ -1,8 +1,25 @@
 import json
 
+from lease_identity.lease.profile import Profile
+from lease_identity.report.rules import ChangeTracker
 from tests.support.leases import OURS, seconds_ago
 from tests.support.notes import DOWN
+from tests.support.values import lease
+from tests.support.views import current, new_view
 from tests.support.waiting import wait_until
+
+
+def test_taking_keys_is_a_change_for_watchers_but_not_for_the_log_and_the_events():
+    view, feed = new_view()
+    tracker = ChangeTracker(view)
+    feed.list(0, 1, lease())
+    tracker.update(before := current(view))
+
+    feed.event(1, lease(version=2, profile=Profile(takes_keys=True)))
+
+    assert not (after := current(view)).has_members_of(before)
+    assert [each.members()[0].takes_keys for each in (before, after)] == [False, True]
+    assert tracker.update(after) == []
 
 
 def test_the_line_for_many_stale_members_warns_only_of_those_that_did_not_stop_cleanly(api, start):

@@ -36,6 +36,12 @@ def test_a_sidecar_serves_the_new_fields_under_masks(api, start, socket_path, cl
     event = next(watch)
     assert (event.type, event.member.name) == (Event.ADDED, "next")
 
+    for annotation, takes_keys in (("takes-keys", True), ("draining", False)):
+        annotations = {f"lease-identity/{annotation}": "true"}
+        api.patch_lease("next", {"metadata": {"annotations": annotations}})
+        event = next(watch)
+        assert (event.type, event.member.takes_keys) == (Event.MODIFIED, takes_keys)
+
 
 def test_an_operator_adds_the_details_of_a_pod_and_they_count_as_a_change(
     api, start, socket_path, client

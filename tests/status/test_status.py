@@ -77,6 +77,7 @@ def test_json_has_the_documented_shape_with_null_for_the_unknown(four_states, ap
         "group": "kube-apiserver",
         "data": {},
         "draining": False,
+        "takesKeys": False,
         "ended": False,
         "leaseTransitions": 0,
         "unmet": [],

@@ -12,7 +12,7 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Member(_message.Message):
-    __slots__ = ("name", "hostname", "holder", "state", "labels", "age_seconds", "renew_time", "lease_duration_seconds", "namespace", "group", "pod", "address", "data", "draining", "reason", "message", "ended", "acquire_time", "lease_transitions", "stats", "version")
+    __slots__ = ("name", "hostname", "holder", "state", "labels", "age_seconds", "renew_time", "lease_duration_seconds", "namespace", "group", "pod", "address", "data", "draining", "reason", "message", "ended", "acquire_time", "lease_transitions", "stats", "version", "takes_keys")
     class State(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         STATE_UNSPECIFIED: _ClassVar[Member.State]
@@ -60,6 +60,7 @@ class Member(_message.Message):
     LEASE_TRANSITIONS_FIELD_NUMBER: _ClassVar[int]
     STATS_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
+    TAKES_KEYS_FIELD_NUMBER: _ClassVar[int]
     name: str
     hostname: str
     holder: str
@@ -81,7 +82,8 @@ class Member(_message.Message):
     lease_transitions: int
     stats: Stats
     version: str
-    def __init__(self, name: _Optional[str] = ..., hostname: _Optional[str] = ..., holder: _Optional[str] = ..., state: _Optional[_Union[Member.State, str]] = ..., labels: _Optional[_Mapping[str, str]] = ..., age_seconds: _Optional[float] = ..., renew_time: _Optional[str] = ..., lease_duration_seconds: _Optional[int] = ..., namespace: _Optional[str] = ..., group: _Optional[str] = ..., pod: _Optional[_Union[Pod, _Mapping]] = ..., address: _Optional[str] = ..., data: _Optional[_Mapping[str, str]] = ..., draining: _Optional[bool] = ..., reason: _Optional[str] = ..., message: _Optional[str] = ..., ended: _Optional[bool] = ..., acquire_time: _Optional[str] = ..., lease_transitions: _Optional[int] = ..., stats: _Optional[_Union[Stats, _Mapping]] = ..., version: _Optional[str] = ...) -> None: ...
+    takes_keys: bool
+    def __init__(self, name: _Optional[str] = ..., hostname: _Optional[str] = ..., holder: _Optional[str] = ..., state: _Optional[_Union[Member.State, str]] = ..., labels: _Optional[_Mapping[str, str]] = ..., age_seconds: _Optional[float] = ..., renew_time: _Optional[str] = ..., lease_duration_seconds: _Optional[int] = ..., namespace: _Optional[str] = ..., group: _Optional[str] = ..., pod: _Optional[_Union[Pod, _Mapping]] = ..., address: _Optional[str] = ..., data: _Optional[_Mapping[str, str]] = ..., draining: _Optional[bool] = ..., reason: _Optional[str] = ..., message: _Optional[str] = ..., ended: _Optional[bool] = ..., acquire_time: _Optional[str] = ..., lease_transitions: _Optional[int] = ..., stats: _Optional[_Union[Stats, _Mapping]] = ..., version: _Optional[str] = ..., takes_keys: _Optional[bool] = ...) -> None: ...
 
 class Pod(_message.Message):
     __slots__ = ("namespace", "name", "uid", "node", "ips", "conditions", "deletion_time")

@@ -38,6 +38,8 @@ class Member:
     """Where peers reach the member: `HOST:PORT`, with an IPv6 address in brackets."""
     data: Mapping[str, str] = field(default_factory=dict, hash=False)
     draining: bool = False
+    takes_keys: bool = False
+    """Whether its Lease says that it takes keys, and it is not draining. It may not be live."""
     reason: str | None = None
     """Why the member is not live, if its Lease has a down note: `OOMKilled`, `Stopped`, ..."""
     message: str | None = None
@@ -90,6 +92,7 @@ def describe(
         address=profile.address,
         data=profile.data,
         draining=profile.draining,
+        takes_keys=profile.claims_keys,
         reason=lease.down_reason,
         message=(down.message or None) if down else None,
         ended=lease.ended,

@@ -221,7 +221,7 @@ class ObservedLease:
         lease, profile = self.lease, self.lease.profile
         published = profile.pod, profile.address, profile.packed_data, profile.draining
         identity = lease.hostname, lease.holder, lease.group, lease.labels
-        return identity, published, lease.down, self.state(at)
+        return identity, published, profile.claims_keys, lease.down, self.state(at)
 
 
 def observe(
