@@ -20,14 +20,17 @@ if TYPE_CHECKING:
         wait_for_members,
         watch_members,
     )
+    from lease_identity.ownership.claim import Claim, KeyLost
     from lease_identity.view.rules.member import Member
     from lease_identity.view.rules.state import State
 
 __all__ = [
     "ApiError",
+    "Claim",
     "Group",
     "HolderState",
     "Identity",
+    "KeyLost",
     "LinuxStats",
     "Member",
     "Pod",
@@ -48,9 +51,11 @@ __all__ = [
 # Imported at first use, so that a command loads only the modules that it needs.
 _HOMES = {
     "ApiError": "kube.errors",
+    "Claim": "ownership.claim",
     "Group": "library.group",
     "HolderState": "hold.rules",
     "Identity": "library.identity",
+    "KeyLost": "ownership.claim",
     "LinuxStats": "lease.stats",
     "Member": "view.rules.member",
     "Pod": "lease.profile",

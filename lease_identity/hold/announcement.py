@@ -2,11 +2,21 @@
 
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 from lease_identity.lease.profile import Profile
 from lease_identity.runtime import timing
 from lease_identity.runtime.clock import Inbox, monotonic
-from lease_identity.runtime.manager import Runnable
+
+# A key has no owner while a report waits. But every member has to read each one.
+_REPORT_PAUSE_SECONDS = 0.03
+_REPORT_BYTES_PER_SECOND = 1e6
+
+
+class KeyStatus(NamedTuple):
+    takes_keys: bool = False
+    report: str | None = None
+    may_hold_keys: bool = False
 
 
 class Announcement:
@@ -15,17 +25,22 @@ class Announcement:
     ) -> None:
         self._allowed = allowed
         self.draining = False
+        self.on_drain: Callable[[], None] = lambda: None  # A signal handler may call it.
         self.sent = profile  # In the last renewal that succeeded.
         self._profile = profile
         self._pause = timing.UPDATE_PAUSE * interval
-        self._key_takers: set[Runnable] = set()
+        self._keys = KeyStatus()
         self._updated: Inbox[None] = Inbox(most=1)
         self._update_sent_at = -math.inf
 
     @property
     def profile(self) -> Profile:
-        profile = self._allowed(self._profile)
-        return profile._replace(draining=self.draining, takes_keys=bool(self._key_takers))
+        keys = self._keys
+        return self._allowed(self._profile)._replace(
+            draining=self.draining and not keys.may_hold_keys,  # The word frees all our keys.
+            takes_keys=keys.takes_keys,
+            key_report=keys.report,
+        )
 
     def publish(self, profile: Profile) -> None:
         """Any thread may call this. The profile is sent at once, unless renewals are held up."""
@@ -35,12 +50,12 @@ class Announcement:
     def drain(self) -> None:
         """Any thread may call this. The flag is set first: we must stop before we say so."""
         self.draining = True
+        self.on_drain()
         self._updated.put(None)
 
-    def take_keys(self, taker: Runnable, takes: bool) -> None:
-        """The Lease says that we take keys while at least one `taker` does."""
-        if takes != (taker in self._key_takers):
-            self._key_takers ^= {taker}
+    def report_keys(self, keys: KeyStatus) -> None:
+        if keys != self._keys:
+            self._keys = keys
             self._updated.put(None)
 
     async def wait_for_update(self, next_at: float) -> None:
@@ -50,9 +65,15 @@ class Announcement:
             if profile != self.sent:
                 if self.sent.claims_keys and not profile.claims_keys:
                     return  # Our keys have no owner until the others know.
-                due_at = min(next_at, self._update_sent_at + self._pause)
+                due_at = min(next_at, self._update_sent_at + self._pause_before(profile))
             if monotonic() >= due_at:
                 break
             await self._updated.take(due_at)
         if due_at < next_at:
             self._update_sent_at = monotonic()
+
+    def _pause_before(self, profile: Profile) -> float:
+        if profile.key_report == self.sent.key_report:
+            return self._pause
+        size = len(self.sent.key_report or "")
+        return min(self._pause, _REPORT_PAUSE_SECONDS) + size / _REPORT_BYTES_PER_SECOND

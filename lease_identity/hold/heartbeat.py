@@ -229,7 +229,7 @@ class Heartbeat(Runnable):
         """Wait for the next probe. If its time comes meanwhile, write the note `ProbeFailed`."""
         assert self.probe is not None
         self.renewals.paused()
-        if self.announcement.draining and self.announcement.sent.claims_keys:
+        if self.announcement.profile.draining and self.announcement.sent.claims_keys:
             self._stored = await write_drain(self.own, self._leases, self._stored)
         stale_at = self.renewals.latest + timing.LIVE * self.interval
         due_at = max(self._note_due_from, -math.inf if self.probe.failed_often_enough else stale_at)
@@ -383,4 +383,9 @@ class Heartbeat(Runnable):
         if self.renewals.state is not HolderState.DISPLACED:
             self.renewals.failed(str(error))
             self._count("failure", began_at)
-        return monotonic() + retries.failed(error) - self._probe_seconds
+        now, delay = monotonic(), retries.failed(error)
+        # The time for which the request hung counts too. Keys have no owner until we are back.
+        latest = max(
+            began_at + timing.LONGEST_RETRY * self.interval, now + (error.retry_after or 0)
+        )
+        return min(now + delay - self._probe_seconds, latest)

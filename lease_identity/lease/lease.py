@@ -67,8 +67,9 @@ class Lease:
 
     @property
     def is_record(self) -> bool:
-        """Whether it holds the requirements of a group, and stands for no member."""
-        return self.group is None and any(key == naming.RECORD_LABEL for key, _ in self.labels)
+        """Whether it holds the requirements or the roster of a group, and stands for no member."""
+        marks = naming.RECORD_LABEL, naming.ROSTER_LABEL
+        return self.group is None and any(key in marks for key, _ in self.labels)
 
     @property
     def released(self) -> bool:

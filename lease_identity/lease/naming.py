@@ -25,6 +25,7 @@ SERVER_CONTAINER_ANNOTATION = "lease-identity/server-container"
 ADDRESS_ANNOTATION = "lease-identity/address"
 DRAINING_ANNOTATION = "lease-identity/draining"
 TAKES_KEYS_ANNOTATION = "lease-identity/takes-keys"
+KEY_REPORT_ANNOTATION = "lease-identity/keys"
 PROFILE_ANNOTATIONS = frozenset(
     (
         POD_ANNOTATION,
@@ -34,6 +35,7 @@ PROFILE_ANNOTATIONS = frozenset(
         ADDRESS_ANNOTATION,
         DRAINING_ANNOTATION,
         TAKES_KEYS_ANNOTATION,
+        KEY_REPORT_ANNOTATION,
     )
 )
 DATA_PREFIX = "data.lease-identity/"
@@ -41,11 +43,14 @@ STATS_ANNOTATION = "lease-identity/stats"
 DOWN_ANNOTATION = "lease-identity/down"
 WRITE_TEST_ANNOTATION = "lease-identity/write-test"  # Only `prune` writes it, and nobody reads it.
 
-# The record of a group's requirements. It has no group label, so no release counts or collects it.
+# A group has two records. They have no group label, so no release counts or collects them.
 RECORD_SUFFIX = ".requirements"
 RECORD_LABEL = "lease-identity/requirements-of"
 REQUIREMENTS_ANNOTATION = "lease-identity/requirements"
 PENDING_ANNOTATION = "lease-identity/pending-requirements"
+ROSTER_SUFFIX = ".owners"
+ROSTER_LABEL = "lease-identity/owners-of"
+ROSTER_ANNOTATION = "lease-identity/owners"
 
 _DNS_LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
 _DNS_NAME = rf"{_DNS_LABEL}(?:\.{_DNS_LABEL})*"

@@ -42,6 +42,7 @@ class Profile(NamedTuple):
     packed_data: bytes = b""
     draining: bool = False
     takes_keys: bool = False
+    key_report: str | None = None  # Not parsed yet, because few readers need it.
 
     @property
     def claims_keys(self) -> bool:
@@ -120,6 +121,7 @@ def read_profile(annotations: Mapping[str, str], namespace: str) -> Profile:
         packed_data=pack_data(data),
         draining=annotations.get(naming.DRAINING_ANNOTATION) == "true",
         takes_keys=annotations.get(naming.TAKES_KEYS_ANNOTATION) == "true",
+        key_report=annotations.get(naming.KEY_REPORT_ANNOTATION),
     )
 
 
@@ -138,6 +140,7 @@ def profile_annotations(profile: Profile, namespace: str) -> dict[str, str]:
         naming.ADDRESS_ANNOTATION: profile.address,
         naming.DRAINING_ANNOTATION: "true" if profile.draining else None,
         naming.TAKES_KEYS_ANNOTATION: "true" if profile.takes_keys else None,
+        naming.KEY_REPORT_ANNOTATION: profile.key_report,
     }
     return {key: text for key, text in annotations.items() if text} | {
         naming.DATA_PREFIX + key: text for key, text in profile.data.items()

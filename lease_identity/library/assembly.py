@@ -1,5 +1,8 @@
 """Puts the parts together, for each kind of instance that counts members."""
 
+import contextlib
+from concurrent.futures import Future, InvalidStateError
+
 from lease_identity.collect.collector import Collector
 from lease_identity.collect.rules import CollectionRule
 from lease_identity.gate.records import RecordReader
@@ -10,7 +13,8 @@ from lease_identity.kube.resources import page_deadline
 from lease_identity.library.instance import Instance
 from lease_identity.library.publisher import Publisher
 from lease_identity.library.settings import ObserverSettings, OperatorSettings
-from lease_identity.ownership.rules import OwnershipRule
+from lease_identity.ownership.keeper import Keeper, KeyTaker
+from lease_identity.ownership.metrics import KeyMetrics
 from lease_identity.pods.attendance import Attendance
 from lease_identity.pods.expected import ExpectedCounts
 from lease_identity.pods.notes import NoteWriter
@@ -21,19 +25,28 @@ from lease_identity.report.membership_log import MembershipLog
 from lease_identity.runtime.manager import Manager
 from lease_identity.runtime.manager_thread import ManagerThread
 from lease_identity.runtime.metrics import MetricSources, Source, labels_of
+from lease_identity.runtime.threads import latch
 from lease_identity.serve.servers import MemberSources, serving
 from lease_identity.view.reflector import Reflector
 from lease_identity.view.trials import TrialRenewals
 
 _LONGEST_INSTANCE = 128  # Of an Event.
 
+GROUP_TIMEOUT = 30.0  # As long as the kubelet waits for a pod to stop, by default.
 
-def operator_instance(cluster: Cluster, settings: OperatorSettings, *, has_group: bool) -> Instance:
+
+def operator_instance(
+    cluster: Cluster, settings: OperatorSettings, *, has_group: bool, grace: float | None = None
+) -> Instance:
     """`run`, or with `has_group`, `install()`."""
     heartbeat = Heartbeat(cluster, settings)
-    ownership = _ownership(heartbeat) if has_group else None
+    keeper: Future[Keeper] = latch()
+    taker = None
+    if has_group:
+        keeper.set_result(Keeper(cluster, heartbeat))
+        taker = KeyTaker(keeper.result(), lambda: thread.stopped, grace, GROUP_TIMEOUT)
     reflector = Reflector(
-        cluster, settings.scope, heartbeat=heartbeat, follower=ownership, makes_trials=True
+        cluster, settings.scope, heartbeat=heartbeat, follower=taker, makes_trials=True
     )
     views, own_pod = reflector.views, settings.profile.pod
     pods = PodReader(cluster, views, own_pod, through_kopf=True) if settings.pods else None
@@ -54,16 +67,17 @@ def operator_instance(cluster: Cluster, settings: OperatorSettings, *, has_group
         is_asked=has_group or settings.members_listen is not None,
         on_unmet=events.report_unmet if events else None,
     )
-    publisher = Publisher(reflector, records, heartbeat, ownership) if has_group else None
-    runnables += [each for each in (collector, log, records, events, publisher) if each is not None]
+    publisher = Publisher(reflector, records, taker) if has_group else None
+    others = collector, log, records, events, taker, publisher
+    runnables += [each for each in others if each is not None]
 
     labels = labels_of(settings.namespace, settings.group)
-    metrics = MetricSources(labels, [*runnables, expected, attendance])
+    metrics = MetricSources(labels, [*runnables, expected, attendance, KeyMetrics(views, taker)])
     members = MemberSources(reflector, attendance, records)
-    thread = ManagerThread(serving(cluster, settings, runnables, metrics, members))
+    thread: ManagerThread = ManagerThread(serving(cluster, settings, runnables, metrics, members))
     if publisher is not None:
         publisher.runs_in(thread, cluster, metrics)
-    return Instance(cluster, heartbeat, thread, publisher, pods.reports if pods else None)
+    return Instance(cluster, heartbeat, thread, keeper, publisher, pods.reports if pods else None)
 
 
 def observer_manager(cluster: Cluster, settings: ObserverSettings) -> Manager:
@@ -80,39 +94,42 @@ def observer_manager(cluster: Cluster, settings: ObserverSettings) -> Manager:
         MembershipLog(reflector),
     ]
     labels = labels_of(*scope.main_group) if scope.groups else labels_of(scope.read_namespace)
-    metrics = MetricSources(labels, [*runnables, expected, attendance])
+    metrics = MetricSources(labels, [*runnables, expected, attendance, KeyMetrics(reflector.views)])
     return serving(
         cluster, settings, runnables, metrics, MemberSources(reflector, attendance, records)
     )
 
 
 def group_publisher(
-    cluster: Cluster, settings: ExpectedSettings, holder: Instance | None = None
+    cluster: Cluster,
+    settings: ExpectedSettings,
+    holder: Instance | None = None,
+    grace: float | None = None,
+    patience: float | None = None,
 ) -> Publisher:
     """It runs in the thread of its `holder`, because its view needs each renewal, and in order."""
     heartbeat = holder.heartbeat if holder else None
-    ownership = _ownership(heartbeat) if heartbeat else None
-    reflector = Reflector(cluster, settings.scope, heartbeat=heartbeat, follower=ownership)
+    taker = None
+    if holder is not None:
+        with contextlib.suppress(InvalidStateError):  # Another Group was first.
+            holder.keeper.set_result(Keeper(cluster, holder.heartbeat))
+        taker = KeyTaker(holder.keeper.result(), lambda: thread.stopped, grace, patience)
+        taker.take_keys()
+    reflector = Reflector(cluster, settings.scope, heartbeat=heartbeat, follower=taker)
     own_pod = heartbeat.settings.profile.pod if heartbeat else None
     expected = ExpectedCounts(cluster, reflector.views, settings.expectation, own_pod)
     records = RecordReader(cluster, reflector)
-    publisher = Publisher(reflector, records, heartbeat, ownership)
-    publisher.take_keys()
-    manager = Manager([reflector, records, *expected.runnables, publisher])
-    thread = ManagerThread(
+    publisher = Publisher(reflector, records, taker)
+    manager = Manager([reflector, records, *expected.runnables, *filter(None, [taker]), publisher])
+    thread: ManagerThread = ManagerThread(
         manager, publisher.wait_for_first_list, holder.thread if holder else None
     )
     parts: list[Source] = [
         each for each in (heartbeat, reflector, expected, records) if each is not None
     ]
-    parts.append(Attendance(cluster, reflector.views, expected))
+    parts += [Attendance(cluster, reflector.views, expected), KeyMetrics(reflector.views, taker)]
     publisher.runs_in(thread, cluster, MetricSources(labels_of(*settings.scope.main_group), parts))
     return publisher
-
-
-def _ownership(heartbeat: Heartbeat) -> OwnershipRule:
-    own = heartbeat.own
-    return OwnershipRule(own.settings.group, own.name, own.holder, heartbeat.interval)
 
 
 def _event_poster(cluster: Cluster, own: OwnLease) -> EventPoster:

@@ -1,15 +1,14 @@
 """`Group`: a live view of one group, and the keys that this member owns."""
 
 import os
-from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, Self
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from typing import TYPE_CHECKING, Any, Self, overload
 
-from lease_identity.hold.announcement import Announcement
 from lease_identity.hold.settings import GroupSettings, HolderSettings
 from lease_identity.kube.settings import ClusterSettings
 from lease_identity.lease.durations import format_duration
 from lease_identity.lease.requirements import Requirements
-from lease_identity.library.assembly import group_publisher
+from lease_identity.library.assembly import GROUP_TIMEOUT, group_publisher
 from lease_identity.library.identity import BaseIdentity, instances_of
 from lease_identity.library.instance import load_now_and_later
 from lease_identity.library.publisher import (
@@ -19,7 +18,9 @@ from lease_identity.library.publisher import (
     member_steps,
     ownership_steps,
 )
-from lease_identity.ownership.rules import DRAINING
+from lease_identity.ownership.claim import Claim, check_key
+from lease_identity.ownership.keeper import DRAINING, KeyTaker
+from lease_identity.ownership.per_key import Keys, PerKeyRunner, Work
 from lease_identity.pods.settings import ExpectedSettings
 from lease_identity.runtime.clock import monotonic
 from lease_identity.runtime.manager_thread import (
@@ -31,7 +32,7 @@ from lease_identity.runtime.manager_thread import (
 )
 from lease_identity.runtime.settings import Duration, SettingError, StrPath, to_seconds, to_timeout
 from lease_identity.runtime.text import quoted
-from lease_identity.view.rules.member import Member
+from lease_identity.view.rules.member import Member, describe
 from lease_identity.view.rules.snapshot import Current, Snapshot, still
 
 if TYPE_CHECKING:
@@ -44,11 +45,12 @@ _NOT_ENTERED = "this Group has not been entered; use it in a `with` or `async wi
 class Group:
     """Follows one group while a `with` or `async with` block runs. Any thread may use it.
 
-    With an `identity` that is entered, this is that identity's group, and the member takes part in
-    `owns()`. Without one it only reads, and the keywords are those of `list_members`.
+    With an `identity` that is entered, this is that identity's group, and the member takes
+    keys. Without one it only reads, and the keywords are those of `list_members`.
 
     Entering waits for the first LIST, or raises `TimeoutError` after `timeout` (None waits
     forever). Inside the block, API failures do not raise: the view stops being current instead.
+    Leaving waits for open claims, also for at most `timeout`.
     """
 
     def __init__(
@@ -63,11 +65,14 @@ class Group:
         expected: int | str | None = None,
         kubeconfig: StrPath | None = None,
         context: str | None = None,
-        timeout: Duration | None = 30.0,
+        timeout: Duration | None = GROUP_TIMEOUT,
+        grace: Duration | None = None,
     ) -> None:
         self._timeout = None if timeout is None else to_timeout("timeout", timeout)
         self._new_publisher = _publisher_maker(
             identity,
+            to_grace(grace),
+            self._timeout,
             group=group,
             namespace=namespace,
             selector=selector,
@@ -106,40 +111,87 @@ class Group:
     def owns(self, key: str) -> bool:
         """Whether this member owns the key now. No other member does at the same moment.
 
-        A member owns nothing for its first 4 or 5 intervals.
-
-        This is not fencing: a process that is paused between this call and its action acts late.
+        After a true answer, a join leaves the key here for `grace`. For longer work, use `claim`.
         """
         if not isinstance(key, str):
-            raise TypeError(f"a key must be text, not {type(key).__name__}")
-        publisher, announcement = self._member()
-        publisher.take_keys()
-        share = publisher.published.keys.share
-        # What can end at any moment is checked last.
-        return (
-            share.includes(key)
-            and not (publisher.thread.stopped or announcement.draining)
-            and monotonic() <= share.until
-        )
+            check_key(key)
+        return self._taking_keys().holdings.owns(key)
+
+    def owner(self, key: str) -> Member | None:
+        """The member to send this key's work to. None if there is none, or that is not known.
+
+        The answer may be a moment old, so the member that gets the work must still claim the key.
+        """
+        check_key(key)
+        publisher = self._entered()
+        if not isinstance(group := self._snapshot(), Current):
+            return None
+        found = publisher.routes(group).owner(key)
+        if (taker := publisher.taker) is not None:  # About ourselves, we know better.
+            ours = group.leases.get(taker.keeper.lease_name)
+            found = ours if taker.holdings.has(key) else None if found is ours else found
+        return describe(found, group.as_of) if found else None
+
+    def claim(self, key: str, *, timeout: Duration | None = None) -> Claim:
+        """For `with` or `async with`: wait until the key is ours, and keep it until the block ends.
+
+        After `timeout`, entering raises `TimeoutError`. If the claim is lost, an async block is
+        cancelled, and both kinds of block raise `KeyLost`.
+        """
+        check_key(key)
+        return Claim(self._taking_keys().holdings, key, timeout, lambda: self.not_owning_reason)
+
+    @overload
+    def run_per_key(
+        self,
+        keys: Keys,
+        work: Callable[[str, Claim], Awaitable[object]],
+        *,
+        finish_within: Duration | None = None,
+    ) -> Coroutine[Any, Any, None]: ...
+
+    @overload
+    def run_per_key(
+        self, keys: Keys, work: Work, *, finish_within: Duration | None = None
+    ) -> Any: ...
+
+    def run_per_key(
+        self, keys: Keys, work: Work, *, finish_within: Duration | None = None
+    ) -> Coroutine[Any, Any, None] | None:
+        """Run `work(key, claim)` for each key that we own, until we drain or the block ends.
+
+        `keys` is a collection that may change, or a function that returns one. When a claim is
+        wanted, its task has `finish_within` (by default `grace`), and is then cancelled. A task
+        that ends is started again.
+
+        A plain function runs in a thread for each key. Outside an event loop, this call then
+        blocks. In every other case, await its result.
+        """
+        taker = self._taker()
+        seconds = taker.holdings.grace
+        if finish_within is not None:
+            seconds = to_timeout("finish_within", finish_within, may_be_zero=True)
+        runner = PerKeyRunner(taker.holdings, keys, work, seconds, taker.interval)
+        taker.take_keys()
+        return runner.start()
 
     @property
     def not_owning_reason(self) -> str | None:
-        """Why this member can own no key now. If it is None, `owns()` depends only on the key."""
-        publisher, announcement = self._member()
-        if (published := publisher.latest()) is None:
+        """Why this member can take no key now. If it is None, that depends only on the key."""
+        taker = self._taker()
+        if self._latest() is None:
             return _STOPPED
-        if announcement.draining:
+        if taker.keeper.announcement.draining:
             return DRAINING
-        has_lapsed = monotonic() > published.keys.share.until
-        return published.keys.why_no_share or (
-            "a renewal or a LIST is late" if has_lapsed else None
-        )
+        if not taker.takes_keys:
+            return "it has not asked for keys yet; call owns(), claim() or run_per_key()"
+        if monotonic() <= taker.holdings.share.until and taker.holdings.share.ranking.takes:
+            return None
+        return str(taker.keeper.why_no_share or "a renewal is late")
 
     def ownership_changes(self) -> Changes[None]:
         """Yield at once, and then whenever `owns()` may have changed. It ends with the block."""
-        publisher, _ = self._member()
-        publisher.take_keys()
-        return Changes(ownership_steps(publisher.latest))
+        return Changes(ownership_steps(self._taking_keys().holdings))
 
     def metrics(self) -> "Collector":
         """The series of `run`. Register the result in a prometheus-client registry."""
@@ -185,10 +237,15 @@ class Group:
         published = self._latest()
         return still(published.snapshot, monotonic()) if published else None
 
-    def _member(self) -> tuple[Publisher, Announcement]:
-        if (publisher := self._entered()).heartbeat is None:
+    def _taker(self) -> KeyTaker:
+        if (taker := self._entered().taker) is None:
             raise RuntimeError("this Group only reads; use Group(identity=me) to own keys")
-        return publisher, publisher.heartbeat.announcement
+        return taker
+
+    def _taking_keys(self) -> KeyTaker:
+        if not (taker := self._taker()).takes_keys:
+            taker.take_keys()
+        return taker
 
     def _why_late(self) -> str:
         error = self._entered().reflector.list_retries.error
@@ -209,8 +266,16 @@ def _settings_of_holder(holder: HolderSettings, keywords: Mapping[str, Any]) -> 
     return ExpectedSettings(**own, expected=expected)
 
 
-def _publisher_maker(identity: BaseIdentity | None, **keywords: Any) -> Callable[[], Publisher]:
+def to_grace(grace: Duration | None) -> float | None:
+    return None if grace is None else to_timeout("grace", grace, may_be_zero=True)
+
+
+def _publisher_maker(
+    identity: BaseIdentity | None, grace: float | None, timeout: float | None, **keywords: Any
+) -> Callable[[], Publisher]:
     if identity is None:
+        if grace is not None:
+            raise SettingError("grace", "only a member owns keys; add identity, or remove this")
         settings = ExpectedSettings.where_set(**keywords)
         _, load_cluster = load_now_and_later(ClusterSettings.where_set(**keywords))
         return lambda: group_publisher(load_cluster(), settings)
@@ -223,6 +288,6 @@ def _publisher_maker(identity: BaseIdentity | None, **keywords: Any) -> Callable
     def new_publisher() -> Publisher:
         if not (holder := instances.current).thread.running:
             raise RuntimeError("enter the Identity first, and then its Group")
-        return group_publisher(holder.cluster, settings, holder)
+        return group_publisher(holder.cluster, settings, holder, grace, timeout)
 
     return new_publisher

@@ -78,9 +78,10 @@ class BaseIdentity:
         self._lease_instances.update(change)
 
     def drain(self) -> None:
-        """Own no keys from now on, and tell the others at once. The member stays live.
+        """Take no keys from now on, and give each key up when its claims have ended.
 
-        This lasts until the block ends. Any thread may call it, and so may a signal handler.
+        It returns at once, and the member stays live. This lasts until the block ends. Any thread
+        may call it, and so may a signal handler.
         """
         if not (instance := self._lease_instances.current).thread.stopped:
             instance.heartbeat.announcement.drain()

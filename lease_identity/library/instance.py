@@ -18,11 +18,13 @@ from lease_identity.library.settings import IdentitySettings, SidecarSettings
 from lease_identity.runtime.manager import Manager
 from lease_identity.runtime.manager_thread import ManagerThread
 from lease_identity.runtime.metrics import MetricSources, labels_of
+from lease_identity.runtime.threads import latch
 from lease_identity.serve.servers import MemberSources, serving
 from lease_identity.view.settings import scope_of_group
 
 if TYPE_CHECKING:
     from lease_identity.library.publisher import Publisher
+    from lease_identity.ownership.keeper import Keeper
     from lease_identity.pods.reader import PodReports
 
 
@@ -30,6 +32,7 @@ class Instance(NamedTuple):
     cluster: Cluster
     heartbeat: Heartbeat
     thread: ManagerThread
+    keeper: "Future[Keeper]"  # The first `Group` sets it.
     publisher: "Publisher | None" = None
     pods: "PodReports | None" = None
 
@@ -37,7 +40,7 @@ class Instance(NamedTuple):
 def identity_instance(cluster: Cluster, settings: HolderSettings) -> Instance:
     heartbeat = Heartbeat(cluster, settings)
     thread = ManagerThread(Manager([heartbeat]), heartbeat.wait_for_the_lease)
-    return Instance(cluster, heartbeat, thread)
+    return Instance(cluster, heartbeat, thread, latch())
 
 
 def sidecar_manager(cluster: Cluster, settings: SidecarSettings) -> Manager:

@@ -6,13 +6,13 @@ from concurrent.futures import Future
 from typing import Generic, NamedTuple, Self, TypeVar
 
 from lease_identity.gate.records import RecordReader
-from lease_identity.hold.heartbeat import Heartbeat
 from lease_identity.kube.cluster import Cluster
 from lease_identity.lease.requirements import Requirements
-from lease_identity.ownership.rules import DRAINING, Decision, OwnershipRule
+from lease_identity.ownership.holdings import Holdings
+from lease_identity.ownership.keeper import KeyTaker
+from lease_identity.ownership.rules.routing import Routes
 from lease_identity.runtime import timing
 from lease_identity.runtime.clock import monotonic
-from lease_identity.runtime.logs import log
 from lease_identity.runtime.manager import Runnable
 from lease_identity.runtime.manager_thread import ManagerThread, wait_for
 from lease_identity.runtime.metrics import MetricSources
@@ -31,48 +31,45 @@ Steps = Generator[T | Future[None], None, None]
 class Published(NamedTuple):
     replaced: Future[None]  # Set when there is a newer one, or when there will be no more.
     snapshot: Snapshot = NotCurrent(NotCurrentReason.UNLISTED)
-    keys: Decision = Decision()
     requirements: Requirements | None = None
 
 
 class Publisher(Runnable):
     name = "group"
 
-    def __init__(
-        self,
-        reflector: Reflector,
-        records: RecordReader,
-        heartbeat: Heartbeat | None,
-        ownership: OwnershipRule | None,
-    ) -> None:
+    def __init__(self, reflector: Reflector, records: RecordReader, taker: KeyTaker | None) -> None:
         super().__init__(reflector.interval)
         self.published = Published(latch())
         self.reflector = reflector
-        self.heartbeat = heartbeat
+        self.taker = taker
         self._view = reflector.views.named[0]
-        self._ownership = ownership
         self._records = records
+        self._routes: Routes | None = None
+        if taker is not None:
+            taker.follow(self._view)
 
     def runs_in(self, thread: ManagerThread, cluster: Cluster, metrics: MetricSources) -> None:
         self.thread, self.cluster, self.metrics = thread, cluster, metrics
         thread.ended.add_done_callback(lambda _: self._wake_readers())  # It may never start.
+        if (taker := self.taker) is not None:
+            thread.ended.add_done_callback(lambda _: taker.holdings.close())
 
     def latest(self) -> Published | None:
         """None after it has stopped, and in a forked child. Any thread may call this."""
         published = self.published  # First, because the last one is never replaced.
         return None if self.thread.stopped else published
 
-    def take_keys(self) -> None:
-        """Take part in `owns()` from now on, if this process can. Any thread may call this."""
-        if self._ownership is not None:
-            self._ownership.wanted = True
+    def routes(self, group: Current) -> Routes:
+        """Any thread may call this."""
+        if (routes := self._routes) is None or routes.group is not group:
+            routes = self._routes = Routes(group)
+        return routes
 
     async def run(self) -> None:
         while True:
             now = self.mark_alive()
             self._publish(now)
             moments = [now + timing.POLL * self.interval, self._view.store.progress.silent_at]
-            moments += [self._ownership.next_change_at(now)] if self._ownership else []
             await self.reflector.changed.wait(min(each for each in moments if each >= now))
             await rest_after_scan([self._view], now)
 
@@ -83,40 +80,22 @@ class Publisher(Runnable):
             await self.reflector.changed.wait()
         self._publish(monotonic())
 
+    async def finish(self) -> None:
+        self._wake_readers()
+
     async def close(self) -> None:
         self._wake_readers()
-        if self.heartbeat is not None:
-            self.heartbeat.announcement.take_keys(self, False)
 
     def _wake_readers(self) -> None:
         self._replace(Published(latch()))
 
     def _publish(self, now: float) -> None:
-        before = keys = self.published.keys
-        if self._ownership and self.heartbeat:
-            draining = self.heartbeat.announcement.draining
-            keys = self._ownership.decide(before, self._view, now, draining=draining)
         requirements = self._records.of(self._view.key, now)
-        self._replace(Published(latch(), self._view.snapshot(now), keys, requirements))
-        if self.heartbeat:  # Only now, because we must stop before we say so.
-            self.heartbeat.announcement.take_keys(self, keys.takes_keys)
-            if keys.share.seed != before.share.seed:
-                _log_share(keys.why_no_share, self.heartbeat)
+        self._replace(Published(latch(), self._view.snapshot(now), requirements))
 
     def _replace(self, published: Published) -> None:
         before, self.published = self.published, published
         before.replaced.set_result(None)
-
-
-def _log_share(no_share: str | None, heartbeat: Heartbeat) -> None:
-    extra = {"lease": heartbeat.own.name}
-    if no_share is None:
-        log.info("this member owns its keys now", extra={"event": "owning", **extra})
-    elif no_share == DRAINING:
-        log.info("this member is draining: it owns no keys", extra={"event": "drained", **extra})
-    else:
-        line = "this member owns no keys for now: %s"
-        log.warning(line, no_share, extra={"event": "not_owning", **extra})
 
 
 # It gives None after the group has stopped.
@@ -166,11 +145,12 @@ def member_steps(latest: Latest) -> Steps[list[Member] | None]:
         yield None
 
 
-def ownership_steps(latest: Latest) -> Steps[None]:
+def ownership_steps(holdings: Holdings) -> Steps[None]:
     seen = None
-    while (published := latest()) is not None:
-        if published.keys.revision != seen:
-            seen = published.keys.revision
-            yield None
-        yield published.replaced
+    while True:
+        with holdings.changed.listening() as rung:
+            if holdings.is_closed or holdings.is_inherited:
+                break
+            is_new, seen = holdings.revision != seen, holdings.revision
+            yield None if is_new else rung
     yield None

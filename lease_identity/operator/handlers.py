@@ -10,6 +10,7 @@ from lease_identity.collect.settings import DEFAULT_GC_CONCURRENCY
 from lease_identity.hold.settings import DEFAULT_LEASE_DURATION, DEFAULT_RENEW_INTERVAL
 from lease_identity.lease.naming import DEFAULT_GROUP, DEFAULT_NAMESPACE
 from lease_identity.lease.requirements import RequirementError
+from lease_identity.library.group import to_grace
 from lease_identity.library.settings import OperatorSettings
 from lease_identity.operator.membership import Membership
 from lease_identity.operator.standalone import operate
@@ -117,6 +118,7 @@ def install(
     events: bool = False,
     expected: int | str | None = None,
     takes_keys: bool = False,
+    grace: Duration | None = None,
     listen: str | None = None,
     members_listen: str | None = None,
     grpc_listen: str | None = None,
@@ -172,7 +174,7 @@ def install(
         socket=socket,
     )
     takes_keys = to_switch("takes_keys", takes_keys)
-    membership = Membership(settings, installed=True, takes_keys=takes_keys)
+    membership = Membership(settings, installed=True, takes_keys=takes_keys, grace=to_grace(grace))
     register(membership, registry)
     if pods:
         _register_pod_watch(membership, registry)

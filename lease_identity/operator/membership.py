@@ -14,7 +14,7 @@ from lease_identity.library.instance import Instance, Instances
 from lease_identity.library.publisher import Publisher
 from lease_identity.library.settings import OperatorSettings
 from lease_identity.runtime.manager import LoopDied
-from lease_identity.runtime.manager_thread import STOP_SECONDS, ManagerThread, wait_for_async
+from lease_identity.runtime.manager_thread import ManagerThread, leave_async
 from lease_identity.runtime.threads import latch
 
 
@@ -28,14 +28,19 @@ class Membership:
     """An operator's place in its group: its `identity`, and its `group`."""
 
     def __init__(
-        self, settings: OperatorSettings, *, installed: bool = False, takes_keys: bool = False
+        self,
+        settings: OperatorSettings,
+        *,
+        installed: bool = False,
+        takes_keys: bool = False,
+        grace: float | None = None,
     ) -> None:
         """Unless it is `installed` in a program, this is `lease-identity run`."""
 
         def assemble(cluster: Cluster) -> Instance:
-            instance = operator_instance(cluster, settings, has_group=installed)
-            if takes_keys and instance.publisher:
-                instance.publisher.take_keys()
+            instance = operator_instance(cluster, settings, has_group=installed, grace=grace)
+            if takes_keys and instance.publisher and instance.publisher.taker:
+                instance.publisher.taker.take_keys()
             return instance
 
         self.settings = settings
@@ -83,7 +88,7 @@ class Membership:
 
     async def stop(self) -> None:
         with contextlib.suppress(RequirementError):  # It has been logged.
-            await wait_for_async(self.thread.stop(), STOP_SECONDS)
+            await leave_async(self.thread)
 
 
 class OperatorGroup(Group):

@@ -35,6 +35,9 @@ class Runnable(abc.ABC):
     @abc.abstractmethod
     async def run(self) -> None: ...
 
+    async def finish(self) -> None:  # noqa: B027 - most loops can stop at any moment
+        """After a request to stop: end the work that still needs the loops."""
+
     async def close(self) -> None:  # noqa: B027 - most loops own nothing
         """Give back what the loop owns, after `run` has ended."""
 
@@ -119,6 +122,10 @@ class Manager:
         finally:
             for wait in waits:
                 wait.cancel()
+
+    async def finish(self) -> None:
+        for each in self.runnables:
+            await each.finish()
 
     async def result_of(self, awaitable: Awaitable[T]) -> T:
         await self.guard(future := asyncio.ensure_future(awaitable))

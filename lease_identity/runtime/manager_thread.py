@@ -69,6 +69,7 @@ class ManagerThread:
         """
         self.manager = manager
         self.started: Future[None] = latch()
+        self.finished: Future[None] = latch()  # No work keeps the loops running any more.
         self.ended: Future[None] = latch()
         self.launched = False
         self._ready = ready
@@ -77,6 +78,7 @@ class ManagerThread:
         self._extras: set[asyncio.Task[None]] = set()
         self._loop: asyncio.AbstractEventLoop | None = None
         self._stop: Future[None] = latch()
+        self._cut_short: Future[None] = latch()
         self._stopped = False
         self._lock = threading.Lock()
         self._pid = os.getpid()
@@ -88,7 +90,7 @@ class ManagerThread:
 
     @property
     def stopped(self) -> bool:
-        """Whether its loops will do no more work. The release may still be in progress."""
+        """Whether it takes no new work. Claims and the release may still be in progress."""
         return self._stopped or (self._host.stopped if self._host else self.inherited)
 
     @property
@@ -159,7 +161,7 @@ class ManagerThread:
             running.add_done_callback(lambda _: settle(finished, running.result))
 
     async def _run(self) -> None:
-        self._loop, guests = asyncio.get_running_loop(), []
+        self._loop = asyncio.get_running_loop()
         try:
             async with self.manager as manager:
                 try:
@@ -167,9 +169,14 @@ class ManagerThread:
                         await manager.guard(self._ready(), asyncio.wrap_future(self._stop))
                     self.started.set_result(None)
                     await manager.guard(asyncio.wrap_future(self._stop))
+                    work = asyncio.gather(manager.finish(), self._stop_guests())
+                    await manager.guard(work, asyncio.wrap_future(self._cut_short))
                 finally:
                     self._stopped = True
-                    guests = [asyncio.wrap_future(each.stop()) for each in self._guests.copy()]
+                    for each in self._guests.copy():  # Only after a refusal or a bug.
+                        each._cut_short.set_result(None)
+                    await self._stop_guests()
+                    self.finished.set_result(None)
         except RequirementError as error:
             if self.started.done():  # Otherwise the program gets the error at once.
                 log.error("%s", error, extra={"event": "refused"})
@@ -177,11 +184,15 @@ class ManagerThread:
         except LoopDied:
             log.critical("stopped because of a bug", exc_info=True, extra={"event": "bug"})
             raise
-        finally:
-            await asyncio.gather(*guests, return_exceptions=True)
+
+    async def _stop_guests(self) -> None:
+        guests = [asyncio.wrap_future(each.stop()) for each in self._guests.copy()]
+        await asyncio.gather(*guests, return_exceptions=True)
 
     def _finish(self, error: BaseException | None) -> None:
         self._stopped = True
+        if not self.finished.done():
+            self.finished.set_result(None)
         for future in (self.started, self.ended):
             if future.done():
                 continue
@@ -223,12 +234,16 @@ async def enter_async(
 
 
 def leave(thread: ManagerThread) -> None:
-    wait_for(thread.stop(), STOP_SECONDS)
+    ended = thread.stop()
+    wait_for(ended if thread.inherited else thread.finished, None)
+    wait_for(ended, STOP_SECONDS)
 
 
 async def leave_async(thread: ManagerThread) -> None:
+    """If it is cancelled, it no longer waits for claims, but still waits for the release."""
     ended = thread.stop()
     try:
+        await wait_for_async(ended if thread.inherited else thread.finished, None)
         await wait_for_async(ended, STOP_SECONDS)
     except asyncio.CancelledError:
         await wait_for_async(ended, STOP_SECONDS)

@@ -4,8 +4,8 @@ import asyncio
 import contextlib
 import sys
 import threading
-from collections.abc import Callable, Coroutine
-from concurrent.futures import Future
+from collections.abc import Callable, Coroutine, Iterator
+from concurrent.futures import Future, InvalidStateError
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
@@ -26,6 +26,27 @@ def latch() -> Future[Any]:
     future: Future[Any] = Future()
     future.set_running_or_notify_cancel()
     return future
+
+
+class Bell:
+    """Wakes those who listen at that moment, in any thread. Listen first, and then check."""
+
+    def __init__(self) -> None:
+        self._listeners: set[Future[None]] = set()
+
+    @contextlib.contextmanager
+    def listening(self) -> Iterator[Future[None]]:
+        self._listeners.add(rung := latch())
+        try:
+            yield rung
+        finally:
+            self._listeners.discard(rung)
+
+    def ring(self) -> None:
+        for rung in self._listeners.copy():
+            self._listeners.discard(rung)
+            with contextlib.suppress(InvalidStateError):  # Another thread was faster.
+                rung.set_result(None)
 
 
 def start_thread(name: str, main: Callable[[], object]) -> None:

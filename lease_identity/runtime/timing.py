@@ -55,8 +55,18 @@ POLL = 0.25
 
 # Owning keys
 
-# A member that takes keys lists this often, because only a LIST proves that a rival is silent.
-KEY_LIST_PERIOD = 1
+# A new member stays up this long before it takes keys from others, because it may be crash-looping.
+PROBATION = 2
+# After an outage, the others get this long to come back before their keys move.
+RETURN = 1.1
+# A member owns keys only this long after it last knew all Leases of its group.
+INFORMED = 2.5
+# If the watch has not sent our first renewal back in this time, a LIST takes its place.
+ECHO = 0.02
+# The shortest time between two LISTs that only ownership needs.
+KEY_LIST_PAUSE = 0.5
+# After a true `owns()`, a join leaves the key where it is for this long, by default.
+GRACE = 0.5
 # Unless the old owner says that it has stopped, a key has no owner for at least this long.
 HANDOVER = 0.5
 

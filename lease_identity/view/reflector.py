@@ -34,6 +34,7 @@ from lease_identity.view.rules.trust import NotCurrentReason
 from lease_identity.view.rules.view import View
 
 _LONGEST_BATCH_SECONDS = 0.1
+_HANDOVER_BATCH_SECONDS = 0.03  # A key has no owner while an event waits.
 _REST_SECONDS_PER_LEASE = 25e-6
 
 _FEW_VIEWS = 16
@@ -89,6 +90,8 @@ class Reflector(Runnable):
         self.clock = cluster.clock
         renewals, holder = (heartbeat.renewals, heartbeat.own.holder) if heartbeat else (None, None)
         self.views = GroupViews(scope, renewals, holder, follower, makes_trials=makes_trials)
+        self._renewals = renewals
+        self._longest_batch = _HANDOVER_BATCH_SECONDS if follower else _LONGEST_BATCH_SECONDS
         self._write_listeners = heartbeat.listeners if heartbeat else []
         self.list_retries = RetryTracker("list the Leases", self.interval)
         self.watch_retries = RetryTracker("watch the Leases", self.interval)
@@ -175,8 +178,7 @@ class Reflector(Runnable):
 
     def _after_own_change(self) -> None:
         self.changed.notify()
-        if self.views.next_list_at() <= monotonic():
-            self._wake_lister.notify()
+        self._wake_lister.notify()
 
     async def changes(
         self,
@@ -231,13 +233,21 @@ class Reflector(Runnable):
             try:
                 await self.list_once()
             except ApiError as error:
-                self.views.progress.list_failed(monotonic(), str(error))
-                await asyncio.sleep(self.list_retries.failed(error))
+                self.views.list_failed(monotonic(), str(error))
+                await self._pause_lists(self.list_retries.failed(error))
                 continue
             self.list_retries.succeeded()
-            await asyncio.sleep(timing.LIST_PAUSE * self.interval)
+            await self._pause_lists(timing.LIST_PAUSE * self.interval)
             while not self._list_wanted and (due := self.views.next_list_at()) > monotonic():
                 await self._wake_lister.wait(min(due, monotonic() + self.interval))
+
+    async def _pause_lists(self, seconds: float) -> None:
+        """The pause ends early if our renewals recover, because then the API is back."""
+        until, renewals = monotonic() + seconds, self._renewals
+        while monotonic() < until:
+            if renewals and renewals.recovered_at > self.views.progress.list_sent_at:
+                return
+            await self._wake_lister.wait(until)
 
     async def _fresh_list_resource_version(self) -> int:
         """A watch that starts from this version leaves no hole in the view."""
@@ -294,7 +304,7 @@ class Reflector(Runnable):
         self.changed.notify()
         # Renewals cost much less in batches. Deletions cannot wait, or collectors repeat them.
         if not any(isinstance(event, Deleted) for event in batch.events):
-            await asyncio.sleep(min(_LONGEST_BATCH_SECONDS, timing.EVENT_BATCH * self.interval))
+            await asyncio.sleep(min(self._longest_batch, timing.EVENT_BATCH * self.interval))
 
     async def _until_stalled(self) -> None:
         """Return if a LIST shows a change and the watch sends nothing, as on a half-open socket."""

@@ -41,11 +41,13 @@ def too_many_groups(namespaces: Iterable[str]) -> str:
 class Follower(Protocol):
     """It needs each update of our own group, in order. A snapshot could skip one."""
 
-    def wrote(self, write: Write, now: float) -> None: ...
-
     def changed(self, names: Iterable[str], store: LeaseStore, now: float) -> None: ...
 
+    def watched(self, lease: Lease, now: float) -> None: ...
+
     def listed(self, store: LeaseStore, now: float) -> None: ...
+
+    def list_failed(self, now: float) -> None: ...
 
     def next_list_at(self, progress: Progress) -> float: ...
 
@@ -130,11 +132,11 @@ class GroupViews:
                 self.progress.watched(event, before)
         if self._follower is not None:
             self._follower.changed([event.name], self.named[0].store, at.now)
+            if watched and isinstance(event, Lease):
+                self._follower.watched(event, at.now)
         self._catch_up(changed, at)
 
     def own_write(self, write: Write, at: Instant) -> None:
-        if self._follower is not None:
-            self._follower.wrote(write, at.now)
         if self._writes is not None:
             self._writes.check_group(write.lease, self.scope.groups[0], at.now)
         self.apply(write.lease, at, watched=False)
@@ -164,6 +166,11 @@ class GroupViews:
         self._forget_unused()
         self.left_out = set(self._left_out_of_this_list)
         self.set_workloads(self._with_workloads, at)
+
+    def list_failed(self, now: float, error: str) -> None:
+        self.progress.list_failed(now, error)
+        if self._follower is not None:
+            self._follower.list_failed(now)
 
     def note_gap(self, at: Instant) -> None:
         """Holders may have been unable to renew until now."""

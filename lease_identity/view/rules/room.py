@@ -19,6 +19,7 @@ def size_of(lease: Lease) -> int:
     profile = lease.profile
     size = _LEASE_BYTES + len(profile.packed_data) + len(lease.name) + len(lease.stats or "")
     size += text_size(lease.hostname) + text_size(lease.holder) + len(profile.address or "")
+    size += text_size(profile.key_report or "")
     if profile.pod is not None:
         size += _POD_BYTES + len(profile.pod.name)
     if lease.down is not None:

@@ -1,0 +1,368 @@
+"""Connects the protocol to the API, the heartbeat, the view and the program's claims."""
+
+import asyncio
+import contextlib
+import math
+from collections.abc import Callable, Iterable
+
+from lease_identity.hold.announcement import KeyStatus
+from lease_identity.hold.heartbeat import Heartbeat
+from lease_identity.hold.rules import Write
+from lease_identity.kube.cluster import Cluster
+from lease_identity.kube.errors import ApiError, is_changed_or_gone
+from lease_identity.kube.leases import LeaseClient
+from lease_identity.kube.retries import RetryTracker
+from lease_identity.lease.durations import format_duration
+from lease_identity.lease.key_report import (
+    MOST_HELD_KEYS,
+    KeyReport,
+    key_digest,
+    write_key_report,
+)
+from lease_identity.lease.lease import Json, Lease, read_lease
+from lease_identity.lease.roster import (
+    Roster,
+    UnreadableRoster,
+    read_roster,
+    roster_lease,
+    roster_name,
+)
+from lease_identity.ownership.holdings import Holdings
+from lease_identity.ownership.rules.protocol import (
+    Protocol,
+    ReadLease,
+    ReadRoster,
+    Request,
+    Wait,
+    WriteRoster,
+)
+from lease_identity.ownership.rules.routing import Routes
+from lease_identity.ownership.rules.share import NO_SHARE, Share
+from lease_identity.runtime import timing
+from lease_identity.runtime.clock import Signal, chance, monotonic
+from lease_identity.runtime.logs import log
+from lease_identity.runtime.manager import Runnable
+from lease_identity.runtime.text import plural
+from lease_identity.view.rules.snapshot import Current
+from lease_identity.view.rules.store import LeaseStore, Progress
+from lease_identity.view.rules.view import View
+
+DRAINING = "it is draining"
+
+_LEAVE_SECONDS = 1.5  # If the roster is not written by then, the others take us out of it.
+_CONFLICT_PAUSE_SECONDS = 0.02
+_MOST_CONFLICT_DOUBLINGS = 5
+_NO_ROSTER = Roster({}, sealed=False)
+_NOT_FAULTS = (Wait.NEW, Wait.UNSEALED, Wait.ELDERS, Wait.PREDECESSOR)
+
+
+class Keeper:
+    """One for each holder, because a Lease has one report. All its `Group`s share it."""
+
+    def __init__(self, cluster: Cluster, heartbeat: Heartbeat) -> None:
+        own, self.interval = heartbeat.own, heartbeat.interval
+        self.protocol = Protocol(own.settings.group, own.name, own.holder, self.interval)
+        self.announcement = heartbeat.announcement
+        self.lease_name = own.name
+        self.takers: list[KeyTaker] = []
+        self.turn = asyncio.Lock()  # One of the takers runs the keeper, with its own view.
+        self.stepped = Signal()
+        self.why_no_share: str | None = Wait.ENTERING
+        self.handovers = 0
+        self.unowned_seconds: float | None = None  # Of the present gap. None if we cannot tell.
+        self.unowned_total = 0.0
+        self._cluster, self._heartbeat, self._own = cluster, heartbeat, own
+        self._name = roster_name(own.settings.group)
+        self._stored: Json | None = None
+        self._roster: Roster | None = None
+        self._retries: dict[type[Request], RetryTracker] = {
+            ReadRoster: RetryTracker(f"read the roster {self._name}", self.interval),
+            WriteRoster: RetryTracker(f"write the roster {self._name}", self.interval),
+            ReadLease: RetryTracker("read the Lease of a late member", self.interval),
+        }
+        self._paused_until = dict.fromkeys(self._retries, -math.inf)
+        self._conflicts = 0
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._is_due = asyncio.Event()
+        self._share = NO_SHARE
+        self._stepped_at, self._was_gap = -math.inf, False
+        self._logged: str | None = Wait.ENTERING
+        self._held: tuple[set[str], frozenset[bytes]] = set(), frozenset()
+        self._report: tuple[KeyReport | None, str] = None, ""
+
+    def wake(self) -> None:
+        """Any thread may call this, and so may a signal handler."""
+        if self._loop is not None and not self._is_due.is_set():
+            with contextlib.suppress(RuntimeError):  # The loop has been closed.
+                self._loop.call_soon_threadsafe(self._is_due.set)
+
+    def step_soon(self) -> None:
+        self._is_due.set()
+
+    def add(self, taker: "KeyTaker") -> None:
+        if self._loop is None:
+            self._loop, self.announcement.on_drain = asyncio.get_running_loop(), self.wake
+            self._heartbeat.listeners.append(self._wrote)
+        self.takers.append(taker)
+        self.step_soon()
+
+    def remove(self, taker: "KeyTaker") -> None:
+        self.takers.remove(taker)
+        self._step()
+
+    async def run(self, view: View, mark_alive: Callable[[], float]) -> None:
+        """The steps go on while a request hangs, because claims must be lost on time."""
+        deadline = timing.REQUEST_DEADLINE * self.interval
+        leases = LeaseClient(self._cluster, self._own.settings.namespace, deadline)
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(self._keep_sending(leases))
+                while True:
+                    mark_alive()
+                    self._is_due.clear()
+                    next_at = self._step(view)
+                    with contextlib.suppress(TimeoutError):
+                        async with asyncio.timeout(next_at - monotonic()):
+                            await self._is_due.wait()
+        finally:
+            await leases.api.close()
+
+    def _wrote(self, write: Write) -> None:
+        self.protocol.wrote(write, monotonic())
+        if self._heartbeat.renewals.retried_at == write.sent_at:  # The API is back.
+            self._paused_until = dict.fromkeys(self._retries, -math.inf)
+        self.step_soon()
+
+    # Steps
+
+    def _step(self, view: View | None = None) -> float:
+        """Return when the next one is due. The order matters: we must stop before we say so."""
+        protocol, now = self.protocol, monotonic()
+        holdings = [each.holdings for each in self.takers if each.takes_keys]
+        wanted = not all(each.is_leaving() for each in holdings)
+        busy = any(each.is_busy(now) for each in holdings)
+        share = protocol.share(now, wanted=wanted, busy=busy)
+        report = protocol.report(self._digests([each.apply(share) for each in holdings]))
+        self._count(share, view if wanted else None, now)
+        status = KeyStatus()
+        if holdings:
+            status = KeyStatus(protocol.takes_keys, self._text_of(report), protocol.may_hold_keys)
+            self._explain(now)
+        self.announcement.report_keys(status)
+        self.stepped.notify()
+        moments = [now + timing.POLL * self.interval, protocol.next_step_at(now)]
+        return min(*moments, *(each.next_change_at(now) for each in holdings))
+
+    def _digests(self, moving: list[set[str] | None]) -> frozenset[bytes] | None:
+        keys = set[str]().union(*(each for each in moving if each is not None))
+        if None in moving or len(keys) > MOST_HELD_KEYS:
+            return None
+        if keys != self._held[0]:
+            self._held = keys, frozenset(map(key_digest, keys))
+        return self._held[1]
+
+    def _text_of(self, report: KeyReport) -> str:
+        if (seconds := self.unowned_seconds) is not None:  # Each change costs a write.
+            report = report._replace(unowned_seconds=round(seconds - seconds % self.interval, 3))
+        if report != self._report[0]:
+            self._report = report, write_key_report(report)
+        return self._report[1]
+
+    def _count(self, share: Share, view: View | None, now: float) -> None:
+        before, self._share = self._share, share
+        self.handovers += share.term != 0 and share.ranking != before.ranking
+        self.handovers += share.term == 0 and before.ranking.takes and view is None
+        is_gap = self.protocol.knows_of_unowned_keys(now) if view else None
+        if is_gap is None and view and isinstance(group := view.snapshot(now), Current):
+            is_gap = Routes(group).is_empty or None
+        passed = now - self._stepped_at if is_gap and self._was_gap else 0
+        self.unowned_total += passed
+        lasted = (self.unowned_seconds or 0) + passed if is_gap else 0
+        self.unowned_seconds = None if is_gap is None else lasted
+        self._stepped_at, self._was_gap = now, bool(is_gap)
+
+    def _explain(self, now: float) -> None:
+        why: str | None = self.protocol.why_no_share(now)
+        if why is Wait.UNWANTED:
+            why = DRAINING if self.announcement.draining else why
+        elif why and (error := self._retries[ReadRoster].error or self._retries[WriteRoster].error):
+            why = f"it cannot use the roster: {error}"
+        self.why_no_share = why
+        kind = why.partition(":")[0] if why else None
+        if kind in (self._logged, Wait.ENTERING, Wait.UNWANTED):
+            return
+        self._logged, extra = kind, {"lease": self.lease_name}
+        if why is None:
+            log.info("this member owns its keys now", extra={"event": "owning", **extra})
+        elif why == DRAINING:
+            line = "this member is draining: it gives each key up when its claims have ended"
+            log.info(line, extra={"event": "drained", **extra})
+        else:
+            write = log.info if why in _NOT_FAULTS else log.warning
+            write(
+                "this member owns no keys for now: %s", why, extra={"event": "not_owning", **extra}
+            )
+
+    # Requests
+
+    async def _keep_sending(self, leases: LeaseClient) -> None:
+        while True:
+            request = self.protocol.request(now := monotonic())
+            due_at = math.inf if request is None else self._paused_until[type(request)]
+            if request is None or now < due_at:
+                await self.stepped.wait(due_at)
+                continue
+            self.protocol.sending(request)
+            try:
+                await self._send(leases, request, now)
+            except ApiError as error:
+                self.protocol.failed(request)
+                self._paused_until[type(request)] = monotonic() + self._pause_after(request, error)
+            else:
+                self._retries[type(request)].succeeded()
+            self.step_soon()
+            await self.stepped.wait()
+
+    def _pause_after(self, request: Request, error: ApiError) -> float:
+        if isinstance(request, WriteRoster) and is_changed_or_gone(error):
+            self._conflicts += 1
+            doublings = min(self._conflicts - 1, _MOST_CONFLICT_DOUBLINGS)
+            return float(chance() * _CONFLICT_PAUSE_SECONDS * 2**doublings)
+        return self._retries[type(request)].failed(error)
+
+    async def _send(self, leases: LeaseClient, request: Request, sent_at: float) -> None:
+        if isinstance(request, ReadLease):
+            found = await leases.get(request.name)
+            lease = read_lease(found) if found else None
+            self.protocol.read_lease(request.name, lease, sent_at, monotonic())
+        elif isinstance(request, ReadRoster):
+            roster = self._parse(await leases.get(self._name), sent_at)
+            self.protocol.read_roster(roster, sent_at, monotonic())
+        else:
+            settings = self._own.settings
+            body = roster_lease(request.roster, settings.namespace, settings.group, self._stored)
+            stored = await (leases.update(body) if self._stored else leases.create(body))
+            roster, self._conflicts = self._parse(stored, sent_at), 0
+            self.protocol.wrote_roster(roster, sent_at, monotonic())
+            if roster._replace(epoch=request.roster.epoch) != request.roster:
+                raise ApiError(
+                    "admission changes it; exempt it from the mutating webhook or policy"
+                )
+
+    def _parse(self, stored: Json | None, sent_at: float) -> Roster:
+        before, self._stored = self._stored, stored
+        if self._roster is None or stored != before:
+            try:
+                self._roster = read_roster(stored) if stored else _NO_ROSTER
+            except UnreadableRoster as error:
+                self._roster = None
+                self.protocol.read_roster(None, sent_at, monotonic())
+                raise ApiError(str(error)) from None
+        return self._roster
+
+
+class KeyTaker(Runnable):
+    """The part of one `Group` in its holder's keeper. It is the follower of that Group's view."""
+
+    name = "keys"
+
+    def __init__(
+        self,
+        keeper: Keeper,
+        is_stopped: Callable[[], bool],
+        grace: float | None,
+        patience: float | None,
+    ) -> None:
+        """At the end, it waits for open claims for as long as `patience`. None is forever."""
+        super().__init__(keeper.interval)
+        self.keeper = keeper
+        self.takes_keys = False
+        announcement = keeper.announcement
+        self.holdings = Holdings(
+            timing.GRACE * self.interval if grace is None else grace,
+            timing.HANDOVER * self.interval,
+            lambda: announcement.draining or is_stopped(),
+            keeper.wake,
+        )
+        self._patience = math.inf if patience is None else patience
+        self._view: View | None = None
+        self._leads = False
+
+    def follow(self, view: View) -> None:
+        self._view = view
+
+    def take_keys(self) -> None:
+        """Take part from now on. Any thread may call this."""
+        self.takes_keys = True
+        self.keeper.wake()
+
+    async def run(self) -> None:
+        assert self._view is not None
+        keeper, store = self.keeper, self._view.store
+        keeper.add(self)
+        try:
+            async with keeper.turn:
+                self._leads = True
+                if store.progress.listed_at != -math.inf:
+                    self.listed(store, monotonic())
+                await keeper.run(self._view, self._mark_all_alive)
+        finally:
+            self._leads = False
+            self.holdings.close()
+            keeper.remove(self)
+
+    async def finish(self) -> None:
+        keeper, holdings = self.keeper, self.holdings
+        keeper.step_soon()
+        if not await self._until(lambda: not holdings.is_busy(monotonic()), self._patience):
+            log.warning(
+                "the Group has waited %s for the claims on %s; they are lost now",
+                format_duration(self._patience),
+                plural(sum(holdings.count_claims().values()), "key"),
+                extra={"event": "claims_cut_short"},
+            )
+            holdings.revoke_all()
+            await self._until(lambda: not holdings.is_busy(monotonic()), holdings.margin)
+
+        def is_done() -> bool:
+            stays = any(v.takes_keys and not v.holdings.is_leaving() for v in keeper.takers)
+            return stays or not keeper.protocol.is_in_roster
+
+        await self._until(is_done, _LEAVE_SECONDS)
+
+    async def _until(self, is_done: Callable[[], bool], seconds: float) -> bool:
+        ends_at = monotonic() + seconds
+        while not is_done() and monotonic() < ends_at:
+            await self.keeper.stepped.wait(ends_at)
+        return is_done()
+
+    def _mark_all_alive(self) -> float:
+        return max(each.mark_alive() for each in self.keeper.takers)
+
+    # The follower of the view
+
+    def changed(self, names: Iterable[str], store: LeaseStore, now: float) -> None:
+        if self._leads:
+            self.keeper.protocol.changed(names, store, now)
+            self._step_if_used()
+
+    def watched(self, lease: Lease, now: float) -> None:
+        if self._leads:
+            self.keeper.protocol.watched(lease, now)
+
+    def listed(self, store: LeaseStore, now: float) -> None:
+        if self._leads:
+            self.keeper.protocol.listed(store, now)
+            self._step_if_used()
+
+    def list_failed(self, now: float) -> None:
+        if self._leads:
+            self.keeper.protocol.list_failed(now)
+            self._step_if_used()
+
+    def next_list_at(self, progress: Progress) -> float:
+        return self.keeper.protocol.next_list_at(progress) if self._leads else math.inf
+
+    def _step_if_used(self) -> None:
+        if any(each.takes_keys for each in self.keeper.takers):
+            self.keeper.step_soon()

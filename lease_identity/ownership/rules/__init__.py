@@ -1,0 +1,1 @@
+"""Who owns a key. `protocol.py` has the rule, and its proof."""
