@@ -9,6 +9,7 @@ import yaml
 
 from lease_identity.runtime.text import some_of
 from lease_identity.status.documents import group_document, member_document
+from lease_identity.status.keys import keys_of
 from lease_identity.status.readings import GroupReading, Reading
 from lease_identity.status.tables import Layout
 from lease_identity.status.terminal import is_terminal, wants_colour, warn, write
@@ -50,7 +51,7 @@ class Printer:
         for warning in warnings_of(reading):
             if warning not in already_shown:
                 warn(f"warning: {warning}")
-        if reading == last:
+        if last and reading == last and self._keys(reading) == self._keys(last):
             return
         tabular = self._output in ("table", "wide")
         if reading.not_current:
@@ -73,9 +74,14 @@ class Printer:
         else:
             write(*sorted(changed + gone))
 
+    def _keys(self, reading: Reading) -> list[str | None]:
+        layout = self._layout
+        return [*map(keys_of, layout.subjects(reading).values())] if layout.wide else []
+
     def _same(self, before: object, after: object) -> bool:
-        row = self._table.row
-        return row(before) == row(after) if self._layout.of_groups else before == after
+        if self._layout.of_groups:
+            return self._table.row(before) == self._table.row(after)
+        return before == after and (not self._layout.wide or keys_of(before) == keys_of(after))
 
     def _show_rows(self, changed: list[Any], gone: list[Any], *, first: bool) -> None:
         table = self._table

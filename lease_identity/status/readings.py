@@ -20,6 +20,7 @@ from lease_identity.runtime import timing
 from lease_identity.runtime.clock import monotonic
 from lease_identity.runtime.manager import Manager
 from lease_identity.runtime.text import some_of
+from lease_identity.status.keys import with_keys
 from lease_identity.view.hints import why_empty
 from lease_identity.view.listing import list_once, list_until_sure
 from lease_identity.view.reflector import Reflector
@@ -128,15 +129,12 @@ class _Readers:
 
     def _members(self, group: Current, now: float) -> list[Member]:
         """Ages keep growing, or a lone member's would stay at 0."""
-        return [
-            describe(
-                each,
-                group.as_of,
-                now - group.as_of,
-                self.attendance.from_pod(each.lease, now).image_tag,
-            )
-            for each in group.by_name()
-        ]
+        members = []
+        for each in group.by_name():
+            image_tag = self.attendance.from_pod(each.lease, now).image_tag
+            member = describe(each, group.as_of, now - group.as_of, image_tag)
+            members.append(with_keys(member, each, group.as_of))
+        return members
 
     def _unread(self) -> Iterator[str]:
         pods_error, expected = self.pods.error if self.pods else None, self.expected

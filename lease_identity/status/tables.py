@@ -14,6 +14,7 @@ from lease_identity.lease.durations import format_age, format_duration
 from lease_identity.lease.requirements import NO_REQUIREMENTS
 from lease_identity.pods.rules.missing import MissingPod, Reason
 from lease_identity.runtime.text import plural, printable, some_of
+from lease_identity.status.keys import keys_of
 from lease_identity.status.readings import GroupReading, Reading
 from lease_identity.status.terminal import encodable
 from lease_identity.view.rules.member import Member, summarize_members
@@ -99,6 +100,7 @@ COLUMNS = (
     Column("RESTARTS", lambda member: str(member.lease_transitions), wide=True),
     Column("MEMORY", _memory, wide=True, optional=True),
     Column("UNMET", lambda member: ",".join(member.unmet or ()), 100, optional=True, rank=1),
+    Column("KEYS", keys_of, wide=True, optional=True),
 )
 
 

@@ -3,8 +3,11 @@
 import pytest
 
 from lease_identity.lease.down_note import DownNote
+from lease_identity.lease.key_report import KeyReport, Place, key_digest, write_key_report
+from lease_identity.lease.profile import Profile
 from lease_identity.pods.attendance import Roll
 from lease_identity.pods.rules.missing import MissingPod, Reason
+from lease_identity.status.keys import with_keys
 from lease_identity.status.printer import Printer
 from lease_identity.status.readings import GroupReading, Reading
 from lease_identity.status.tables import Layout
@@ -23,8 +26,15 @@ def member(name="a", down=None, labels=(), **profile):
     return describe(observe(lease(name, namespace="ns", **fields), None, at(0), 10), 0)
 
 
-def lines(*members, **layout):
-    table = Layout().new_table(colour=False)
+def key_taker(place=None, held="", *, age=0, down=None, **profile):
+    report = place and write_key_report(KeyReport(1, place, 1, frozenset(map(key_digest, held))))
+    profile = Profile(**{"takes_keys": True, "key_report": report} | profile)
+    observed = observe(lease(profile=profile, down=down), None, at(0), 10)
+    return with_keys(describe(observed, age), observed, age)
+
+
+def lines(*members, wide=False, **layout):
+    table = Layout(wide=wide).new_table(colour=False)
     table.add_columns_for(members)
     return table.lines([*map(table.row, members)], **layout)
 
@@ -53,6 +63,41 @@ def test_a_watch_in_a_pipe_prints_the_header_again_for_a_new_column(capsys):
         ["stale", "p", "OOMKilled"],
         ["gone", "p", "-"],
     ]
+
+
+@pytest.mark.parametrize(
+    ("subject", "cell"),
+    [
+        (key_taker(Place.IN), "yes"),
+        (key_taker(), "yes"),
+        (key_taker(key_report="{"), "yes"),
+        (key_taker(Place.WAITING), "waiting"),
+        (key_taker(Place.IN, "ab"), "yes,held=2"),
+        (key_taker(Place.LEAVING, "abc"), "leaving,held=3"),
+        (key_taker(Place.OUT, draining=True), "draining"),
+        (key_taker(Place.IN, "ab", age=25), "late"),
+        (key_taker(Place.IN, "ab", age=45), "down"),
+        (key_taker(Place.LEAVING, "ab", down=CRASH), "down"),
+        (key_taker(Place.OUT), "<none>"),
+        (key_taker(Place.WAITING, takes_keys=False), "<none>"),
+        (key_taker(takes_keys=False, draining=True), "<none>"),
+    ],
+)
+def test_wide_shows_who_takes_keys(subject, cell):
+    header, row, _ = lines(subject, key_taker(), wide=True)
+    assert (header.split()[-1], row.split()[-1]) == ("KEYS", cell)
+
+
+def test_the_column_keys_needs_wide_and_a_member_that_takes_keys():
+    assert "KEYS" not in lines(key_taker())[0] + lines(member(), wide=True)[0]
+
+
+@pytest.mark.parametrize(("output", "times"), [("wide", 2), ("table", 1), ("json", 1)])
+def test_a_handover_is_a_change_only_in_a_watch_that_shows_it(capsys, output, times):
+    printer = Printer(make_scope(), output, Layout(wide=output == "wide"), watch=True)
+    for each in (key_taker(Place.WAITING), key_taker(Place.IN), key_taker(Place.IN, age=5)):
+        printer.show(Reading([GroupReading(make_scope().main_group, [each])]))
+    assert sum("host" in line for line in capsys.readouterr().out.splitlines()) == times
 
 
 @pytest.mark.parametrize("gap", ["the members", "the pods"])
