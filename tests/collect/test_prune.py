@@ -6,8 +6,9 @@ import pytest
 
 from tests.support.command import run_cli
 from tests.support.launcher import INTERVAL
-from tests.support.leases import SLOW
+from tests.support.leases import DEFAULT_GROUP, SLOW
 from tests.support.notes import note_of, write_false_note
+from tests.support.records import plant_roster
 from tests.support.waiting import wait_until
 
 
@@ -20,6 +21,7 @@ def leases(api):
     api.create_lease("ended", annotations=SLOW)
     write_false_note(api, "ended")
     api.create_lease("other", group="other", age=100, duration=50)
+    plant_roster(api, DEFAULT_GROUP)
     return api.lease_names()
 
 
@@ -39,7 +41,7 @@ def test_it_deletes_the_ended_and_the_expired(api, cli, leases):
 def test_with_names_it_deletes_only_those_and_never_a_live_one(api, cli, leases):
     names = "lease.coordination.k8s.io/stale\r", f"{api.namespace}/invalid", "live", "other"
 
-    result = cli("prune", *names)
+    result = cli("prune", *names, f"{DEFAULT_GROUP}.owners")
 
     assert (result.returncode, leases - api.lease_names()) == (1, {"stale", "invalid"})
     assert "error: live is live, so it is kept" in result.stderr

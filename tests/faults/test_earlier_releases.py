@@ -10,7 +10,7 @@ from tests.faults.outages import frozen
 from tests.support.api import RUN_VERBS
 from tests.support.collection import outlast_a_collection
 from tests.support.notes import note_of, write_false_note
-from tests.support.records import write_record
+from tests.support.records import plant_roster, write_record
 from tests.support.releases import FORMATS, RELEASED, install_release
 from tests.support.waiting import wait_for_value, wait_until
 
@@ -140,7 +140,7 @@ def test_it_does_not_take_a_note_for_a_renewal(api, start, cli, earlier):
 
 
 def test_it_is_reported_but_not_collected_and_it_leaves_the_record_alone(api, start, earlier):
-    record = write_record(api, {"version": "2"})
+    record, roster = write_record(api, {"version": "2"}), plant_roster(api)
     old = start(
         group="web", all_groups=True, data={"version": "1"}, lease_duration="1h", prefix=earlier
     ).wait_ready()
@@ -152,4 +152,5 @@ def test_it_is_reported_but_not_collected_and_it_leaves_the_record_alone(api, st
 
     wait_for_value(lambda: old.metric("leases", state="invalid"), 0)
     assert api.get_lease("web.requirements") == record
+    assert api.get_lease("web.owners") == roster
     assert not api.audit(verb="delete", name=old.lease_name)

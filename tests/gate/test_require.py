@@ -9,7 +9,7 @@ from lease_identity import ApiError, Group, Identity, Requirements, list_members
 from tests.support.command import run_cli
 from tests.support.leases import SLOW
 from tests.support.members_api import MembersApi
-from tests.support.records import record_of, write_record
+from tests.support.records import plant_roster, record_of, write_record
 from tests.support.waiting import wait_for_value, wait_until
 
 
@@ -105,6 +105,7 @@ def test_a_running_program_follows_the_requirements(api, where):
         recorded = asyncio.run(require(group="web", at_least={"version": "2"}, **where))
         wait_for_value(lambda: group.requirements, recorded)
         assert recorded.includes(at_least={"version": "1.5"})
+        plant_roster(api, "shop")
         everything = asyncio.run(list_members(selector="", **where))
         assert [each.name for each in everything] == [me.name]
 
@@ -117,6 +118,7 @@ def test_a_member_that_did_not_check_is_marked_and_reported(api, start, cli):
     collector = start(group="collectors", watch_group="web", events=True).wait_ready()
     start("observe", group="web", members_listen=members.address).wait_ready()
     write_record(api, {"version": "2"})
+    plant_roster(api)
     plant(api, "new", version="2")
     plant(api, "old", version="1")
 

@@ -11,6 +11,7 @@ import pytest
 from tests.status.helpers import add_member, on_terminal, words
 from tests.support.command import command_line, environment, run_cli
 from tests.support.ports import free_port
+from tests.support.records import plant_roster
 from tests.support.waiting import wait_for_value, wait_until
 
 HEADER = ["NAME", "HOSTNAME", "STATE", "RENEWED", "EXPIRES"]
@@ -211,6 +212,7 @@ def test_a_namespace_is_reported_as_empty_only_with_permission_to_get_it(api, cl
 def test_leases_without_the_label_are_pointed_to_and_can_be_shown(api, cli):
     api.create_lease("a", group="checkout")
     api.create_lease("b", group=None)
+    plant_roster(api, "checkout")
 
     result = cli("status", output="name")
 

@@ -1,6 +1,9 @@
-"""Records of requirements, read and written without the product's code."""
+"""Records of requirements and rosters, read and written without the product's code."""
 
 import json
+
+from tests.support.collection import LONG_AGO
+from tests.support.leases import OURS
 
 COMMITTED, PENDING = "lease-identity/requirements", "lease-identity/pending-requirements"
 
@@ -16,6 +19,14 @@ def write_record(api, at_least=None, *, group="web", pending=None, text=None) ->
     if api.get_lease(name):
         return api.patch_lease(name, {"metadata": {"annotations": {PENDING: None} | annotations}})
     return api.create_lease(name, group=None, labels=labels, annotations=annotations, spec={})
+
+
+def plant_roster(api, group="web") -> dict:
+    """It is not readable, and it would be expired if it were a member."""
+    labels = {"lease-identity/owners-of": group}
+    return api.create_lease(
+        f"{group}.owners", group=None, labels=labels, annotations=OURS, age=LONG_AGO
+    )
 
 
 def record_of(api, group="web") -> tuple[dict, list] | None:

@@ -46,6 +46,16 @@ def get(views, where) -> View:
     return views.get(GroupKey(*where.split("/")))
 
 
+@pytest.mark.parametrize("label", ["lease-identity/requirements-of", "lease-identity/owners-of"])
+@pytest.mark.parametrize(
+    "scope", [{"all_namespaces": True}, {"all_groups": True}, {"selector": ""}]
+)
+def test_a_record_or_a_roster_is_in_no_view_so_nothing_can_count_or_delete_it(label, scope):
+    views = GroupViews(make_scope(**scope))
+    Feed(views).list(0, 1, lease("a"), lease("record", group=None, labels=((label, "g"),)))
+    assert [*members(views).values()] == [["a"]]
+
+
 def test_a_group_exists_while_it_has_a_lease_of_ours_or_a_workload():
     views, feed = observer()
     feed.list(0, 1, member("a", "x/web"), member("a", "y/web"), member("b", "x/other", **FOREIGN))
