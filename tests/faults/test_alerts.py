@@ -20,6 +20,7 @@ from tests.support.waiting import wait_for_value, wait_until
 INTERVAL = "1s"
 LIVE = "group:lease_identity_live:max"
 SEEN_LIVE = 'lease_identity_leases{state="live"}'
+KEY_PANELS = ("Keys without an owner", "Handovers and lost claims")
 
 
 @pytest.fixture(autouse=True)
@@ -128,6 +129,7 @@ def test_the_rules_work_on_the_metrics_of_the_library(api, start, served_registr
     with me, Group(identity=me, expected=2) as group, scraping([address], tmp_path) as prometheus:
         registry.register(group.metrics())
         wait_for_value(lambda: prometheus.values("group:lease_identity_count_sli:bool"), [1])
+        assert dashboard_values(prometheus, api.namespace, of_keys=True).keys() == {*KEY_PANELS}
         settled = settle(prometheus)
 
         peer.kill()
@@ -145,8 +147,13 @@ def settle(prometheus: Prometheus) -> float:
     return time.time()
 
 
-def dashboard_values(prometheus: Prometheus, namespace: str) -> dict[str, list[float]]:
-    """Fill in the variables as Grafana would, and wait for numbers from each panel's queries."""
+def dashboard_values(
+    prometheus: Prometheus, namespace: str, *, of_keys: bool = False
+) -> dict[str, list[float]]:
+    """Fill in the variables as Grafana would, and wait for numbers from each panel's queries.
+
+    The panels about keys have numbers only if a member takes keys, so they are read separately.
+    """
     variables = {"__rate_interval": "1m"}
 
     def expand(query: str) -> str:
@@ -173,4 +180,5 @@ def dashboard_values(prometheus: Prometheus, namespace: str) -> dict[str, list[f
     return {
         panel["title"]: [value for target in panel["targets"] for value in numbers(target["expr"])]
         for panel in dashboard["panels"]
+        if (panel["title"] in KEY_PANELS) == of_keys
     }

@@ -65,12 +65,14 @@ def view(
     missing: dict[str, str] | None = None,
     readable: bool | None = None,
     unmet: int = 0,
+    unowned: Value | None = None,
 ) -> Series:
     """`live` is None if the view is not current. `joined` and `lost` are times.
 
     `doubles` are further live Leases in the pods of the live members.
     `missing` has the reason of each missing pod, and is None if the pods are not known.
     `readable` is None if the group has no record of requirements, or the records are not known.
+    `unowned` is the time for which some keys have had no owner, and None if nobody takes keys.
     """
     exported: Series = {"up{}": 1, series("view_current", group): int(live is not None)}
     if expected is not None:
@@ -90,6 +92,8 @@ def view(
                 exported[series(f"last_{name}_timestamp_seconds", group)] = time
         if readable:
             exported[series("unmet_members", group)] = unmet
+        if unowned is not None:
+            exported[series("unowned_keys_seconds", group)] = unowned
         if missing is not None:
             exported |= _missing_pods(missing, group)
     return exported
@@ -128,6 +132,17 @@ def run_watching(live: int, **counts) -> Series:
         run(3, expected=None)
         | view(live, group=SHOP, **{"joined": None} | counts)
         | collector(group=SHOP)
+    )
+
+
+def key_taker(live: int, *, group: str = OWN, unowned: Value = 0, **counts) -> Series:
+    """`group.metrics()` of a member that takes keys."""
+    counters = "unowned_keys_seconds_total", "key_handovers_total", "lost_claims_total"
+    return (
+        hold(group=group)
+        | view(live, group=group, unowned=unowned, **counts)
+        | {series(name, group): 0 for name in counters}
+        | {series("claims", group, state=state): 0 for state in ("held", "wanted")}
     )
 
 

@@ -4,7 +4,9 @@ import re
 from urllib.parse import urlsplit
 
 import pytest
+from prometheus_client import CollectorRegistry, generate_latest
 
+from lease_identity import Group, Identity
 from tests.monitoring import exports, sources
 from tests.monitoring.promtool import promtool
 from tests.support.api import AdminApi, new_namespace_name
@@ -61,12 +63,24 @@ def scrapes(control_plane, tmp_path_factory):
                 instances[command].wait_ready().metrics,
                 satisfies=lambda samples, name=name: METRIC_PREFIX + name in families(samples),
             )
-        return {
+        return {"member": scrape_of_a_member_that_takes_keys(api)} | {
             command: (instance.wait_ready().get("/metrics")[1], instance.metrics())
             for command, instance in instances.items()
         }
     finally:
         launcher.kill_all()
+
+
+def scrape_of_a_member_that_takes_keys(api):
+    registry = CollectorRegistry()
+    me = Identity(namespace=api.namespace, group="keys", kubeconfig=api.plane.kubeconfig)
+    with me, Group(identity=me, expected=1) as group:
+        registry.register(group.metrics())
+        samples = wait_until(
+            lambda: [sample for family in registry.collect() for sample in family.samples],
+            satisfies=lambda samples: f"{METRIC_PREFIX}unowned_keys_seconds" in families(samples),
+        )
+        return generate_latest(registry).decode(), samples
 
 
 @pytest.fixture
@@ -107,6 +121,7 @@ def test_every_series_is_documented(samples):
     [
         ("run", exports.run_watching(1, readable=True)),
         ("hold", exports.hold()),
+        ("member", exports.key_taker(1, group=exports.OWN.replace(f"/{DEFAULT_GROUP}", "/keys"))),
         ("observe", exports.observe(1, missing={"web-0": "OOMKilled"})),
     ],
 )

@@ -13,10 +13,12 @@ from tests.monitoring.exports import (
     OWN,
     SHOP,
     UNREACHABLE,
+    Value,
     all_groups,
     collector,
     discovered,
     hold,
+    key_taker,
     observe,
     of_release_0_2,
     rising,
@@ -654,6 +656,83 @@ REQUIREMENTS = [
     ),
 ]
 
+OWNED = shop(2, unowned=0)
+
+
+def unowned_since(minute: float) -> dict:
+    return shop(2, unowned=rising(60, since=minute))
+
+
+def unowned(minute: float, time: str, *, until=None) -> Firing:
+    summary = f"Some keys of {SHOP} have had no owner for {time}."
+    return Firing("KeysUnowned", minute, summary, SHOP, until=until)
+
+
+def taking_keys(timeline: dict[float, Value]) -> Timeline:
+    """A member of the group `shop`, and for how long some keys have had no owner at each time."""
+    return {t: key_taker(2, group=SHOP, expected=2, unowned=each) for t, each in timeline.items()}
+
+
+KEYS = [
+    Scenario(
+        "the roster is not readable, and is deleted",
+        minutes=8,
+        pods=three(counted({0: OWNED, 2: unowned_since(2), 7: OWNED})["a"]),
+        firing=[unowned(5.5, "3m 30s", until=6.5)],
+        quiet=[Quiet("KeysUnowned", 5), Quiet("KeysUnowned", 7)],
+    ),
+    Scenario(
+        "the roster is forbidden, and one of the members has just restarted",
+        minutes=9,
+        pods={
+            "a": taking_keys({0: rising(60, since=0)}),
+            "b": taking_keys({0: rising(60, since=0), 3: rising(60, since=3)}),
+        },
+        firing=[unowned(3.5, "3m 30s", until=9)],
+    ),
+    Scenario(
+        "KeysUnowned stays while the collectors restart",
+        minutes=14,
+        pods=restarted(unowned_since(0), gap=4),
+        firing=[unowned(3.5, "3m 30s", until=14)],
+    ),
+    Scenario(
+        "KeysUnowned ends 5 minutes after the members stop taking keys",
+        minutes=11,
+        pods=counted({0: unowned_since(0), 5: shop(2)}),
+        firing=[unowned(3.5, "3m 30s", until=9)],
+        quiet=[Quiet("KeysUnowned", 10)],
+    ),
+    *(
+        Scenario(
+            f"keys have no owner for a short time in {name}",
+            minutes=12,
+            pods=counted({0: shop(2)}) | {"sidecar": taking_keys(timeline)},
+            quiet=[Quiet("KeysUnowned", 12)],
+        )
+        for name, timeline in {
+            "a first start": {2: 25, 2.5: 0},
+            "a first start with an interval of a minute": {2: rising(60, since=2), 5: 0},
+            "a crash": {0: 0, 2: 5, 2.5: 0},
+            "a rolling restart, and each scrape sees a handover": {0: 0, 2: 0.3},
+            "an upgrade from 0.2, and each scrape sees the longest wait": {2: 45},
+        }.items()
+    ),
+    Scenario(
+        "keys have no owner at one scrape, and then that is not known",
+        minutes=10,
+        pods=counted({0: OWNED, 2: shop(2, unowned=90), 2.5: shop(2)}),
+    ),
+    Scenario(
+        "writes are refused, so keys have no owner, but only Blind fires",
+        minutes=10,
+        pods=counted({0: OWNED, 2: unowned_since(2) | {"on_time": 0}})
+        | {"sidecar": {0: hold(group=SHOP), 2: hold("failing", group=SHOP)}},
+        firing=[Firing("Blind", 5, f"0 of 1 instances can count {SHOP}.", SHOP)],
+        quiet=[Quiet("KeysUnowned", 10)],
+    ),
+]
+
 MEMBERS = [
     Scenario(
         "a member crashes at minute 5, and is replaced at minute 15",
@@ -1098,7 +1177,7 @@ NAMESPACES = [
 ]
 
 STATIC = [
-    *(ROLLOUTS + SCALING + ALL_GROUPS + PODS + REQUIREMENTS),
+    *(ROLLOUTS + SCALING + ALL_GROUPS + PODS + REQUIREMENTS + KEYS),
     *(MEMBERS + OUTAGES + HOLDERS + COLLECTION + SLOS),
 ]
 

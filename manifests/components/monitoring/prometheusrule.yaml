@@ -98,6 +98,14 @@ spec:
         - record: group:lease_identity_requirements_readable:bool
           expr: max by (lease_namespace, lease_group) (lease_identity_requirements_readable)
 
+        # Keys. Only a group whose members take keys has this.
+
+        # A member knows the exact time. The other instances round it down, so the highest is best.
+        - record: group:lease_identity_unowned_keys_seconds:max
+          expr: |
+            max by (lease_namespace, lease_group) (lease_identity_unowned_keys_seconds)
+            unless on (lease_namespace, lease_group) (group:lease_identity_blind:bool == 1)
+
         # Missing pods. These need --pods.
 
         - record: group:lease_identity_missing_pods:max
@@ -452,6 +460,31 @@ spec:
               No new member can start. The record was edited by hand, or a newer release wrote it.
             runbook: docs/alerts.md#leaseidentityrequirementsunreadable
             runbook_url: docs/alerts.md#leaseidentityrequirementsunreadable
+
+        - alert: LeaseIdentityKeysUnowned
+          # The longest normal time is 4.5 intervals, in an upgrade from 0.2.
+          # Like the alerts above, it goes on through 5 minutes in which the time is not known.
+          expr: |
+            label_replace(
+              (last_over_time(group:lease_identity_unowned_keys_seconds:max[5m]) > 60)
+              and on (lease_namespace, lease_group) (
+                group:lease_identity_unowned_keys_seconds:max
+                or ALERTS{alertname="LeaseIdentityKeysUnowned", alertstate="firing"}
+              ),
+              "namespace", "$1", "lease_namespace", "(.+)"
+            )
+          for: 2m
+          labels:
+            severity: critical
+          annotations:
+            summary: >-
+              Some keys of {{ $labels.lease_namespace }}/{{ $labels.lease_group }} have had no owner
+              for {{ $value | humanizeDuration }}.
+            description: >-
+              The work for these keys has stopped. Usually the members cannot read or write the
+              group's roster. Their log has the cause.
+            runbook: docs/alerts.md#leaseidentitykeysunowned
+            runbook_url: docs/alerts.md#leaseidentitykeysunowned
 
         # There are no counts, so the alerts about members cannot fire.
 
