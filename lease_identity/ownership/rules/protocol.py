@@ -8,7 +8,8 @@ resourceVersion is the *epoch*. A member is in it for one *term*, and holds keys
 2. A term is taken out of the roster only when it has ended: its member says so, a note says that
    the process has ended, or a consistent read shows that the Lease was silent for 2.5 intervals.
 3. A roster without a seal is emptied and sealed only after it has stayed the same for 2.5 of the
-   longest interval. A missing one is first created without a seal. By 1, all terms are then over.
+   longest interval, and after a LIST has shown the intervals. A missing one is first created
+   without a seal. By 1, all terms are then over.
 4. A member's *report* gives an epoch, and the keys that it holds although it does not rank highest
    for them at that epoch. After that, it takes no key by an earlier roster.
 5. A member takes a key at epoch B only if it ranks highest there, and if for each other member X
@@ -228,6 +229,8 @@ class Protocol:
         if term.entry is None or roster is None:
             place = Place.WAITING if self._wanted and self._can_list else Place.OUT
             self._reported = KeyReport(term.number, place, self._written_epoch)
+            if place is Place.OUT:  # That write may land late, and then elders take our keys.
+                self._end(Wait.UNINFORMED if self._wanted else Wait.UNWANTED)
         elif term.is_running and held is not None and (term.entry.left or self._wanted):
             place = Place.LEAVING if term.entry.left else Place.IN
             # Each report goes to every member, so we send none that nobody waits for.
@@ -301,7 +304,8 @@ class Protocol:
             return math.inf
         quiet_at = self._informed_at + timing.API_QUIET * self._interval
         paced_at = progress.listed_as_of + timing.KEY_LIST_PAUSE * self._interval
-        due_at = max(min(quiet_at, self._elders.next_list_at()), paced_at)
+        seal_at = self._roster_seen_at if self._must_list_to_seal() else math.inf
+        due_at = max(min(quiet_at, seal_at, self._elders.next_list_at()), paced_at)
         if self._term.is_running and not self._term.informed:
             return min(due_at, self._term.began_at + timing.ECHO * self._interval)
         return due_at
@@ -349,7 +353,8 @@ class Protocol:
             self._end(Wait.CHANGED)
         # If our wall clock stands still, the others see no renewal.
         elif self._shows_our_term(lease) and not (replaced and replaced.has_renewal_of(lease)):
-            if term.began_at == math.inf and not _is_out(lease):
+            is_out = _is_out(lease) or self._reported.place is Place.OUT
+            if term.began_at == math.inf and not is_out:
                 self._begin(lease, now)
             if term.is_running:
                 term.renewed_at = sent_at
@@ -477,7 +482,8 @@ class Protocol:
         self._roster, self._roster_read_at = roster, sent_at
         if roster is not None:
             intervals = (each.interval for each in roster.members.values())
-            self._longest_interval = max(self._longest_interval, 0, *intervals)
+            longest = max(self._longest_interval, roster.longest_interval, *intervals)
+            self._longest_interval = longest
             self._first_epoch = min(self._first_epoch, roster.epoch)
         self._follow_peers(now)
 
@@ -518,6 +524,11 @@ class Protocol:
         longest = self._roster.longest_interval if self._roster else 0
         return self._roster_seen_at + _SILENCE * max(longest, self._longest_interval)
 
+    def _must_list_to_seal(self) -> bool:
+        """Only its Lease may still show that a slower member was in the roster."""
+        is_unsealed = self._roster is not None and not self._roster.sealed
+        return is_unsealed and self._elders.listed_as_of < self._roster_seen_at
+
     def _elders_know_at(self, now: float) -> float:
         """When a renewal can prove that our Lease has been in each LIST that they rely on."""
         if not (intervals := [each.interval for each in self._elders.at(now)]):
@@ -533,7 +544,7 @@ class Protocol:
             if roster.epoch == 0 or roster.longest_interval < self._longest_interval:
                 # Tell the others, and start the wait. The old members do not matter any more.
                 return Roster({}, 0, self._longest_interval, False, roster.epoch)
-            if now < self._seals_at():
+            if now < self._seals_at() or self._must_list_to_seal():
                 return roster
         members, epoch = self._members(), roster.epoch + 1  # No epoch lies between it and ours.
         departure = roster.last_departure if roster.sealed else 0
