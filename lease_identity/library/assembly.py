@@ -13,8 +13,9 @@ from lease_identity.kube.resources import page_deadline
 from lease_identity.library.instance import Instance
 from lease_identity.library.publisher import Publisher
 from lease_identity.library.settings import ObserverSettings, OperatorSettings
-from lease_identity.ownership.keeper import Keeper, KeyTaker
+from lease_identity.ownership.keeper import Keeper
 from lease_identity.ownership.metrics import KeyMetrics
+from lease_identity.ownership.taker import KeyTaker
 from lease_identity.pods.attendance import Attendance
 from lease_identity.pods.expected import ExpectedCounts
 from lease_identity.pods.notes import NoteWriter
@@ -114,7 +115,7 @@ def group_publisher(
         with contextlib.suppress(InvalidStateError):  # Another Group was first.
             holder.keeper.set_result(Keeper(cluster, holder.heartbeat))
         taker = KeyTaker(holder.keeper.result(), lambda: thread.stopped, grace, patience)
-        taker.take_keys()
+        taker.holdings.take_keys()
     reflector = Reflector(cluster, settings.scope, heartbeat=heartbeat, follower=taker)
     own_pod = heartbeat.settings.profile.pod if heartbeat else None
     expected = ExpectedCounts(cluster, reflector.views, settings.expectation, own_pod)

@@ -19,8 +19,10 @@ from lease_identity.library.publisher import (
     ownership_steps,
 )
 from lease_identity.ownership.claim import Claim, check_key
-from lease_identity.ownership.keeper import DRAINING, KeyTaker
+from lease_identity.ownership.holdings import Holdings
+from lease_identity.ownership.keeper import DRAINING
 from lease_identity.ownership.per_key import Keys, PerKeyRunner, Work
+from lease_identity.ownership.taker import KeyTaker
 from lease_identity.pods.settings import ExpectedSettings
 from lease_identity.runtime.clock import monotonic
 from lease_identity.runtime.manager_thread import (
@@ -115,7 +117,7 @@ class Group:
         """
         if not isinstance(key, str):
             check_key(key)
-        return self._taking_keys().holdings.owns(key)
+        return self._holdings().owns(key)
 
     def owner(self, key: str) -> Member | None:
         """The member to send this key's work to. None if there is none, or that is not known.
@@ -139,7 +141,7 @@ class Group:
         cancelled, and both kinds of block raise `KeyLost`.
         """
         check_key(key)
-        return Claim(self._taking_keys().holdings, key, timeout, lambda: self.not_owning_reason)
+        return Claim(self._holdings(), key, timeout, lambda: self.not_owning_reason)
 
     @overload
     def run_per_key(
@@ -172,7 +174,7 @@ class Group:
         if finish_within is not None:
             seconds = to_timeout("finish_within", finish_within, may_be_zero=True)
         runner = PerKeyRunner(taker.holdings, keys, work, seconds, taker.interval)
-        taker.take_keys()
+        taker.holdings.take_keys()
         return runner.start()
 
     @property
@@ -183,7 +185,7 @@ class Group:
             return _STOPPED
         if taker.keeper.announcement.draining:
             return DRAINING
-        if not taker.takes_keys:
+        if not taker.holdings.takes_keys:
             return "it has not asked for keys yet; call owns(), claim() or run_per_key()"
         if monotonic() <= taker.holdings.share.until and taker.holdings.share.ranking.takes:
             return None
@@ -191,7 +193,7 @@ class Group:
 
     def ownership_changes(self) -> Changes[None]:
         """Yield at once, and then whenever `owns()` may have changed. It ends with the block."""
-        return Changes(ownership_steps(self._taking_keys().holdings))
+        return Changes(ownership_steps(self._holdings()))
 
     def metrics(self) -> "Collector":
         """The series of `run`. Register the result in a prometheus-client registry."""
@@ -242,10 +244,10 @@ class Group:
             raise RuntimeError("this Group only reads; use Group(identity=me) to own keys")
         return taker
 
-    def _taking_keys(self) -> KeyTaker:
-        if not (taker := self._taker()).takes_keys:
-            taker.take_keys()
-        return taker
+    def _holdings(self) -> Holdings:
+        if not (holdings := self._taker().holdings).takes_keys:
+            holdings.take_keys()
+        return holdings
 
     def _why_late(self) -> str:
         error = self._entered().reflector.list_retries.error

@@ -9,8 +9,8 @@ from lease_identity.gate.records import RecordReader
 from lease_identity.kube.cluster import Cluster
 from lease_identity.lease.requirements import Requirements
 from lease_identity.ownership.holdings import Holdings
-from lease_identity.ownership.keeper import KeyTaker
 from lease_identity.ownership.rules.routing import Routes
+from lease_identity.ownership.taker import KeyTaker
 from lease_identity.runtime import timing
 from lease_identity.runtime.clock import monotonic
 from lease_identity.runtime.manager import Runnable

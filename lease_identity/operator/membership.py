@@ -40,7 +40,7 @@ class Membership:
         def assemble(cluster: Cluster) -> Instance:
             instance = operator_instance(cluster, settings, has_group=installed, grace=grace)
             if takes_keys and instance.publisher and instance.publisher.taker:
-                instance.publisher.taker.take_keys()
+                instance.publisher.taker.holdings.take_keys()
             return instance
 
         self.settings = settings

@@ -12,6 +12,8 @@ from lease_identity.ownership.rules.share import NO_SHARE, Share
 from lease_identity.runtime.clock import monotonic
 from lease_identity.runtime.threads import Bell
 
+_GRACE_STEP_SECONDS = 0.125
+
 
 @dataclass(eq=False)
 class Hold:
@@ -41,6 +43,7 @@ class Holdings:
         self.grace = grace
         self.margin = margin
         self.is_leaving = is_leaving
+        self.takes_keys = False
         self.is_closed = False
         self.changed = Bell()
         self.revision = 0  # Changes whenever the answer for some key may have changed.
@@ -54,6 +57,7 @@ class Holdings:
         self._graced: dict[str | None, float] = {}
         self._pruned_at = -math.inf
         self._moving: set[str] = set()  # Held, and not assigned to us.
+        self._moving_claims = 0
         self._unknown_until = -math.inf  # Until then, keys that we did not note may be moving.
 
     # For any thread
@@ -66,6 +70,11 @@ class Holdings:
     def is_inherited(self) -> bool:
         """In a forked child, the keys are the parent's, and the lock may be held forever."""
         return self._pid != os.getpid()
+
+    def take_keys(self) -> None:
+        """Take part from now on."""
+        self.takes_keys = True
+        self._wake()
 
     def owns(self, key: str) -> bool:
         """It takes no lock. It notes its answer first, and then checks that `apply` will see it."""
@@ -162,17 +171,17 @@ class Holdings:
             self._note(answers.copy(), now, keep=share.ranking.takes)
             self._lose([each for each in self._moving_holds() if now > each.deadline])
             self._lost = {hold: until for hold, until in self._lost.items() if now < until}
-            was_moving = len(self._moving)
             if (share.ranking, share.deadlines) != (before.ranking, before.deadlines):
                 self._find_moving(share)
             lost = {hold.key for hold in self._lost}
             self._moving = {
                 key
                 for key in self._moving
-                if key in self._holds or key in lost or self._graced.get(key, 0) > now
+                if key in self._holds or key in lost or self._grace_ends_at(key) > now
             }
             is_same = (share.ranking, share.obstacles) == (before.ranking, before.obstacles)
-            if has_lapsed or not is_same or len(self._moving) != was_moving:
+            was_claimed, self._moving_claims = self._moving_claims, len(self._moving_holds())
+            if has_lapsed or not is_same or self._moving_claims != was_claimed:
                 self.revision += 1
                 self.changed.ring()
             return None if share.ranking.takes and now < self._unknown_until else self._moving
@@ -181,7 +190,7 @@ class Holdings:
         with self._lock:
             moments = [self._unknown_until, *self._lost.values()]
             moments += [at for _, at in self.share.deadlines]
-            moments += [self._graced.get(key, 0) for key in self._moving]
+            moments += [self._grace_ends_at(key) for key in self._moving]
         return min((moment for moment in moments if moment > now), default=math.inf)
 
     def revoke_all(self) -> None:
@@ -192,6 +201,12 @@ class Holdings:
         self.is_closed = True
         self.apply(NO_SHARE)
         self.changed.ring()
+
+    def _grace_ends_at(self, key: str) -> float:
+        """Rounded up, because each report that frees some keys goes to every member."""
+        step = min(_GRACE_STEP_SECONDS, self.grace)
+        ends_at = self._graced.get(key, 0)
+        return math.ceil(ends_at / step) * step if step else ends_at
 
     def _note(self, answers: dict[str | None, float], now: float, *, keep: bool) -> None:
         self._graced = graced = self._graced if keep else {}

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import math
-from collections.abc import Callable, Iterable
 
 from lease_identity.hold.announcement import KeyStatus
 from lease_identity.hold.heartbeat import Heartbeat
@@ -12,14 +11,13 @@ from lease_identity.kube.cluster import Cluster
 from lease_identity.kube.errors import ApiError, is_changed_or_gone
 from lease_identity.kube.leases import LeaseClient
 from lease_identity.kube.retries import RetryTracker
-from lease_identity.lease.durations import format_duration
 from lease_identity.lease.key_report import (
     MOST_HELD_KEYS,
     KeyReport,
     key_digest,
     write_key_report,
 )
-from lease_identity.lease.lease import Json, Lease, read_lease
+from lease_identity.lease.lease import Json, read_lease
 from lease_identity.lease.roster import (
     Roster,
     UnreadableRoster,
@@ -41,15 +39,11 @@ from lease_identity.ownership.rules.share import NO_SHARE, Share
 from lease_identity.runtime import timing
 from lease_identity.runtime.clock import Signal, chance, monotonic
 from lease_identity.runtime.logs import log
-from lease_identity.runtime.manager import Runnable
-from lease_identity.runtime.text import plural
 from lease_identity.view.rules.snapshot import Current
-from lease_identity.view.rules.store import LeaseStore, Progress
 from lease_identity.view.rules.view import View
 
 DRAINING = "it is draining"
 
-_LEAVE_SECONDS = 1.5  # If the roster is not written by then, the others take us out of it.
 _CONFLICT_PAUSE_SECONDS = 0.02
 _MOST_CONFLICT_DOUBLINGS = 5
 _NO_ROSTER = Roster({}, sealed=False)
@@ -64,8 +58,8 @@ class Keeper:
         self.protocol = Protocol(own.settings.group, own.name, own.holder, self.interval)
         self.announcement = heartbeat.announcement
         self.lease_name = own.name
-        self.takers: list[KeyTaker] = []
-        self.turn = asyncio.Lock()  # One of the takers runs the keeper, with its own view.
+        self.holdings: list[Holdings] = []
+        self.turn = asyncio.Lock()  # One of the Groups runs the keeper, with its own view.
         self.stepped = Signal()
         self.why_no_share: str | None = Wait.ENTERING
         self.handovers = 0
@@ -99,18 +93,27 @@ class Keeper:
     def step_soon(self) -> None:
         self._is_due.set()
 
-    def add(self, taker: "KeyTaker") -> None:
+    @property
+    def is_used(self) -> bool:
+        return any(each.takes_keys for each in self.holdings)
+
+    @property
+    def is_wanted(self) -> bool:
+        return any(each.takes_keys and not each.is_leaving() for each in self.holdings)
+
+    def add(self, holdings: Holdings) -> None:
         if self._loop is None:
             self._loop, self.announcement.on_drain = asyncio.get_running_loop(), self.wake
             self._heartbeat.listeners.append(self._wrote)
-        self.takers.append(taker)
+        self.holdings.append(holdings)
         self.step_soon()
 
-    def remove(self, taker: "KeyTaker") -> None:
-        self.takers.remove(taker)
+    def remove(self, holdings: Holdings) -> None:
+        holdings.close()
+        self.holdings.remove(holdings)
         self._step()
 
-    async def run(self, view: View, mark_alive: Callable[[], float]) -> None:
+    async def run(self, view: View) -> None:
         """The steps go on while a request hangs, because claims must be lost on time."""
         deadline = timing.REQUEST_DEADLINE * self.interval
         leases = LeaseClient(self._cluster, self._own.settings.namespace, deadline)
@@ -118,7 +121,6 @@ class Keeper:
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._keep_sending(leases))
                 while True:
-                    mark_alive()
                     self._is_due.clear()
                     next_at = self._step(view)
                     with contextlib.suppress(TimeoutError):
@@ -138,7 +140,7 @@ class Keeper:
     def _step(self, view: View | None = None) -> float:
         """Return when the next one is due. The order matters: we must stop before we say so."""
         protocol, now = self.protocol, monotonic()
-        holdings = [each.holdings for each in self.takers if each.takes_keys]
+        holdings = [each for each in self.holdings if each.takes_keys]
         wanted = not all(each.is_leaving() for each in holdings)
         busy = any(each.is_busy(now) for each in holdings)
         share = protocol.share(now, wanted=wanted, busy=busy)
@@ -259,110 +261,3 @@ class Keeper:
                 self.protocol.read_roster(None, sent_at, monotonic())
                 raise ApiError(str(error)) from None
         return self._roster
-
-
-class KeyTaker(Runnable):
-    """The part of one `Group` in its holder's keeper. It is the follower of that Group's view."""
-
-    name = "keys"
-
-    def __init__(
-        self,
-        keeper: Keeper,
-        is_stopped: Callable[[], bool],
-        grace: float | None,
-        patience: float | None,
-    ) -> None:
-        """At the end, it waits for open claims for as long as `patience`. None is forever."""
-        super().__init__(keeper.interval)
-        self.keeper = keeper
-        self.takes_keys = False
-        announcement = keeper.announcement
-        self.holdings = Holdings(
-            timing.GRACE * self.interval if grace is None else grace,
-            timing.HANDOVER * self.interval,
-            lambda: announcement.draining or is_stopped(),
-            keeper.wake,
-        )
-        self._patience = math.inf if patience is None else patience
-        self._view: View | None = None
-        self._leads = False
-
-    def follow(self, view: View) -> None:
-        self._view = view
-
-    def take_keys(self) -> None:
-        """Take part from now on. Any thread may call this."""
-        self.takes_keys = True
-        self.keeper.wake()
-
-    async def run(self) -> None:
-        assert self._view is not None
-        keeper, store = self.keeper, self._view.store
-        keeper.add(self)
-        try:
-            async with keeper.turn:
-                self._leads = True
-                if store.progress.listed_at != -math.inf:
-                    self.listed(store, monotonic())
-                await keeper.run(self._view, self._mark_all_alive)
-        finally:
-            self._leads = False
-            self.holdings.close()
-            keeper.remove(self)
-
-    async def finish(self) -> None:
-        keeper, holdings = self.keeper, self.holdings
-        keeper.step_soon()
-        if not await self._until(lambda: not holdings.is_busy(monotonic()), self._patience):
-            log.warning(
-                "the Group has waited %s for the claims on %s; they are lost now",
-                format_duration(self._patience),
-                plural(sum(holdings.count_claims().values()), "key"),
-                extra={"event": "claims_cut_short"},
-            )
-            holdings.revoke_all()
-            await self._until(lambda: not holdings.is_busy(monotonic()), holdings.margin)
-
-        def is_done() -> bool:
-            stays = any(v.takes_keys and not v.holdings.is_leaving() for v in keeper.takers)
-            return stays or not keeper.protocol.is_in_roster
-
-        await self._until(is_done, _LEAVE_SECONDS)
-
-    async def _until(self, is_done: Callable[[], bool], seconds: float) -> bool:
-        ends_at = monotonic() + seconds
-        while not is_done() and monotonic() < ends_at:
-            await self.keeper.stepped.wait(ends_at)
-        return is_done()
-
-    def _mark_all_alive(self) -> float:
-        return max(each.mark_alive() for each in self.keeper.takers)
-
-    # The follower of the view
-
-    def changed(self, names: Iterable[str], store: LeaseStore, now: float) -> None:
-        if self._leads:
-            self.keeper.protocol.changed(names, store, now)
-            self._step_if_used()
-
-    def watched(self, lease: Lease, now: float) -> None:
-        if self._leads:
-            self.keeper.protocol.watched(lease, now)
-
-    def listed(self, store: LeaseStore, now: float) -> None:
-        if self._leads:
-            self.keeper.protocol.listed(store, now)
-            self._step_if_used()
-
-    def list_failed(self, now: float) -> None:
-        if self._leads:
-            self.keeper.protocol.list_failed(now)
-            self._step_if_used()
-
-    def next_list_at(self, progress: Progress) -> float:
-        return self.keeper.protocol.next_list_at(progress) if self._leads else math.inf
-
-    def _step_if_used(self) -> None:
-        if any(each.takes_keys for each in self.keeper.takers):
-            self.keeper.step_soon()

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from lease_identity.ownership.keeper import KeyTaker
 from lease_identity.ownership.rules.routing import reported_unowned_seconds
+from lease_identity.ownership.taker import KeyTaker
 from lease_identity.runtime.clock import monotonic
 from lease_identity.runtime.metrics import Sample, Series, labels_of
 from lease_identity.view.rules.groups import GroupViews
@@ -30,7 +30,7 @@ class KeyMetrics:
         self._taker = taker
 
     def samples(self) -> Iterator[Sample]:
-        taker = self._taker if self._taker and self._taker.takes_keys else None
+        taker = self._taker if self._taker and self._taker.holdings.takes_keys else None
         if taker is not None:
             yield _UNOWNED_TOTAL, None, round(taker.keeper.unowned_total, 3)
             yield _HANDOVERS, None, taker.keeper.handovers

@@ -240,7 +240,7 @@ def test_the_tables_in_the_manual_follow_from_the_settings():
     ("function", "settings", "others"),
     [
         (Identity, IdentitySettings, {"timeout"}),
-        (install, OperatorSettings, {"registry", "takes_keys"}),
+        (install, OperatorSettings, {"registry", "takes_keys", "grace"}),
     ],
 )
 def test_each_keyword_reaches_its_setting_and_has_its_default(

@@ -15,7 +15,7 @@ def test_the_example_gives_each_shard_one_owner(api, launcher):
 
     wait_for_value(lambda: sorted(shards_of(first) + shards_of(second)), [*range(12)])
     assert first.terminate() == 0
-    assert len(api.lease_names()) == 1
+    assert len(api.lease_names() - {"workers.owners"}) == 1
     wait_for_value(lambda: shards_of(second), [*range(12)])
 
 

@@ -14,7 +14,7 @@ from lease_identity import (
     WaitTimeout,
     wait_for_members,
 )
-from tests.support.waiting import wait_for_value
+from tests.support.waiting import wait_for_value, wait_until
 
 KEYS = {f"key-{number}" for number in range(60)}
 TAKES_KEYS = "lease-identity/takes-keys"
@@ -60,7 +60,11 @@ def test_only_those_who_entered_share_the_keys_and_each_exit_hands_them_over(api
     with contextlib.ExitStack() as stack:
         for each in (*identities, *groups.values()):
             stack.enter_context(each)
-        wait_for_value(lambda: sum(len(owned(each)) for each in groups.values()), len(KEYS))
+        wait_until(
+            lambda: (
+                all(shares := [*map(owned, groups.values())]) and sum(map(len, shares)) == len(KEYS)
+            )
+        )
         assert (annotation(api, bystander, TAKES_KEYS), annotation(api, last, TAKES_KEYS)) == (
             None,
             "true",
@@ -80,8 +84,8 @@ def test_only_those_who_entered_share_the_keys_and_each_exit_hands_them_over(api
         members = {each.name: (each.state, each.draining) for each in groups[last].members}
         assert members[drained.name] == ("live", True)
         assert members[left.name] == ("live", False)
-        verbs = [each.verb for each in api.audit(name=exited.name)]
-        assert verbs[-2:] == ["update", "delete"]
+        roster = str(api.get_lease("kube-apiserver.owners"))
+        assert [me.name in roster for me in identities] == [False, False, False, False, True]
 
 
 def test_time_alone_is_a_change_and_a_drain_lasts_for_one_entry(api, where):
@@ -97,8 +101,8 @@ def test_time_alone_is_a_change_and_a_drain_lasts_for_one_entry(api, where):
         with group:
             changes = group.ownership_changes()
             next(changes)
+            wait_until(lambda: "the roster is new" in group.not_owning_reason)
             assert not group.owns("nightly")
-            assert "waits until the others know" in group.not_owning_reason
             next(changes)
             assert (group.owns("nightly"), group.not_owning_reason) == (True, None)
             with pytest.raises(TypeError, match="a key must be text"):
@@ -124,7 +128,15 @@ def test_the_metrics_are_those_of_run(start, where):
     with me, group:
         wait_for_value(lambda: run.wait_ready().metric("leases", state="live"), 2)
         only_in_run = ("lease_identity_gc_", "lease_identity_member_down_")
-        wait_for_value(ours, series(s for s in run.metrics() if not s.name.startswith(only_in_run)))
+        wait_for_value(lambda: run.metric("unowned_keys_seconds"), 0)
+        shared = series(s for s in run.metrics() if not s.name.startswith(only_in_run))
+        wait_until(lambda: ours() >= shared)
+        assert {name.removeprefix("lease_identity_") for name, *_ in ours() - shared} == {
+            "claims",
+            "key_handovers_total",
+            "lost_claims_total",
+            "unowned_keys_seconds_total",
+        }
         assert registry.get_sample_value("lease_identity_leases", labels | {"state": "live"}) == 2
     assert ours() == set()
     with pytest.raises(ValueError, match="Duplicated timeseries"):
@@ -156,10 +168,13 @@ def test_wrong_use_is_refused(where):
     with me, group, pytest.raises(RuntimeError, match="already entered"), group:
         pass
     wrong = {"group": "api", "selector": "", "apiservers": True, "identity": "me", "expected": -1}
+    wrong["grace"] = "soon"
     for setting, value in wrong.items():
         with pytest.raises(SettingError) as raised:
             Group(**{"identity": me, setting: value})
         assert raised.value.setting == setting
+    with pytest.raises(SettingError, match="only a member owns keys"):
+        Group(**where, grace=1)
 
 
 def test_wait_for_members(api, where):

@@ -125,6 +125,10 @@ def test_replicas_of_the_example_split_the_objects_and_pick_up_those_of_a_crashe
 
     for replica in replicas:
         replica.wait_for_log("owns its keys now")
+    # Both have read the same roster, so the first no longer serves the keys of the second.
+    ours = api.in_namespace("kube-apiserver-lease").leases_path
+    ours += "?labelSelector=k8s.io/component=splitter"
+    wait_for_value(lambda: len({*re.findall(r'"epoch":\d+', str(api.call("GET", ours)))}), 1)
     for name in names:
         api.call("PATCH", f"{path}/{name}", {"data": {"n": "2"}})
     wait_for_value(lambda: reconciled(crashed, "{'n'") | reconciled(survivor, "{'n'"), names)
@@ -163,6 +167,26 @@ def test_a_replica_takes_keys_only_if_the_operator_uses_them(api):
     finally:
         for each in (lazy, eager):
             asyncio.run(each.stop())
+
+
+def test_the_cleanup_waits_for_an_open_claim(api):
+    where = {"kubeconfig": api.plane.kubeconfig, "namespace": api.namespace, "renew_interval": 1}
+    membership = install(**where, registry=kopf.OperatorRegistry())
+
+    async def operate():
+        await membership.start()
+        try:
+            async with membership.group.claim("a", timeout=30) as claim:
+                stopping = asyncio.create_task(membership.stop())
+                await claim.until_wanted()
+                await asyncio.sleep(0.3)
+                assert (stopping.done(), claim.lost) == (False, False)
+                assert api.get_lease(membership.identity.name)
+        finally:
+            await membership.stop()
+
+    asyncio.run(operate())
+    assert api.lease_names() == {"kube-apiserver.owners"}
 
 
 def test_those_who_wait_for_changes_are_woken_if_the_operator_cannot_start(api):
@@ -278,7 +302,7 @@ def test_its_identity_is_read_only_and_follows_each_run(api):
 
 def test_it_takes_the_flags_of_run_except_for_logging():
     flags = {parameter.name for parameter in run.params} - {"log_format", "log_level"}
-    assert set(inspect.signature(install).parameters) == flags | {"registry", "takes_keys"}
+    assert set(inspect.signature(install).parameters) == flags | {"registry", "takes_keys", "grace"}
 
 
 @pytest.mark.parametrize(
@@ -288,6 +312,7 @@ def test_it_takes_the_flags_of_run_except_for_logging():
         ("renew_interval", "soon"),
         ("gc", "maybe"),
         ("takes_keys", "yes"),
+        ("grace", "-1s"),
         ("gc_concurrency", 0),
         ("gc_concurrency", "16"),
         ("expected", -1),

@@ -92,18 +92,19 @@ def test_a_repeated_trial_that_hangs_has_failed_before_the_member_is_stale():
     assert t.TRIAL_POLL + 1 < t.TRIAL_AGAIN < t.LIVE - t.TRIAL_AFTER
 
 
-def test_lists_keep_an_owner_informed_even_if_one_fails():
+def test_a_list_keeps_an_owner_informed_if_the_watch_is_dead():
     deadline_of_a_page = 1
-    assert t.LIST_PAUSE < t.KEY_LIST_PERIOD
-    assert t.KEY_LIST_PERIOD + deadline_of_a_page + t.FIRST_RETRY < t.CURRENT
+    assert t.LIST_PAUSE < t.KEY_LIST_PAUSE < t.API_QUIET
+    assert t.API_QUIET + deadline_of_a_page <= t.INFORMED
 
 
-def test_a_key_has_an_owner_within_six_intervals():
-    after_a_join = t.CURRENT + t.HANDOVER + 1 + t.JITTER  # A renewal must prove the wait.
-    after_a_crash = t.ON_TIME + t.HANDOVER + t.KEY_LIST_PERIOD
-    if_its_lease_is_deleted_too = after_a_crash + t.ON_TIME
-    assert max(after_a_join, after_a_crash, if_its_lease_is_deleted_too) < 6
+def test_an_owner_yields_to_a_member_of_the_last_release_before_that_one_owns():
+    assert t.INFORMED + t.HANDOVER < t.CURRENT + t.HANDOVER
 
 
-def test_a_new_member_outwaits_an_owner_that_it_has_never_seen():
-    assert t.ON_TIME <= t.CURRENT
+def test_after_an_outage_every_member_is_back_before_its_keys_move():
+    assert t.REQUEST_DEADLINE <= t.LONGEST_RETRY < t.RETURN < 1.2
+
+
+def test_work_that_fits_in_the_grace_also_ends_before_a_late_member_is_replaced():
+    assert t.GRACE <= t.HANDOVER

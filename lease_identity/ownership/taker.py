@@ -1,0 +1,122 @@
+"""The part that one `Group` plays in its holder's keeper."""
+
+import asyncio
+import math
+from collections.abc import Callable, Iterable
+
+from lease_identity.lease.durations import format_duration
+from lease_identity.lease.lease import Lease
+from lease_identity.ownership.holdings import Holdings
+from lease_identity.ownership.keeper import Keeper
+from lease_identity.runtime import timing
+from lease_identity.runtime.clock import monotonic
+from lease_identity.runtime.logs import log
+from lease_identity.runtime.manager import Runnable
+from lease_identity.runtime.text import plural
+from lease_identity.view.rules.store import LeaseStore, Progress
+from lease_identity.view.rules.view import View
+
+_LEAVE_SECONDS = 1.5  # If the roster is not written by then, the others take us out of it.
+
+
+class KeyTaker(Runnable):
+    """It is the follower of its Group's view."""
+
+    name = "keys"
+
+    def __init__(
+        self,
+        keeper: Keeper,
+        is_stopped: Callable[[], bool],
+        grace: float | None,
+        patience: float | None,
+    ) -> None:
+        """At the end, it waits for open claims for as long as `patience`. None is forever."""
+        super().__init__(keeper.interval)
+        self.keeper = keeper
+        announcement = keeper.announcement
+        self.holdings = Holdings(
+            timing.GRACE * self.interval if grace is None else grace,
+            timing.HANDOVER * self.interval,
+            lambda: announcement.draining or is_stopped(),
+            keeper.wake,
+        )
+        self._patience = math.inf if patience is None else patience
+        self._view: View | None = None
+        self._leads = False
+
+    def follow(self, view: View) -> None:
+        self._view = view
+
+    async def run(self) -> None:
+        self.keeper.add(self.holdings)
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._lead())
+            try:
+                while True:
+                    self.mark_alive()
+                    await self.keeper.stepped.wait()
+            finally:  # At once, because the release of the Lease frees our keys.
+                self.keeper.remove(self.holdings)
+
+    async def _lead(self) -> None:
+        assert self._view is not None
+        async with self.keeper.turn:
+            self._leads = True
+            try:
+                if self._view.store.progress.listed_at != -math.inf:
+                    self.listed(self._view.store, monotonic())
+                await self.keeper.run(self._view)
+            finally:
+                self._leads = False
+
+    async def finish(self) -> None:
+        keeper, holdings = self.keeper, self.holdings
+        keeper.step_soon()
+        if not await self._until(lambda: not holdings.is_busy(monotonic()), self._patience):
+            log.warning(
+                "the Group has waited %s for the claims on %s; they are lost now",
+                format_duration(self._patience),
+                plural(sum(holdings.count_claims().values()), "key"),
+                extra={"event": "claims_cut_short"},
+            )
+            holdings.revoke_all()
+            await self._until(lambda: not holdings.is_busy(monotonic()), holdings.margin)
+
+        await self._until(
+            lambda: keeper.is_wanted or not keeper.protocol.is_in_roster, _LEAVE_SECONDS
+        )
+
+    async def _until(self, is_done: Callable[[], bool], seconds: float) -> bool:
+        ends_at = monotonic() + seconds
+        while not is_done() and monotonic() < ends_at:
+            await self.keeper.stepped.wait(ends_at)
+        return is_done()
+
+    # The follower of the view
+
+    def changed(self, names: Iterable[str], store: LeaseStore, now: float) -> None:
+        if self._leads:
+            self.keeper.protocol.changed(names, store, now)
+            self._step_if_used()
+
+    def watched(self, lease: Lease, now: float) -> None:
+        if self._leads:
+            self.keeper.protocol.watched(lease, now)
+
+    def listed(self, store: LeaseStore, now: float) -> None:
+        if self._leads:
+            self.keeper.protocol.listed(store, now)
+            self._step_if_used()
+
+    def list_failed(self, now: float) -> None:
+        if self._leads:
+            self.keeper.protocol.list_failed(now)
+            self._step_if_used()
+
+    def next_list_at(self, progress: Progress) -> float:
+        return self.keeper.protocol.next_list_at(progress) if self._leads else math.inf
+
+    def _step_if_used(self) -> None:
+        if self.keeper.is_used:
+            self.keeper.step_soon()
