@@ -35,6 +35,10 @@ spec:
     expression: |
       has(variables.lease.metadata.annotations) &&
       'lease-identity/renew-interval' in variables.lease.metadata.annotations
+  - name: roster
+    expression: |
+      has(variables.lease.metadata.labels) &&
+      'lease-identity/owners-of' in variables.lease.metadata.labels
   validations:
   - expression: "!(request.namespace in ['kube-system', 'kube-node-lease'])"
     message: lease-identity may not change the Leases of Kubernetes itself
@@ -42,7 +46,7 @@ spec:
   # At home, a holder repairs its own Lease, and a group that the flags name is collected whole.
   - expression: |
       variables.atHome
-        ? variables.labelled || variables.annotated
+        ? variables.labelled || variables.annotated || variables.roster
         : variables.labelled && variables.annotated
     message: lease-identity may change only its own Leases
     reason: Forbidden

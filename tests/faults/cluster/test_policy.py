@@ -66,6 +66,9 @@ def test_our_account_is_confined_and_can_still_do_its_work(api, account, team, s
     assert allowed(ours, shop) == set()
     assert allowed(ours, shop, group=None) == set()
     assert allowed(ours, api.in_namespace(ours.namespace), group=None) == set()
+    roster = {"group": None, "labels": {"lease-identity/owners-of": "web"}}
+    assert "note" in allowed(ours, api.in_namespace(ours.namespace), **roster)
+    assert allowed(ours, shop, **roster) == set()
     for namespace in ("kube-system", "kube-node-lease"):
         assert allowed(ours, api.in_namespace(namespace), annotations=OURS) == set()
     assert ours.request("POST", shop.leases_path, lease_document(annotations=OURS))[0] == 403
