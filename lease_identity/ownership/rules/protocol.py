@@ -51,6 +51,7 @@ from lease_identity.runtime import timing
 from lease_identity.view.rules.store import LeaseStore, Progress
 
 _SILENCE = timing.ON_TIME + timing.HANDOVER
+_ELDERS_WAIT = timing.CURRENT + timing.HANDOVER
 _WRITES_IN_FLIGHT = 8  # The watch may be this many of our writes behind, or ahead.
 
 
@@ -302,10 +303,9 @@ class Protocol:
         """If the watch sends our renewals back, a member lists no more often than a reader."""
         if not self._wanted:
             return math.inf
-        quiet_at = self._informed_at + timing.API_QUIET * self._interval
         paced_at = progress.listed_as_of + timing.KEY_LIST_PAUSE * self._interval
         seal_at = self._roster_seen_at if self._must_list_to_seal() else math.inf
-        due_at = max(min(quiet_at, seal_at, self._elders.next_list_at()), paced_at)
+        due_at = max(min(self._quiet_at(), seal_at, self._elders.next_list_at()), paced_at)
         if self._term.is_running and not self._term.informed:
             return min(due_at, self._term.began_at + timing.ECHO * self._interval)
         return due_at
@@ -322,6 +322,9 @@ class Protocol:
 
     def _informed_until(self) -> float:
         return self._informed_at + timing.INFORMED * self._interval
+
+    def _quiet_at(self) -> float:
+        return self._informed_at + timing.API_QUIET * self._interval
 
     def _end_if_late(self, now: float) -> None:
         """Every update starts with this, so that none can extend a term that has run out."""
@@ -377,11 +380,11 @@ class Protocol:
             self._match_writes_with_the_watch()
 
     def _match_writes_with_the_watch(self) -> None:
-        # A watch is trusted only while LISTs correct it.
+        # A watch is trusted only while LISTs correct it. After a silence, it may have lost events.
         store = self._store
         if store is not None and store.progress.list_error is None and not store.overflowed:
             for version, sent_at in self._writes:
-                if version in self._watched:
+                if version in self._watched and sent_at <= self._quiet_at():
                     self._inform(version, sent_at)
 
     def _inform(self, version: int, as_of: float) -> None:
@@ -403,9 +406,11 @@ class Protocol:
         """The Leases with these names may have changed, or may be gone."""
         self._end_if_late(now)
         self._store = store
+        # The watch may have lost the first events of an elder, for as long as API_QUIET.
+        may_own_at = self._informed_at + (_ELDERS_WAIT - timing.API_QUIET) * self._interval
         for name in names:
             observed = store.leases.get(name)
-            self._elders.changed(name, observed, self._informed_until(), now)
+            self._elders.changed(name, observed, may_own_at, now)
             if name == self._name and not self._is_still_ours(observed.lease if observed else None):
                 self._end(Wait.CHANGED)
             if name in self._peers:
@@ -533,7 +538,7 @@ class Protocol:
         """When a renewal can prove that our Lease has been in each LIST that they rely on."""
         if not (intervals := [each.interval for each in self._elders.at(now)]):
             return -math.inf
-        wait = (timing.CURRENT + timing.HANDOVER) * max(self._interval, *intervals)
+        wait = _ELDERS_WAIT * max(self._interval, *intervals)
         return self._term.began_at + wait
 
     def _changed(self, roster: Roster, now: float) -> Roster:
