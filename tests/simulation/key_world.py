@@ -1,249 +1,338 @@
-"""Members that own keys by the pure rules. Unlike in `World`, every request takes time."""
+"""Members that run the shipped loops, and a script of what happens to them.
 
-import functools
+After each step of a member, the world checks three promises:
+
+- No key has two owners. An owner has an open claim that is not lost, or `owns()` would be true.
+- The token of a key rises with each change of its owner.
+- After a true `owns()`, the key stays for `grace`, unless the member leaves or its term ends.
+
+A script is a list of `SECONDS MOVE ARGUMENT... NAME=VALUE...`, with semicolons between them. Each
+move is a method of `KeyWorld`. The run goes on for `rest` seconds after the last move or fault.
+"""
+
+import asyncio
+import contextlib
+import json
 import math
-import random
-from dataclasses import dataclass, replace
+from collections import Counter
+from typing import NamedTuple
 
-from lease_identity.hold.rules import Write, WriteProof, next_beat
-from lease_identity.kube.rules import Deleted, Instant, retry_delay
-from lease_identity.lease.down_note import DownNote
-from lease_identity.lease.profile import Profile
-from lease_identity.ownership.rules import Decision, OwnershipRule, Share
-from lease_identity.view.rules.groups import GroupViews
-from lease_identity.view.settings import make_scope
-from tests.simulation.timeline import Timeline
-from tests.simulation.world import Span, within
-from tests.support.values import EPOCH, NAMESPACE, lease
+from lease_identity.lease.down_note import DownNote, with_annotation, with_note
+from lease_identity.lease.lease import read_lease
+from lease_identity.lease.naming import ROSTER_ANNOTATION
+from lease_identity.lease.roster import UnreadableRoster, read_roster, roster_name
+from tests.simulation.faulty_link import Fault, WatchedServer, outside
+from tests.simulation.key_members import GROUP, KEYS, Elder, Member, Reader
+from tests.simulation.virtual_api import VirtualLoop, draw, now
 
-KEYS = frozenset(f"key-{number}" for number in range(24))
+ROSTER = roster_name(GROUP)
 
-
-@dataclass(frozen=True)
-class MemberPlan:
-    name: str  # Of its Lease. Two members with one name have the same stable id.
-    interval: float = 10
-    starts_at: float = 0
-    ends_at: float = math.inf
-    ending: str = "crash"  # Or "noted" (a crash and its note), "drain", "leave", "exit".
-    skew: float = 0
-    no_reads: tuple[Span, ...] = ()
-    no_writes: tuple[Span, ...] = ()
-    pauses: tuple[Span, ...] = ()
-    latency: float = 0.01  # The maximum, each way, in intervals.
-    event_delay: float = 0.1  # The maximum. Events keep their order.
-    event_loss: float = 0
-    reply_loss: float = 0
+_BY_HAND = {
+    "manager": "kubectl-edit",
+    "fieldsV1": {"f:metadata": {"f:annotations": {f"f:{ROSTER_ANNOTATION}": {}}}},
+}
 
 
-@dataclass(frozen=True)
-class KeyPlan:
-    members: tuple[MemberPlan, ...]
-    outages: tuple[Span, ...] = ()
-    deletions: tuple[tuple[float, str], ...] = ()
-    seed: int = 0
+class BrokenPromise(AssertionError):
+    pass
 
 
-@functools.cache
-def keys_of(seed, rivals):
-    return frozenset(filter(Share(seed, rivals).includes, KEYS))
+class Gap(NamedTuple):
+    """A time in which a key had no owner."""
+
+    key: str
+    start: float
+    end: float
+    before: str | None  # The names of its owners.
+    after: str | None
 
 
-class KeyWorld(Timeline):
-    def __init__(self, plan, rule_type=OwnershipRule):
-        super().__init__()
-        self.plan, self.rule_type = plan, rule_type
-        self.version, self.leases = 1, {}
-        self.random = random.Random(plan.seed)
-        self.losses = []  # Each time that a member lost keys: when, who, and which.
-        self.members = [Member(self, f"p{n}", each) for n, each in enumerate(plan.members)]
-        for moment, name in plan.deletions:
-            self.schedule(moment, functools.partial(self.delete, name))
+def _value(word):
+    try:
+        return float(word)
+    except ValueError:
+        return word
 
-    def owned(self):
-        return frozenset().union(*(member.keys() for member in self.members))
 
-    def store(self, written):
-        self.version += 1
-        self.leases[written.name] = written = replace(written, resource_version=self.version)
-        self._announce(written)
-        return written
+def _roster_in(stored):
+    with contextlib.suppress(UnreadableRoster):
+        return read_roster(stored) if stored else None
+
+
+class KeyWorld:
+    def __init__(self, script, seed=0, rest=0):
+        self.script, self.seed, self.rest = script, seed, rest
+        self.members, self.outages, self.gaps, self.counts = {}, [], [], Counter()
+        self.limit = None  # The accepted limit that has ended the run.
+        self.calm_at = 0  # When the last move or fault was over.
+        self._problem, self._is_over, self._rosters = None, False, []
+        self._last_owners = dict.fromkeys(KEYS)
+        self._owned_until = dict.fromkeys(KEYS, 0)
+        self._tokens = dict.fromkeys(KEYS, (None, 0))
+
+    def run(self):
+        with asyncio.Runner(loop_factory=lambda: VirtualLoop(self.seed), debug=False) as runner:
+            runner.run(self._run())
+        if isinstance(self._problem, BaseException):
+            raise self._problem
+        if self._problem:
+            raise BrokenPromise(
+                f"{self._problem}\nKeyWorld({self.script!r}, {self.seed}, {self.rest})"
+            )
+        return self
+
+    def longest_gap(self, since):
+        return max((v.end - max(since, v.start) for v in self.gaps if v.end > since), default=0)
+
+    async def _run(self):
+        self.server, self._ended = WatchedServer(), asyncio.Event()
+        self.server.on_change = self._stored
+        asyncio.get_running_loop().set_exception_handler(self._on_error)
+        player = self.spawn(self._play())
+        await self._ended.wait()
+        player.cancel()
+        for member in self.members.values():
+            member.freezes.clear()
+            member.heartbeat.close = lambda: asyncio.sleep(0)
+            member.thaw()
+
+    async def _play(self):
+        moves = [line.split() for line in self.script.split(";") if line.strip()]
+        for moment, move, *words in sorted(moves, key=lambda words: float(words[0])):
+            await asyncio.sleep(float(moment) - now())
+            options = dict(word.split("=") for word in words if "=" in word)
+            arguments = [_value(word) for word in words if "=" not in word]
+            getattr(self, move)(*arguments, **{k: _value(v) for k, v in options.items()})
+            self.calm_at = max(self.calm_at, now())
+        while now() < self.calm_at + self.rest:  # A freeze may begin late.
+            await asyncio.sleep(self.calm_at + self.rest - now())
+        self.end()
+
+    def spawn(self, work, process=None):
+        task = asyncio.create_task(work, context=process.context.copy() if process else None)
+        task.add_done_callback(lambda _: task.cancelled() or self._fail(task.exception()))
+        return task
+
+    def count(self, what):
+        self.counts[what] += not self._is_over
+
+    def _on_error(self, loop, context):
+        self._fail(context.get("exception") or context["message"])
+
+    def _fail(self, problem):
+        if problem and not self._is_over:
+            self._problem = f"at {now():.3f}, {problem}" if isinstance(problem, str) else problem
+            self.end()
+
+    # The checks
+
+    def update(self, member):
+        if self._is_over:
+            return
+        before, moment = member.owned, now()
+        keys = {key: each for key, each in member.keys().items() if moment <= each[0]}
+        member.owned = {key: until for key, (until, _) in keys.items()}
+        for key in before.keys() - keys.keys():
+            if self._last_owners[key] == member.name:
+                self._owned_until[key] = min(self._owned_until[key], moment)
+        for key, (until, token) in keys.items():
+            if before.get(key, -math.inf) < moment:
+                self._check_new_owner(member, key)
+            self._last_owners[key], self._owned_until[key] = member.name, until
+            if not member.is_elder:
+                self._check_token(member, key, token)
+
+    def _check_new_owner(self, member, key):
+        self.count("moves")
+        start = min(self._owned_until[key], now())
+        self.gaps.append(Gap(key, start, now(), self._last_owners[key], member.name))
+        for other in self.members.values():
+            if other is member or (member.is_elder and other.is_elder):
+                continue
+            if now() <= other.owned.get(key, -math.inf):
+                self._clash(member, other, f"{key} has two owners: {other.name} and {member.name}")
+            elif other.has_promised(key):
+                self._clash(member, other, f"{member.name} takes {key} in {other.name}'s grace")
+
+    def _check_token(self, member, key, token):
+        last, highest = self._tokens[key]
+        if last is not member and token <= highest:
+            self._fail(f"the token of {key} does not rise: {highest}, and {token} at {member.name}")
+        self._tokens[key] = member, max(token, highest)
+
+    def check_answer(self, member, key):
+        """The other checks do not call `owns()`, because a true answer holds the key."""
+        if now() > member.owned.get(key, -math.inf):
+            self._fail(f"owns({key}) is true at {member.name}, and its share does not say so")
+
+    # The accepted limits. A run ends when it meets one.
+
+    def _clash(self, member, other, problem):
+        elder, new = (member, other) if member.is_elder else (other, member)
+        if not elder.is_elder or self._is_over:
+            return self._fail(problem)
+        is_mixed = len({each.interval for each in self.members.values()}) > 1
+        if _has_vanished(elder) and not _was_seen_in_time(elder, new):
+            # A member of 0.2 leaves no trace but its Lease.
+            return self._meet("the Lease of an elder was gone before the other member saw it")
+        if is_mixed and _has_vanished(new):
+            # Release 0.2 cannot know how long to wait for a Lease that it has never seen.
+            return self._meet("an elder met mixed intervals and a Lease that was gone")
+        return self._fail(problem)
+
+    def _stored(self, before, after):
+        if (before or after)["metadata"]["name"] == ROSTER:
+            self._rosters += [(now(), after)] if after else []
+            old, new = _roster_in(before), _roster_in(after)
+            if old and new and new.sealed and not old.sealed:
+                self._check_seal(old)
+        elif before and (not after or read_lease(after).holder != read_lease(before).holder):
+            for member in self.members.values():
+                if member.holder == before["spec"]["holderIdentity"]:
+                    member.vanished[read_lease(before).resource_version] = now()
+
+    def _check_seal(self, unsealed):
+        for member in self.members.values():
+            is_unknown = member.interval > unsealed.longest_interval and _has_vanished(member)
+            if is_unknown and not member.is_elder and member.keys():
+                # Nothing that is stored says any more how long to wait for this member.
+                self._meet("the roster and the Lease of a slower member were both gone")
+
+    def _meet(self, limit):
+        if not self._is_over:
+            self.limit = limit
+            self.end()
+
+    # The moves of members
+
+    def join(self, name, **options):
+        self.members[name] = Member(self, name, **options)
+
+    def elder(self, name, **options):
+        self.members[name] = Elder(self, name, **options)
+
+    def read(self):
+        self.reader = Reader(self)
+
+    def drain(self, name):
+        (member := self.members[name]).tell(member.heartbeat.announcement.drain)
+
+    def leave(self, name):
+        """It leaves its oldest `Group` block, and keeps its Lease."""
+        (member := self.members[name]).tell(member.leave)
+
+    def open(self, name):
+        """One more `Group` block."""
+        (member := self.members[name]).tell(member.open)
+
+    def exit(self, name):
+        (member := self.members[name]).tell(member.exit)
+
+    def crash(self, name):
+        member = self.members[name]
+        member.is_dead = member.is_frozen = True
+        self.update(member)
+
+    def note(self, name):
+        """As `run --pods` does, when it sees that the container has ended."""
+        member = self.members[name]
+        stored = self.server.leases.get(member.lease_name)
+        if member.is_dead and stored and member.heartbeat.own.is_holder_of(stored):
+            self.server.store(with_note(stored, DownNote("Error", "", ended=True)))
+
+    def freeze(self, name, seconds, steps=0):
+        """With `steps`, it begins in the middle of the member's next work."""
+        self.members[name].freezes.append([steps, seconds])
+        self.count_down_to_freeze(self.members[name])
+
+    def count_down_to_freeze(self, member):
+        steps, seconds = member.freezes[0]
+        member.freezes[0][0] -= 1
+        if steps <= 0 and not member.is_frozen:
+            member.freezes.pop(0)
+            member.is_frozen = True
+            self.calm_at = max(self.calm_at, now() + seconds)
+            outside(now() + seconds, lambda: member.is_dead or member.thaw())
+
+    def set_clock(self, name, skew):
+        self.members[name].skew = skew
+
+    # The moves of the network
+
+    def fault(self, name, kind, target, seconds, share=1):
+        """For the name `all`, it is an outage. `Fault` has the kinds and the targets."""
+        faults = self.outages if name == "all" else self.members[name].link.faults
+        faults.append(Fault(kind, target, now() + seconds, share))
+        if seconds != math.inf:
+            self.calm_at = max(self.calm_at, now() + seconds)
+
+    # The moves of a person with kubectl
 
     def delete(self, name):
-        if self.leases.pop(name, None):
-            self.version += 1
-            self._announce(Deleted(NAMESPACE, name, self.version))
+        names = {"all": [*self.server.leases], "roster": [ROSTER]}.get(name)
+        for each in [self.members[name].lease_name] if names is None else names:
+            self.server.delete(each)
 
-    def _announce(self, event):
-        for member in self.members:
-            member.send_event(event)
+    def remove(self, name):
+        """From the text of the roster."""
+        if _roster_in(stored := self.server.leases.get(ROSTER)):
+            document = json.loads(stored["metadata"]["annotations"][ROSTER_ANNOTATION])
+            document["members"].pop(self.members[name].lease_name, None)
+            self._edit(json.dumps(document))
 
+    def put_back(self, age):
+        """The text that the roster had this long ago."""
+        if old := self._roster_of(age):
+            self._edit(old["metadata"]["annotations"][ROSTER_ANNOTATION])
 
-class Member:
-    """Its heartbeat, its Reflector and its Publisher."""
+    def restore(self, age):
+        """From a backup, as a new object."""
+        if old := self._roster_of(age):
+            self.server.delete(ROSTER)
+            self.server.store(old, renews=True)
 
-    def __init__(self, world, holder, plan):
-        self.world, self.holder, self.plan = world, holder, plan
-        self.renewals = WriteProof(plan.interval)
-        self.rule = world.rule_type("g", plan.name, holder, plan.interval)
-        self.rule.wanted = True
-        scope = make_scope(group="g", renew_interval=plan.interval)
-        self.views = GroupViews(scope, self.renewals, holder, self.rule)
-        self.decision = Decision()
-        self.profile = self._sent_profile = Profile()
-        self._alive, self._in_group, self._has_held = True, True, False
-        self._writing, self._beat_at, self._failures = False, plan.starts_at, 0
-        self._watching, self._last_event_at, self._wake_at = False, 0, -math.inf
-        self.act(plan.starts_at, self._beat)
-        self.act(plan.starts_at, self._list)
-        world.schedule(plan.ends_at, self._end)
+    def forget_writers(self):
+        """A client may clear the roster's `managedFields`."""
+        self.server.store(self.server.leases[ROSTER], renews=True)
 
-    @property
-    def share(self):
-        return self.decision.share
+    def garble(self):
+        self._edit("{")
 
-    def keys(self):
-        """What `owns()` would say. A member that is paused cannot find out that it is wrong."""
-        return keys_of(*self.share[:2]) if self.world.now <= self.share.until else frozenset()
+    def touch(self):
+        """It gives the roster a new epoch, and leaves its text alone."""
+        if stored := self.server.leases.get(ROSTER):
+            self.server.store(with_annotation(stored, "example.com/note", str(draw().random())))
 
-    def act(self, moment, action):
-        while within(self.plan.pauses, moment):
-            moment = max(end for start, end in self.plan.pauses if start <= moment < end)
+    def _roster_of(self, age):
+        return next((v for at, v in reversed(self._rosters) if at <= now() - age), None)
 
-        def act_and_publish():
-            if self._alive:
-                action()
-                self._publish()
+    def _edit(self, text):
+        stored = self.server.leases.get(ROSTER)
+        if stored and text != stored["metadata"]["annotations"][ROSTER_ANNOTATION]:
+            # The server takes the list of writers from the version that it has.
+            metadata = stored["metadata"] | {"managedFields": [_BY_HAND]}
+            self.server.leases[ROSTER] = stored | {"metadata": metadata}
+            self.server.store(with_annotation(stored, ROSTER_ANNOTATION, text))
 
-        self.world.schedule(moment, act_and_publish)
-
-    def _publish(self):
-        world, now, before = self.world, self.world.now, keys_of(*self.share[:2])
-        if self._in_group:
-            view, draining = self.views.named[0], self.profile.draining
-            self.decision = self.rule.decide(self.decision, view, now, draining=draining)
-        # A member gains keys only here, so this check misses no moment.
-        keys = self.keys()
-        for other in world.members if keys else ():
-            assert other is self or not keys & other.keys(), f"a key has two owners at {now}"
-        if lost := before - keys:
-            world.losses.append((now, self.plan.name, lost))
-
-        if self.decision.takes_keys != self.profile.takes_keys:
-            self.profile = self.profile._replace(takes_keys=self.decision.takes_keys)
-        if self.profile != self._sent_profile and self._has_held and not self._failures:
-            self._write()
-        if (change_at := self.rule.next_change_at(now)) < self._wake_at or now > self._wake_at:
-            self._wake_at = change_at
-            self.act(change_at + 1e-6, lambda: None)
-
-    def _end(self):
-        ending = self.plan.ending
-        self.decision = Decision(takes_keys=ending == "drain" and self.decision.takes_keys)
-        self._alive = ending not in ("crash", "noted")
-        self._in_group = ending == "drain"
-        if ending in ("drain", "exit"):
-            self.profile = self.profile._replace(draining=True)
-        stored = self.world.leases.get(self.plan.name)
-        if ending == "noted" and stored and stored.holder == self.holder:
-            self.world.store(replace(stored, down=DownNote("Error", "", ended=True)))
-        self.act(self.world.now, lambda: None)
-
-    # Requests
-
-    def _instant(self):
-        now = self.world.now
-        return Instant(
-            now, EPOCH + now, others=(EPOCH + now + self.plan.skew,) * bool(self.plan.skew)
-        )
-
-    def _request(self, blocked, serve, answer):
-        """`answer` gets what `serve` returned, or None after a failure."""
-        world, longest = self.world, self.plan.latency * self.plan.interval
-
-        def arrive():
-            reply = None if within(blocked + world.plan.outages, world.now) else serve()
-            if world.random.random() < self.plan.reply_loss:
-                reply = None
-            self.act(world.now + longest * world.random.random(), lambda: answer(reply))
-
-        world.schedule(world.now + longest * world.random.random(), arrive)
-
-    def _beat(self):
-        if self.world.now >= self._beat_at:
-            self._write()
-
-    def _write(self):
-        if self._writing:
+    def end(self):
+        if self._is_over:
             return
-        world, plan, profile, sent_at = self.world, self.plan, self.profile, self.world.now
-        replaced, self._writing = world.leases.get(plan.name), True
-        taken = self._has_held and replaced and replaced.holder != self.holder
+        self._is_over, self.ended_at = True, now()
+        groups = [v for each in self.members.values() if not each.is_dead for v in each.groups]
+        self.claimed = {hold.key for group in groups for hold in group.holds}
+        for key, until in self._owned_until.items():
+            if until < now():
+                self.gaps.append(Gap(key, until, math.inf, self._last_owners[key], None))
+        self._ended.set()
 
-        def serve():
-            displaced = taken and EPOCH + world.now - replaced.stamp <= 4 * plan.interval
-            if displaced or world.leases.get(plan.name) is not replaced:
-                return None
-            stamp = (EPOCH + world.now) // 1
-            written = lease(
-                plan.name,
-                renewed=sent_at,
-                skew=plan.skew,
-                holder=self.holder,
-                uid=replaced.uid if replaced else f"uid-{world.version}",
-                created=replaced.created if replaced else stamp,
-                stamp=stamp,
-                interval=plan.interval,
-                profile=profile,
-            )
-            return world.store(written)
 
-        self._request(plan.no_writes, serve, lambda reply: self._wrote(reply, replaced, sent_at))
+def _has_vanished(member):
+    """So lately that the member may not know."""
+    return any(now() <= at + 2 * member.interval for at in member.vanished.values())
 
-    def _wrote(self, written, replaced, sent_at):
-        world, plan, now, chance = self.world, self.plan, self.world.now, self.world.random.random()
-        self._writing = False
-        if written is None:
-            self._failures += 1
-            self.renewals.failed("refused")
-            self._beat_at = now + retry_delay(self._failures, plan.interval, None, chance)
-        else:
-            self._failures, self._has_held, self._sent_profile = 0, True, written.profile
-            self.renewals.succeeded(sent_at, now)
-            self.views.own_write(Write(written, replaced, sent_at), self._instant())
-            self._beat_at = next_beat(plan.starts_at, sent_at + 1e-6, plan.interval, chance)
-        if (
-            plan.ending == "exit"
-            and not self._in_group
-            and (not written or written.profile.draining)
-        ):
-            self._alive = False
-            if (stored := world.leases.get(plan.name)) and stored.holder == self.holder:
-                world.delete(plan.name)
-        self.act(max(now, self._beat_at), self._beat)
 
-    def _list(self):
-        world = self.world
-        self.views.begin_list(world.now)
-        self._request(
-            self.plan.no_reads, lambda: ([*world.leases.values()], world.version), self._listed
-        )
-
-    def _listed(self, reply):
-        now, views = self.world.now, self.views
-        if reply is None:
-            views.progress.list_failed(now)
-        else:
-            views.add_listed(reply[0], self._instant())
-            views.end_list(reply[1], self._instant())
-            self._watching = True
-        self.act(max(now + self.plan.interval / 4, views.next_list_at()), self._list)
-
-    def send_event(self, event):
-        world, plan = self.world, self.plan
-        if not (self._alive and self._watching) or world.random.random() < plan.event_loss:
-            return
-        if not within(plan.no_reads + world.plan.outages, world.now):
-            delay = world.random.random() * plan.event_delay
-            self._last_event_at = max(self._last_event_at, world.now + delay)
-            self.act(self._last_event_at, lambda: self.views.apply(event, self._instant()))
+def _was_seen_in_time(elder, member):
+    """In its present run of renewals, and before its Lease vanished."""
+    first = elder.first_version
+    last = min((each for each in elder.vanished if each >= first), default=math.inf)
+    return any(who == elder.holder and first <= v <= last for who, v in member.versions_seen)

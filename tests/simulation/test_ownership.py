@@ -1,141 +1,186 @@
-"""No key ever has two owners, and every key soon has one. `KeyWorld` checks the first itself."""
+"""No key ever has two owners, and every key soon has one. `KeyWorld` checks the first itself.
 
-import math
+For a longer hunt: `KEY_SEEDS=100:2000 make test ARGS="-k test_through_any_trouble"`.
+"""
+
+import logging
+import os
 import random
-from dataclasses import replace
 
 import pytest
 
-from lease_identity.ownership.rules import OwnershipRule
-from tests.simulation.key_world import KEYS, KeyPlan, KeyWorld, MemberPlan
+from lease_identity.runtime import timing
+from tests.simulation.key_members import KEYS
+from tests.simulation.key_scripts import calm_script, faulty_script
+from tests.simulation.key_world import KeyWorld
+from tests.simulation.virtual_api import virtualize
 
-FAULTS_END = 300
-ENDINGS = ("crash", "noted", "drain", "leave", "exit")
-SEEDS = range(120)
+INTERVAL = 10
+GRACE = timing.GRACE * INTERVAL
+SEEDS = range(*map(int, os.environ.get("KEY_SEEDS", "0:14").split(":")))
+DEAD_WATCH = "0 fault all drop event inf; "
 
 
-def faulty_plan(seed):
-    """Intervals differ, or Leases are deleted and taken over. Both at once is a known limit."""
+@pytest.fixture(autouse=True)
+def _virtual(monkeypatch, caplog):
+    virtualize(monkeypatch)
+    caplog.set_level(logging.CRITICAL, "lease_identity")
+
+
+def three(seed, options=""):
+    """A script for a group that is at rest, and a moment for what happens next."""
     draw = random.Random(seed)
-    mixed = draw.random() < 0.3
-
-    def spans(most):
-        starts = [draw.uniform(0, FAULTS_END - 80) for _ in range(draw.randint(0, most))]
-        return tuple((start, start + draw.uniform(1, 80)) for start in starts)
-
-    def member(number):
-        cut, starts_at = spans(1), draw.choice([0, draw.uniform(0, FAULTS_END - 100)])
-        return MemberPlan(
-            name=f"m{number if mixed or draw.random() < 0.8 else 0}",
-            interval=draw.choice([4, 10, 25]) if mixed else 10,
-            starts_at=starts_at,
-            ends_at=draw.choice([math.inf, draw.uniform(starts_at, FAULTS_END)]),
-            ending=draw.choice(ENDINGS),
-            skew=draw.choice([0, 0, -7200, 7200, -30]),
-            no_reads=cut + spans(1),
-            no_writes=cut + spans(draw.randint(0, 1)),
-            pauses=spans(draw.randint(0, 1)),
-            latency=draw.choice([0.01, 0.01, 0.35]),
-            event_delay=draw.choice([0.1, 5, 60]),
-            event_loss=draw.choice([0, 0.5, 1]),
-            reply_loss=draw.choice([0, 0, 0.1]),
-        )
-
-    members = tuple(map(member, range(draw.randint(2, 5))))
-    deletions = [
-        (start + repeat * 7, draw.choice(members).name)
-        for start, _ in (() if mixed else spans(3))
-        for repeat in range(draw.choice([1, 1, 6]))
-    ]
-    return KeyPlan(members, spans(1), tuple(deletions), seed)
+    joins = (f"{draw.uniform(0, 10):.2f} join {name} {options}; " for name in "abc")
+    return "".join(joins), round(draw.uniform(40, 50), 2)
 
 
-def calmed(plan):
-    """Without the faults that never end."""
-    members = (replace(each, latency=0.01, reply_loss=0) for each in plan.members)
-    return replace(plan, members=tuple(members))
+def moves_since(world, moment):
+    return [each for each in world.gaps if each.end > moment]
 
 
-def test_no_key_ever_has_two_owners():
-    worlds_with_owners = 0
-    for seed in SEEDS:
-        world = KeyWorld(faulty_plan(seed))
-        worlds_with_owners += any(world.run(until).owned() for until in range(50, FAULTS_END, 50))
-        world.run(FAULTS_END + 50)
-    assert worlds_with_owners > 0.8 * len(SEEDS), "the worlds are too hostile to prove anything"
+# In intervals of the slowest member: how soon after the trouble every key has an owner, and how
+# long a handover may take from then on.
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize(
+    ("kind", "bound", "handover"),
+    [("plain", 4, 0.55), ("dead watch", 6, 2.5), ("beside 0.2", 8, 0.55)],
+)
+def test_through_any_trouble(kind, bound, handover, seed):
+    script, slowest = faulty_script(f"{kind} {seed}", elders=kind == "beside 0.2")
+    script = DEAD_WATCH + script if kind == "dead watch" else script
+    world = KeyWorld(script, seed, rest=(bound + 1) * slowest).run()
+    if world.limit is None:
+        for gap in moves_since(world, world.calm_at + bound * slowest):
+            assert gap.end - gap.start <= handover * slowest, (gap, script)
 
 
-def test_after_the_faults_every_key_has_an_owner():
-    for seed in SEEDS[:20]:
-        plan = calmed(faulty_plan(seed))
-        survivor = MemberPlan("survivor", starts_at=FAULTS_END)
-        world = KeyWorld(replace(plan, members=(*plan.members, survivor)))
-        assert world.run(FAULTS_END + 6 * 25).owned() == KEYS, seed
+@pytest.mark.parametrize("seed", range(4))
+def test_members_that_come_and_go_make_no_claim_lost(seed):
+    world = KeyWorld(calm_script(seed), seed, rest=30).run()
+    assert world.counts["claims"] > 0
+    assert world.counts["lost claims"] == 0
 
 
-class Unannounced(OwnershipRule):
-    def _is_announced(self):
-        return self._in_view
+def test_a_join_waits_for_long_claims():
+    world = KeyWorld("0 join a program=claims work=45; 40 join b", rest=70).run()
+    assert world.counts["lost claims"] == 0
+    assert min(each.end for each in moves_since(world, 40)) >= 40 + 2 * INTERVAL + 45
+    assert world.longest_gap(40) <= 0.3
 
 
-class Uninformed(OwnershipRule):
-    def _informed_until(self, view, now):
-        return math.inf
+@pytest.mark.parametrize(("program", "longest"), [("claims", 0.3), ("owns", GRACE + 0.5)])
+@pytest.mark.parametrize(
+    "steps",
+    [
+        "join d",
+        "join d, exit a, join e, exit b, join f, exit c",
+        "exit a, join d, exit b, join e, exit c, join f",
+    ],
+)
+def test_a_join_or_a_rolling_restart_leaves_only_a_short_gap(steps, program, longest):
+    script, at = three(steps, options := f"program={program}")
+    for number, step in enumerate(steps.split(", ")):
+        script += f"{at + 3 * number} {step} {options if 'join' in step else ''}; "
+    world = KeyWorld(script, rest=30).run()
+    assert 0 < world.longest_gap(at) <= longest
+    assert world.counts["lost claims"] == 0
+    assert program == "owns" or world.claimed == set(KEYS)
 
 
-class YieldsOnlyToThoseOnTime(OwnershipRule):
-    """It ignores a rival that looks late, although no LIST has shown that."""
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize(
+    ("moves", "longest"),
+    [
+        (["join d"], 0.3),
+        (["exit c"], 0.3),
+        (["leave c"], 0.3),
+        (["drain c"], 0.3),
+        (["crash c", "note c"], 0.3),
+        (["crash c"], 2.5 * INTERVAL + 0.3),
+    ],
+    ids=str,
+)
+def test_only_the_keys_of_the_member_that_came_or_went_move(moves, longest, seed):
+    script, at = three(seed)
+    world = KeyWorld(script + "; ".join(f"{at} {each}" for each in moves), seed, rest=30).run()
+    assert 0 < world.longest_gap(at) <= longest
+    assert all(moves[0][-1] in (each.before, each.after) for each in moves_since(world, at))
 
-    def _is_silent(self, rival, now):
-        return now - rival.seen_at > 2 * rival.interval
+
+@pytest.mark.parametrize("ending", ["50 exit a", "50 crash a; 51 note a"])
+def test_the_first_member_of_a_group_that_has_run_before_owns_at_once(ending):
+    world = KeyWorld(f"0 join a; {ending}; 100 join b", rest=1).run()
+    assert 0 < world.longest_gap(100) <= 0.5
 
 
-class ForgetsVanishedLeases(OwnershipRule):
-    def _remember(self, rival, now):
-        pass
+@pytest.mark.parametrize("options", ["", "id=looping"])
+def test_a_crash_loop_takes_no_keys(options):
+    script, start = three(0)
+    at = start
+    for number, lifetime in enumerate([1, 19, 5, 19]):
+        script += f"{at} join x{number} {options}; {at + lifetime} crash x{number}; "
+        at += lifetime + 1
+    assert not moves_since(KeyWorld(script, rest=30).run(), start)
 
 
-class AssumesItsOwnInterval(OwnershipRule):
-    def changed(self, names, store, now):
-        super().changed(names, store, now)
-        self._rivals = {n: r._replace(interval=self._interval) for n, r in self._rivals.items()}
+@pytest.mark.parametrize("seconds", [13, 21, 35, 48])
+@pytest.mark.parametrize("kind", ["refuse", "drop"])
+def test_the_keys_have_owners_soon_after_an_outage(kind, seconds):
+    script, at = three(seconds)
+    world = KeyWorld(f"{script}{at} fault all {kind} . {seconds}", rest=25).run()
+    assert 0 < world.longest_gap(at + seconds) <= 1.2 * INTERVAL
+
+
+def test_a_member_lists_no_more_often_than_a_reader():
+    script, at = three(0)
+    world = KeyWorld(f"{script}{at} join d; {at} read; {at + 50} exit a", rest=200).run()
+    assert 0 < world.members["d"].link.sent["list"] <= world.reader.link.sent["list"]
+
+
+@pytest.mark.parametrize("ids", [("", ""), ("id=one", "id=two")], ids=["random", "stable"])
+def test_an_upgrade_and_a_rollback(ids):
+    one, two = ids
+    script = (
+        f"0 elder a {one}; 0 elder b {two}; "
+        f"50 exit a; 52 join c program=claims work=15 {one}; "
+        f"110 exit b; 112 join d program=claims work=15 {two}; "
+        f"180 crash d; 182 elder e {two}; 250 exit c; 270 elder f {one}"
+    )
+    world = KeyWorld(script, rest=50).run()
+    assert world.limit is None
+    assert {each.after for each in world.gaps} == set("abcdef")
 
 
 @pytest.mark.parametrize(
-    "broken_rule",
+    ("script", "limit"),
     [
-        Unannounced,
-        Uninformed,
-        YieldsOnlyToThoseOnTime,
-        ForgetsVanishedLeases,
-        AssumesItsOwnInterval,
+        (
+            "0 join a interval=20; 60 freeze a 30; 61 delete all; 61 join b interval=3",
+            "the roster and the Lease of a slower member were both gone",
+        ),
+        (
+            "0 elder e; 0 join a; 40 exit a; 59 freeze e 5; 59 delete e; 59 join b",
+            "the Lease of an elder was gone before the other member saw it",
+        ),
+        (
+            "0 join a interval=20; 61 freeze a 30; 61 delete a; 61 elder e interval=3",
+            "an elder met mixed intervals and a Lease that was gone",
+        ),
     ],
+    ids=["slower member", "unseen elder", "mixed intervals"],
 )
-def test_dropping_a_condition_gives_a_key_two_owners(broken_rule):
-    with pytest.raises(AssertionError, match="a key has two owners"):
-        for seed in SEEDS:
-            KeyWorld(faulty_plan(seed), broken_rule).run(FAULTS_END + 50)
+def test_the_accepted_limits_are_real(script, limit):
+    assert KeyWorld(script).run().limit == limit
 
 
-@pytest.mark.parametrize("seed", range(5))
-@pytest.mark.parametrize("change", ["join", *ENDINGS])
-def test_only_that_members_keys_move_and_soon(change, seed):
-    at = 100 + random.Random(seed).uniform(0, 10)
-    others = [MemberPlan(f"m{n}", starts_at=3 * n, skew=7200 * (n - 1)) for n in range(3)]
-    one = (
-        MemberPlan("one", starts_at=at)
-        if change == "join"
-        else MemberPlan("one", 10, 0, at, change)
+def test_a_member_remembers_the_interval_of_a_roster_that_is_deleted_again():
+    script = (
+        "0 join a interval=20; 0 join c interval=3; 60 freeze a 40; 61 delete all; "
+        "66 crash c; 66 delete c; 66 join b interval=3; 68 delete roster"
     )
-    world = KeyWorld(KeyPlan((*others, one), seed=seed)).run(at - 1e-3)
-    before = [member.keys() for member in world.members]
-    assert world.owned() == KEYS
+    assert KeyWorld(script).run().limit is None
 
-    world.run(at + (60 if change in ("join", "crash") else 1))
 
-    assert world.owned() == KEYS
-    after = [member.keys() for member in world.members]
-    moved = before[-1] | after[-1]
-    assert moved and bool(after[-1]) == (change == "join")
-    assert all(old ^ new <= moved for old, new in zip(before, after, strict=True))
-    assert all(lost <= moved for when, _, lost in world.losses if when >= at)
+def test_a_run_depends_only_on_its_seed():
+    script, _ = faulty_script(0)
+    assert sorted(KeyWorld(script).run().gaps) == sorted(KeyWorld(script).run().gaps)

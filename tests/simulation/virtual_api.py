@@ -1,6 +1,8 @@
 """An event loop whose clock jumps, and an API server in memory, for the shipped coroutines."""
 
 import asyncio
+import collections
+import contextvars
 import itertools
 import random
 import selectors
@@ -30,13 +32,60 @@ class _Jumps(selectors.SelectSelector):
         return []
 
 
+class Process:
+    """Its tasks share the loop with all others, but they have their own chance and wall clock."""
+
+    def __init__(self, seed):
+        self.random, self.skew = random.Random(seed), 0
+        self.is_frozen, self._backlog = False, []
+        self.context = contextvars.Context()
+        self.context.run(_process.set, self)
+
+    def after_step(self):
+        pass
+
+    def thaw(self):
+        asyncio.get_running_loop()._ready.extend(self._backlog)
+        self.is_frozen, self._backlog = False, []
+
+
+_process = contextvars.ContextVar("process", default=None)
+
+
+class _Step:
+    _cancelled = False
+
+    def __init__(self, process, handle):
+        self._process, self._handle = process, handle
+
+    def _run(self):
+        if self._process.is_frozen:
+            self._process._backlog.append(self._handle)
+        else:
+            self._handle._run()
+            self._process.after_step()
+
+
+class _Ready(collections.deque):
+    """The callbacks that the loop runs next."""
+
+    def popleft(self):
+        handle = super().popleft()
+        process = None if handle.cancelled() else handle._context.get(_process)
+        return handle if process is None else _Step(process, handle)
+
+
 class VirtualLoop(asyncio.SelectorEventLoop):
     def __init__(self, seed):
         self._jumps, self.random = _Jumps(), random.Random(seed)
         super().__init__(self._jumps)
+        self._ready = _Ready()
 
     def time(self):
         return self._jumps.now
+
+    def _write_to_self(self):
+        """There is no other thread, so nothing has to wake the loop."""
 
 
 def now():
@@ -47,8 +96,12 @@ def wall_time():
     return EPOCH + now()
 
 
+def _own_wall_time():
+    return wall_time() + (process.skew if (process := _process.get()) else 0)
+
+
 def draw():
-    return asyncio.get_running_loop().random
+    return (_process.get() or asyncio.get_running_loop()).random
 
 
 def virtualize(monkeypatch):
@@ -56,16 +109,17 @@ def virtualize(monkeypatch):
     fakes = {
         "monotonic": (clock.monotonic, now),
         "chance": (clock.chance, lambda: draw().random()),
-        "time": (time, SimpleNamespace(**vars(time) | {"time": wall_time})),
+        "time": (time, SimpleNamespace(**vars(time) | {"time": _own_wall_time})),
         "uuid": (uuid, SimpleNamespace(uuid4=lambda: uuid.UUID(int=draw().getrandbits(128)))),
     }
     for module in [each for name, each in sys.modules.items() if name.startswith("lease_identity")]:
         for name, (real, fake) in fakes.items():
             if vars(module).get(name) is real:
                 monkeypatch.setattr(module, name, fake)
-    dates = SimpleNamespace(now=lambda zone: datetime.fromtimestamp(wall_time(), zone))
+    dates = SimpleNamespace(now=lambda zone: datetime.fromtimestamp(_own_wall_time(), zone))
     monkeypatch.setattr("lease_identity.hold.heartbeat.datetime", dates)
-    monkeypatch.setattr(Api, "call", lambda api, *request: api._cluster.call(*request))
+    monkeypatch.setattr(Api, "call", lambda api, *request: api._cluster.call(api, *request))
+    monkeypatch.setattr(Api, "stream", lambda api, path: api._cluster.stream(api, path))
 
 
 class Server:
@@ -127,7 +181,7 @@ class Client:
     def limit_pauses(self, seconds):
         pass
 
-    async def call(self, method, path, body=None):
+    async def call(self, api, method, path, body=None):
         if self.is_dead:
             raise ApiError("it sends nothing more")
         loop, sent_at, delay = asyncio.get_running_loop(), now(), self._delay(method, path)

@@ -1,0 +1,143 @@
+"""Random scripts for `KeyWorld`. Each theme has few kinds of trouble, so that they often meet."""
+
+import random
+
+FAULTS_END = 150
+
+_TARGETS = (".", ".", "renew", "list|watch|event", "event", "event", "list", "get", "roster")
+_TARGETS += ("roster-put", "roster-get", "roster|event", "renew|event", "get|event|list")
+
+
+class _Writer:
+    def __init__(self, seed, elders):
+        self.draw = draw = random.Random(f"script {seed}")
+        self.lines, self.running, self.count, self.at = [], [], 0, 0
+        self.intervals = draw.choice([[10], [10], [4, 10], [3, 10, 20]])
+        self.stable_share = draw.choice([0, 0, 0.7])
+        self.elder_share, self.has_elders = draw.choice([0.3, 0.6]) * elders, elders
+        self.elders, self.patiences = set(), [2, 30]
+
+    def say(self, *words, after=0):
+        moment = self.at + after
+        self.lines.append(f"{moment:.3f} {' '.join(map(str, words))}")
+
+    def seconds(self):
+        longest = min(self.draw.choice([3, 15, 30, 30, 60]), FAULTS_END - self.at)
+        return round(self.draw.uniform(0.3, 1) * longest, 2)
+
+    def soon(self):
+        return self.draw.choice([0.02, 0.2, 3, 20]) * self.draw.random()
+
+    def anyone(self):
+        return self.draw.choice(self.running)
+
+    def join(self, after=0, id=None):
+        draw, name = self.draw, f"m{self.count}"
+        options = {"interval": draw.choice(self.intervals), "skew": draw.choice([0, 0, -7200, 30])}
+        if id or draw.random() < self.stable_share:
+            options["id"] = id or f"s{draw.randrange(4)}"
+        if draw.random() < self.elder_share:
+            self.elders.add(name)
+        else:
+            options["program"] = draw.choice(["mixed", "mixed", "idle"])
+            options["patience"] = draw.choice(self.patiences)
+        words = (f"{key}={value}" for key, value in options.items())
+        self.say("elder" if name in self.elders else "join", name, *words, after=after)
+        self.count += 1
+        if not after:
+            self.running.append(name)
+        return name
+
+    def grow(self):
+        if len(self.running) >= 4:
+            self.stop()
+        self.join()
+
+    def stop(self, move=None):
+        self.running.remove(name := self.anyone())
+        self.say(move := move or self.draw.choice(["exit", "exit", "crash", "drain"]), name)
+        if move == "drain":
+            self.say("exit", name, after=self.seconds())
+        if move == "crash" and self.draw.random() < 0.5:
+            self.say("note", name, after=self.soon())
+        if len(self.running) < 2:
+            self.join()
+
+    def roll(self):
+        self.stop("exit")
+        self.grow()
+
+    def crash_loop(self):
+        id, after = self.draw.choice([None, "looping"]), 0.001
+        for _ in range(3):
+            name = self.join(after, id)
+            self.say("crash", name, after=(after := after + self.soon()))
+            if self.draw.random() < 0.5:
+                self.say("note", name, after=after)
+
+    def reopen(self):
+        first, second = self.draw.sample(["leave", "open"], 2)
+        self.say(first, name := self.anyone())
+        self.say(second, name, after=self.soon())
+        if name in self.elders:  # It has one Group at a time, so it may have ignored the move.
+            self.say("open", name, after=21)
+
+    def freeze(self):
+        self.say("freeze", self.anyone(), self.seconds(), self.draw.choice([0, 3, 10, 30]))
+
+    def network(self, name=None):
+        draw = self.draw
+        kind = draw.choice(["refuse", "drop", "drop", "mute", "delay", "delay", "lag"])
+        # A watch that loses only the events of a new elder would hide it. So it loses all or none.
+        share = 1 if self.has_elders and kind in ("drop", "mute") else draw.choice([1, 1, 0.5])
+        target = draw.choice(_TARGETS)
+        if not self.has_elders and draw.random() < 0.15:
+            target = f"event-{self.anyone()}$"
+        self.say("fault", name or self.anyone(), kind, target, self.seconds(), share)
+
+    def outage(self):
+        self.network("all")
+
+    def set_clock(self):
+        self.say("set_clock", self.anyone(), self.draw.choice([-7200, -15, 15, 7200]))
+
+    def delete(self):
+        self.say("delete", self.draw.choice([self.anyone(), self.anyone(), "roster", "all"]))
+
+    def edit(self):
+        age = self.draw.choice([0, 5, 30, 60])
+        moves = f"remove {self.anyone()}", f"put_back {age}", f"restore {age}", "touch", "garble"
+        self.say(move := self.draw.choice(moves))
+        if move == "garble":
+            self.say("delete roster", after=self.seconds())
+
+
+_CHANGES = ["grow", "grow", "stop", "roll", "reopen", "crash_loop"]
+_TROUBLE = ["network", "network", "network", "freeze", "outage", "delete", "edit", "set_clock"]
+
+
+def faulty_script(seed, *, elders=False):
+    """Return the script, and the longest interval that a member may have."""
+    writer = _Writer(seed, elders)
+    draw = writer.draw
+    for _ in range(draw.randint(2, 3)):
+        writer.join()
+    moves = [*draw.sample(_CHANGES, 2), *draw.sample(_TROUBLE, draw.randint(2, 5))]
+    writer.at = draw.uniform(20, 50)
+    while writer.at < FAULTS_END - 5:
+        getattr(writer, draw.choice(moves))()
+        writer.at += draw.choice([0.03, 0.3, 3, 10, 25]) * draw.random()
+    return "; ".join(writer.lines), max(writer.intervals)
+
+
+def calm_script(seed):
+    """Members come and go, and nothing else goes wrong."""
+    writer = _Writer(seed, elders=False)
+    writer.stable_share, writer.patiences = 0, [999]
+    for _ in range(2):
+        writer.join()
+    writer.at = 50
+    while writer.at < FAULTS_END - 5:
+        getattr(writer, writer.draw.choice(_CHANGES))()
+        writer.at += writer.draw.choice([0.03, 3, 25]) * writer.draw.random()
+    return "; ".join(writer.lines)
