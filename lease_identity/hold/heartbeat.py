@@ -76,6 +76,8 @@ class Heartbeat(Runnable):
         self.renewals = WriteProof(self.interval)
         self.beat = Signal()
         self.listeners: list[Callable[[Write], None]] = []  # A view may start after the heartbeat.
+        self.predecessor: Lease | None = None  # The last Lease that we took from another holder.
+        self.joined_at = math.inf  # When our Lease was last created or taken over.
         self._clock = cluster.clock
         self._retries = RetryTracker("renew the Lease", self.interval)
         self._attempts = {"success": 0, "failure": 0}
@@ -304,6 +306,8 @@ class Heartbeat(Runnable):
         if self.requirements.retries.error is not None:
             profile = profile._replace(takes_keys=False)  # Nobody would serve them.
         body = self.own.renewal(stored, wall_time, profile, stats)
+        if stored and not self.own.is_holder_of(stored):
+            self.predecessor, self.joined_at = read_lease(stored), math.inf
         sent_at = monotonic()
         self._stored = await (self._leases.update(body) if stored else self._creation.create(body))
         if stored:
@@ -312,6 +316,7 @@ class Heartbeat(Runnable):
         self._other_holder, self._known_at = None, sent_at
         replaced = None if self._is_joining or stored is None else read_lease(stored)
         if self._is_joining:
+            self.joined_at = monotonic()
             await self.requirements.check(profile)
             self.requirements.grant(profile)
         elif self._has_held and monotonic() - self.renewals.latest > timing.LIVE * self.interval:

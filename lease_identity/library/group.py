@@ -174,6 +174,7 @@ class Group:
         if finish_within is not None:
             seconds = to_timeout("finish_within", finish_within, may_be_zero=True)
         runner = PerKeyRunner(taker.holdings, keys, work, seconds, taker.interval)
+        taker.be_patient(seconds)
         taker.holdings.take_keys()
         return runner.start()
 

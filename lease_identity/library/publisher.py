@@ -46,7 +46,7 @@ class Publisher(Runnable):
         self._records = records
         self._routes: Routes | None = None
         if taker is not None:
-            taker.follow(self._view)
+            taker.follow(reflector)
 
     def runs_in(self, thread: ManagerThread, cluster: Cluster, metrics: MetricSources) -> None:
         self.thread, self.cluster, self.metrics = thread, cluster, metrics
@@ -80,7 +80,7 @@ class Publisher(Runnable):
             await self.reflector.changed.wait()
         self._publish(monotonic())
 
-    async def finish(self) -> None:
+    async def finish(self, hurry: Future[None]) -> None:
         self._wake_readers()
 
     async def close(self) -> None:

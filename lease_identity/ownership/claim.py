@@ -13,7 +13,8 @@ from lease_identity.ownership.waits import Waits, until, wait, wait_async
 from lease_identity.runtime.settings import Duration, to_timeout
 from lease_identity.runtime.text import quoted
 
-_innermost: ContextVar["Claim | None"] = ContextVar("lease_identity_claim", default=None)
+_MOST_NESTED = 100
+_outer: ContextVar[tuple[Hold, ...]] = ContextVar("lease_identity_claims", default=())
 
 
 class KeyLost(Exception):
@@ -52,7 +53,6 @@ class Claim:
         self._timeout = _to_seconds(timeout)
         self._why_not = why_not
         self._hold: Hold | None = None
-        self._outer: Claim | None = None
         self._task: asyncio.Task[object] | None = None
         self._cancellations = 0  # Those of the task, before the block.
         self._has_cancelled = False
@@ -120,16 +120,15 @@ class Claim:
     def _take(self, on_lost: Callable[[], None]) -> Waits:
         if self._is_open():
             raise RuntimeError("this claim is already entered; call claim() again")
-        holdings, self._hold, outer = self._holdings, None, _innermost.get()
-        while outer is not None and (outer is self or not outer._is_open()):
-            outer = outer._outer
+        holdings, self._hold = self._holdings, None
+        outer = [each for each in _outer.get()[-_MOST_NESTED:] if not each.released]
 
         def is_taken() -> bool:
             if holdings.is_closed or holdings.is_inherited:
                 raise RuntimeError(f"cannot claim {quoted(self._key)}: the Group has stopped")
-            self._hold = holdings.take(self._key, on_lost)
-            if self._hold is None and self._is_inside(outer):  # It would wait for itself.
-                self._hold = holdings.take(self._key, on_lost, joins=True)
+            self._hold = holdings.take(self._key, on_lost, outer)
+            if self._hold is None and self._timeout == math.inf and holdings.is_leaving():
+                raise RuntimeError(f"cannot claim {quoted(self._key)}: this member is leaving")
             return self._hold is not None
 
         yield from until(is_taken, holdings.changed, self._timeout)
@@ -137,13 +136,7 @@ class Claim:
             why = self._why_not() or "the key is another member's"
             waited = format_duration(self._timeout)
             raise TimeoutError(f"no claim on {quoted(self._key)} after {waited}: {why}")
-        self._outer = outer
-        _innermost.set(self)
-
-    def _is_inside(self, outer: "Claim | None") -> bool:
-        while outer is not None and not (outer._key == self._key and outer._is_open()):
-            outer = outer._outer
-        return outer is not None
+        _outer.set((*outer, self._hold))
 
     def _is_open(self) -> bool:
         return self._hold is not None and not self._hold.released

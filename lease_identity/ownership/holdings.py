@@ -3,7 +3,8 @@
 import math
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Container
+from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -37,7 +38,12 @@ class _State(NamedTuple):
 
 class Holdings:
     def __init__(
-        self, grace: float, margin: float, is_leaving: Callable[[], bool], wake: Callable[[], None]
+        self,
+        grace: float,
+        margin: float,
+        is_leaving: Callable[[], bool],
+        wake: Callable[[], None],
+        siblings: Collection["Holdings"] = (),
     ) -> None:
         """A lost claim keeps its key from moving for `margin`, so that its work can stop."""
         self.grace = grace
@@ -48,7 +54,10 @@ class Holdings:
         self.changed = Bell()
         self.revision = 0  # Changes whenever the answer for some key may have changed.
         self.lost_claims = 0
+        self.stray_threads: dict[str, Future[object]] = {}  # Of a `run_per_key` that has ended.
         self._wake = wake
+        self._siblings = siblings  # Of the same holder.
+        self._was_leaving = False
         self._pid = os.getpid()
         self._lock = threading.RLock()
         self._state = _State(NO_SHARE, {})
@@ -99,13 +108,14 @@ class Holdings:
         share = self.share
         return share.includes(key) and not self.is_leaving() and monotonic() <= share.until
 
-    def take(self, key: str, on_lost: Callable[[], None], *, joins: bool = False) -> Hold | None:
-        """With `joins`, an open claim on the key is enough, even if the key should move."""
+    def take(self, key: str, on_lost: Callable[[], None], inside: Container[Hold]) -> Hold | None:
+        """`inside` a claim on the key, we get it even if it should move, or we would deadlock."""
         if self.is_inherited:
             return None
         with self._lock:
             share, others = self.share, self._holds.get(key, [])
-            if not (self.may_take(key) or (joins and self._is_claimed(key))):
+            is_nested = any(each in inside and not self.is_lost(each) for each in others)
+            if not (is_nested or self.may_take(key)):
                 return None
             if not others and len(self._holds) >= MOST_HELD_KEYS:
                 raise RuntimeError(
@@ -113,7 +123,8 @@ class Holdings:
                     "let one key stand for many pieces of work"
                 )
             # With a higher token, a store would refuse the writes of our other claims.
-            hold = Hold(key, others[0].token if others else share.epoch, on_lost)
+            tokens = (v.token for each in (self, *self._siblings) for v in each._holds.get(key, ()))
+            hold = Hold(key, next(tokens, share.epoch), on_lost)
             hold.deadline = others[0].deadline if others else math.inf
             self._holds[key] = [*others, hold]
             return hold
@@ -123,7 +134,7 @@ class Holdings:
         if not self.is_inherited:
             with self._lock:
                 hold.released = True
-                self._forget(hold)
+                self.lost_claims += self._forget(hold) and hold.lost
                 if self._lost.pop(hold, None) or hold.key in self._moving or self.is_leaving():
                     self._wake()
             hold.changed.ring()
@@ -160,7 +171,7 @@ class Holdings:
 
     def apply(self, share: Share) -> set[str] | None:
         """Return the keys that we hold although they should move. None if that is not known."""
-        if self.is_leaving():
+        if is_leaving := self.is_leaving():
             share = share._replace(ranking=share.ranking._replace(takes=False))
         with self._lock:
             (before, answers), self._state = self._state, _State(share, {})
@@ -184,6 +195,9 @@ class Holdings:
             if has_lapsed or not is_same or self._moving_claims != was_claimed:
                 self.revision += 1
                 self.changed.ring()
+            elif is_leaving != self._was_leaving:
+                self.changed.ring()
+            self._was_leaving = is_leaving
             return None if share.ranking.takes and now < self._unknown_until else self._moving
 
     def next_change_at(self, now: float) -> float:

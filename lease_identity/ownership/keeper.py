@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import math
+from collections.abc import Callable
 
 from lease_identity.hold.announcement import KeyStatus
 from lease_identity.hold.heartbeat import Heartbeat
@@ -11,6 +12,7 @@ from lease_identity.kube.cluster import Cluster
 from lease_identity.kube.errors import ApiError, is_changed_or_gone
 from lease_identity.kube.leases import LeaseClient
 from lease_identity.kube.retries import RetryTracker
+from lease_identity.lease.durations import format_duration
 from lease_identity.lease.key_report import (
     MOST_HELD_KEYS,
     KeyReport,
@@ -39,6 +41,7 @@ from lease_identity.ownership.rules.share import NO_SHARE, Share
 from lease_identity.runtime import timing
 from lease_identity.runtime.clock import Signal, chance, monotonic
 from lease_identity.runtime.logs import log
+from lease_identity.runtime.manager import run_until
 from lease_identity.view.rules.snapshot import Current
 from lease_identity.view.rules.view import View
 
@@ -78,6 +81,7 @@ class Keeper:
         self._conflicts = 0
         self._loop: asyncio.AbstractEventLoop | None = None
         self._is_due = asyncio.Event()
+        self._recovered = asyncio.Event()
         self._share = NO_SHARE
         self._stepped_at, self._was_gap = -math.inf, False
         self._logged: str | None = Wait.ENTERING
@@ -105,6 +109,7 @@ class Keeper:
         if self._loop is None:
             self._loop, self.announcement.on_drain = asyncio.get_running_loop(), self.wake
             self._heartbeat.listeners.append(self._wrote)
+            self._note_predecessor()
         self.holdings.append(holdings)
         self.step_soon()
 
@@ -113,13 +118,21 @@ class Keeper:
         self.holdings.remove(holdings)
         self._step()
 
-    async def run(self, view: View) -> None:
+    async def run(self, view: View, restart_view: Callable[[], None]) -> None:
         """The steps go on while a request hangs, because claims must be lost on time."""
         deadline = timing.REQUEST_DEADLINE * self.interval
         leases = LeaseClient(self._cluster, self._own.settings.namespace, deadline)
+
+        async def keep_sending() -> None:
+            while True:
+                await run_until(self._recovered, self._keep_sending(leases))
+                restart_view()
+                await leases.api.reset()
+                self._paused_until = dict.fromkeys(self._retries, -math.inf)
+
         try:
             async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(self._keep_sending(leases))
+                tasks.create_task(keep_sending())
                 while True:
                     self._is_due.clear()
                     next_at = self._step(view)
@@ -131,9 +144,15 @@ class Keeper:
 
     def _wrote(self, write: Write) -> None:
         self.protocol.wrote(write, monotonic())
-        if self._heartbeat.renewals.retried_at == write.sent_at:  # The API is back.
-            self._paused_until = dict.fromkeys(self._retries, -math.inf)
+        if write.replaced is None:
+            self._note_predecessor()
+        if self._heartbeat.renewals.retried_at == write.sent_at and self.is_wanted:
+            self._recovered.set()  # The API is back, so do not wait for requests that hang.
         self.step_soon()
+
+    def _note_predecessor(self) -> None:
+        if (predecessor := self._heartbeat.predecessor) is not None:
+            self.protocol.took_over(predecessor, self._heartbeat.joined_at)
 
     # Steps
 
@@ -189,6 +208,10 @@ class Keeper:
             why = DRAINING if self.announcement.draining else why
         elif why and (error := self._retries[ReadRoster].error or self._retries[WriteRoster].error):
             why = f"it cannot use the roster: {error}"
+        is_fault = why not in _NOT_FAULTS
+        if why is Wait.UNSEALED:
+            wait = format_duration(round(self.protocol.wait_for_seal, 3))
+            why = f"{why}; it waits {wait}, in case an unknown member still owns keys"
         self.why_no_share = why
         kind = why.partition(":")[0] if why else None
         if kind in (self._logged, Wait.ENTERING, Wait.UNWANTED):
@@ -200,7 +223,7 @@ class Keeper:
             line = "this member is draining: it gives each key up when its claims have ended"
             log.info(line, extra={"event": "drained", **extra})
         else:
-            write = log.info if why in _NOT_FAULTS else log.warning
+            write = log.warning if is_fault else log.info
             write(
                 "this member owns no keys for now: %s", why, extra={"event": "not_owning", **extra}
             )
@@ -217,6 +240,9 @@ class Keeper:
             self.protocol.sending(request)
             try:
                 await self._send(leases, request, now)
+            except asyncio.CancelledError:
+                self.protocol.failed(request)
+                raise
             except ApiError as error:
                 self.protocol.failed(request)
                 self._paused_until[type(request)] = monotonic() + self._pause_after(request, error)

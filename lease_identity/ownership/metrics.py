@@ -17,9 +17,7 @@ _UNOWNED = Series(
 _UNOWNED_TOTAL = Series(
     "unowned_keys_seconds_total", "The time in which this member knew of keys with no owner."
 )
-_HANDOVERS = Series(
-    "key_handovers_total", "How often this member's keys changed, because a member came or went."
-)
+_HANDOVERS = Series("key_handovers_total", "How often this member got a new share of the keys.")
 _LOST = Series("lost_claims_total", "Claims that were lost before their block ended.")
 _CLAIMS = Series("claims", "Keys on which this member has an open claim.", by="state")
 

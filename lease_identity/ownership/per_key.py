@@ -1,6 +1,7 @@
 """`run_per_key`: one task for each key that this member owns."""
 
 import asyncio
+import contextlib
 import contextvars
 import inspect
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator
@@ -17,15 +18,25 @@ from lease_identity.runtime import timing
 from lease_identity.runtime.clock import chance, monotonic, slices
 from lease_identity.runtime.limits import RateLimit
 from lease_identity.runtime.logs import log
-from lease_identity.runtime.manager_thread import wait_for_async
+from lease_identity.runtime.manager_thread import wait_for, wait_for_async
 from lease_identity.runtime.text import quoted
-from lease_identity.runtime.threads import call_in_thread, latch
+from lease_identity.runtime.threads import call_in_thread, latch, run_loop
 
 Keys = Iterable[str] | Callable[[], Iterable[str] | Awaitable[Iterable[str]]]
 Work = Callable[[str, Claim], object]
 
 _LONGEST_POLL_SECONDS = 1.0
 _LINES_AT_ONCE, _LINES_PER_SECOND = 20, 1  # A broken database fails every key at once.
+
+
+def _checked(found: Iterable[str], known: frozenset[str] = frozenset()) -> frozenset[str]:
+    if isinstance(found, str):
+        raise TypeError("keys must be a collection of keys, not one text")
+    if (keys := frozenset(found)) == known:
+        return known
+    for key in keys:
+        check_key(key)
+    return keys
 
 
 def _failure_of(task: asyncio.Task[None], hold: Hold) -> BaseException | None:
@@ -90,10 +101,38 @@ class PerKeyRunner:
             is_blocking = not self._is_async
         else:
             is_blocking = False
-        return asyncio.run(self._run()) if is_blocking else self._run()
+        if not is_blocking:
+            return self._run()
+        self._block()
+        return None
+
+    def _block(self) -> None:
+        """The loop has a thread of its own, because all greenlets of a thread would share it."""
+        interrupted, ended = latch(), latch()
+
+        async def run() -> None:
+            task = asyncio.create_task(self._run())
+            asyncio.wrap_future(interrupted).add_done_callback(lambda _: task.cancel())
+            with contextlib.suppress(asyncio.CancelledError):
+                await task
+
+        call_in_thread("run_per_key", partial(contextvars.copy_context().run, run_loop, run), ended)
+        try:
+            wait_for(ended, None)
+        finally:
+            interrupted.set_result(None)
+            wait_for(ended, None)
 
     async def _run(self) -> None:
-        self._keys = await self._read_keys()
+        reading = asyncio.create_task(self._read_keys())
+        try:
+            while not (reading.done() or self._holdings.is_leaving()):
+                await asyncio.wait([reading], timeout=self._poll)
+        finally:
+            is_cut_short = reading.cancel()
+        if is_cut_short:
+            return
+        self._keys = _checked(reading.result())
         self._check_size()
         async with asyncio.TaskGroup() as group:  # If we are cancelled, so is each task.
             following = group.create_task(self._follow_keys())
@@ -117,7 +156,7 @@ class PerKeyRunner:
         while True:
             await asyncio.sleep(self._poll)
             try:
-                if (keys := await self._read_keys()) != self._keys:
+                if (keys := _checked(await self._read_keys(), self._keys)) is not self._keys:
                     before, self._keys = self._keys, keys
                     for key in before - keys:
                         self._ask_to_stop(key)
@@ -126,15 +165,15 @@ class PerKeyRunner:
             except Exception as error:
                 self._log_failure("cannot use the keys of run_per_key; its tasks go on", error)
 
-    async def _read_keys(self) -> frozenset[str]:
-        found = self._source() if callable(self._source) else self._source
-        keys = await found if isinstance(found, Awaitable) else found
-        if isinstance(keys, str):
-            raise TypeError("keys must be a collection of keys, not one text")
-        if (result := frozenset(keys)) != self._keys:
-            for key in result:
-                check_key(key)
-        return result
+    async def _read_keys(self) -> Iterable[str]:
+        while callable(self._source):
+            try:
+                found = self._source()
+                return await found if isinstance(found, Awaitable) else found
+            except Exception as error:
+                self._log_failure("cannot read the keys of run_per_key; retrying", error)
+                await asyncio.sleep(self._poll)
+        return self._source
 
     def _check_size(self) -> None:
         if len(self._keys) > MOST_HELD_KEYS:
@@ -156,12 +195,17 @@ class PerKeyRunner:
         failures, holdings = 0, self._holdings
         try:
             while key in self._keys and holdings.may_take(key):
+                if (stray := holdings.stray_threads.get(key)) and not stray.done():
+                    await asyncio.sleep(self._poll)
+                    continue
                 began_at = monotonic()
                 try:
                     if await self._run_once(key):
                         continue  # It was stopped. If the key is still ours, it has come back.
                     failures = 0
-                except Exception as error:
+                except (asyncio.CancelledError, KeyboardInterrupt, SystemExit):
+                    raise
+                except BaseException as error:
                     has_lasted = monotonic() - began_at > timing.LONGEST_RETRY * self._interval
                     failures = 1 if has_lasted else failures + 1
                     self._log_failure("the task for the key %s failed; it starts again", error, key)
@@ -188,6 +232,7 @@ class PerKeyRunner:
             raise
         finally:
             del self._claims[key]
+            self._give_up(claim, task)
         # One key never has two tasks here, even if one cannot be stopped.
         while not (hold.released or self._holdings.is_leaving()):
             await wait_async(until(lambda: hold.released, hold.changed, self._poll))
@@ -196,7 +241,7 @@ class PerKeyRunner:
         return hold.must_stop or hold.lost
 
     async def _end(self, claim: Claim, task: asyncio.Task[None], seconds: float) -> None:
-        """Tell the task, then cancel it, and then take the key away from it."""
+        """Tell the task, and then cancel it."""
         hold, holdings = hold_of(claim), self._holdings
         if task.done():
             return
@@ -204,28 +249,33 @@ class PerKeyRunner:
         await wait_async(until(lambda: hold.released or claim.lost, hold.changed, seconds))
         if self._is_async and task.cancel():
             await asyncio.wait([task], timeout=holdings.margin)  # For its `finally` blocks.
+
+    def _give_up(self, claim: Claim, task: asyncio.Task[None]) -> None:
         if task.done():
             return
         if not claim.lost and self._lines.allows(monotonic()):
             line = "the task for the key %s has not stopped in time; its claim is lost now"
             log.warning(line, quoted(claim.key), extra={"event": "claims_cut_short"})
-        holdings.revoke(hold)
+        self._holdings.revoke(hold_of(claim))
         task.cancel()
 
     async def _call(self, key: str, claim: Claim) -> None:
         call = partial(self._work, key, claim)
-        result = call() if self._is_async else await self._in_thread(call)
+        result = call() if self._is_async else await self._in_thread(key, call)
         if inspect.isawaitable(result):
             self._is_async = True  # For example, a lambda around a coroutine function.
             await result
 
-    async def _in_thread(self, call: Callable[[], object]) -> object:
+    async def _in_thread(self, key: str, call: Callable[[], object]) -> object:
         """A thread cannot be cancelled, so this lasts for as long as the thread does."""
         in_context = partial(contextvars.copy_context().run, call)
         outcome = call_in_thread("run_per_key", in_context, latch())
         try:
             return await asyncio.wrap_future(outcome)
         except asyncio.CancelledError:
+            strays = self._holdings.stray_threads
+            strays[key] = outcome
+            outcome.add_done_callback(lambda _: strays.pop(key, None))
             await wait_for_async(outcome, None)
             raise
 

@@ -3,6 +3,7 @@
 import asyncio
 import math
 from collections.abc import Callable, Iterable
+from concurrent.futures import Future
 
 from lease_identity.lease.durations import format_duration
 from lease_identity.lease.lease import Lease
@@ -13,8 +14,8 @@ from lease_identity.runtime.clock import monotonic
 from lease_identity.runtime.logs import log
 from lease_identity.runtime.manager import Runnable
 from lease_identity.runtime.text import plural
+from lease_identity.view.reflector import Reflector
 from lease_identity.view.rules.store import LeaseStore, Progress
-from lease_identity.view.rules.view import View
 
 _LEAVE_SECONDS = 1.5  # If the roster is not written by then, the others take us out of it.
 
@@ -40,13 +41,14 @@ class KeyTaker(Runnable):
             timing.HANDOVER * self.interval,
             lambda: announcement.draining or is_stopped(),
             keeper.wake,
+            keeper.holdings,
         )
         self._patience = math.inf if patience is None else patience
-        self._view: View | None = None
+        self._reflector: Reflector | None = None
         self._leads = False
 
-    def follow(self, view: View) -> None:
-        self._view = view
+    def follow(self, reflector: Reflector) -> None:
+        self._reflector = reflector
 
     async def run(self) -> None:
         self.keeper.add(self.holdings)
@@ -60,38 +62,44 @@ class KeyTaker(Runnable):
                 self.keeper.remove(self.holdings)
 
     async def _lead(self) -> None:
-        assert self._view is not None
+        assert self._reflector is not None
+        view = self._reflector.views.named[0]
         async with self.keeper.turn:
             self._leads = True
             try:
-                if self._view.store.progress.listed_at != -math.inf:
-                    self.listed(self._view.store, monotonic())
-                await self.keeper.run(self._view)
+                if view.store.progress.listed_at != -math.inf:
+                    self.listed(view.store, monotonic())
+                await self.keeper.run(view, self._reflector.restart)
             finally:
                 self._leads = False
 
-    async def finish(self) -> None:
-        keeper, holdings = self.keeper, self.holdings
+    def be_patient(self, seconds: float) -> None:
+        """At the end, wait at least as long as a task with this time to finish may take."""
+        self._patience = max(self._patience, seconds + self.holdings.margin)
+
+    async def finish(self, hurry: Future[None]) -> None:
+        keeper, holdings, began_at = self.keeper, self.holdings, monotonic()
         keeper.step_soon()
-        if not await self._until(lambda: not holdings.is_busy(monotonic()), self._patience):
+        hurry.add_done_callback(lambda _: keeper.wake())
+        await self._until(lambda: hurry.done() or not holdings.is_busy(monotonic()), self._patience)
+        if count := sum(holdings.count_claims().values()):
             log.warning(
                 "the Group has waited %s for the claims on %s; they are lost now",
-                format_duration(self._patience),
-                plural(sum(holdings.count_claims().values()), "key"),
+                format_duration(round(monotonic() - began_at)),
+                plural(count, "key"),
                 extra={"event": "claims_cut_short"},
             )
             holdings.revoke_all()
-            await self._until(lambda: not holdings.is_busy(monotonic()), holdings.margin)
+        await self._until(lambda: not holdings.is_busy(monotonic()), holdings.margin)
 
         await self._until(
             lambda: keeper.is_wanted or not keeper.protocol.is_in_roster, _LEAVE_SECONDS
         )
 
-    async def _until(self, is_done: Callable[[], bool], seconds: float) -> bool:
+    async def _until(self, is_done: Callable[[], bool], seconds: float) -> None:
         ends_at = monotonic() + seconds
         while not is_done() and monotonic() < ends_at:
             await self.keeper.stepped.wait(ends_at)
-        return is_done()
 
     # The follower of the view
 

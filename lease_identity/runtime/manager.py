@@ -3,8 +3,9 @@
 import abc
 import asyncio
 import contextlib
-from collections.abc import Awaitable, Iterable, Sequence
-from typing import Self, TypeVar
+from collections.abc import Awaitable, Coroutine, Iterable, Sequence
+from concurrent.futures import Future
+from typing import Any, Self, TypeVar
 
 from lease_identity.lease.durations import format_age
 from lease_identity.lease.requirements import RequirementError
@@ -35,8 +36,8 @@ class Runnable(abc.ABC):
     @abc.abstractmethod
     async def run(self) -> None: ...
 
-    async def finish(self) -> None:  # noqa: B027 - most loops can stop at any moment
-        """After a request to stop: end the work that still needs the loops."""
+    async def finish(self, hurry: Future[None]) -> None:  # noqa: B027 - most can stop at once
+        """After a request to stop: end the work that still needs the loops, sooner in a `hurry`."""
 
     async def close(self) -> None:  # noqa: B027 - most loops own nothing
         """Give back what the loop owns, after `run` has ended."""
@@ -123,9 +124,9 @@ class Manager:
             for wait in waits:
                 wait.cancel()
 
-    async def finish(self) -> None:
+    async def finish(self, hurry: Future[None]) -> None:
         for each in self.runnables:
-            await each.finish()
+            await each.finish(hurry)
 
     async def result_of(self, awaitable: Awaitable[T]) -> T:
         await self.guard(future := asyncio.ensure_future(awaitable))
@@ -150,8 +151,21 @@ class Manager:
 
 
 async def _stop(runnable: Runnable, task: asyncio.Task[None]) -> None:
+    await _cancel(task)
+    await runnable.close()
+
+
+async def _cancel(task: asyncio.Task[None]) -> None:
     # Cancel it until it ends, because a timeout at the same moment can swallow one cancellation.
     while not task.done():
         task.cancel()
         await asyncio.wait([task], timeout=0.25)
-    await runnable.close()
+
+
+async def run_until(event: asyncio.Event, *loops: Coroutine[Any, Any, None]) -> None:
+    """Cancel the loops when the event is set, and clear it."""
+    async with asyncio.TaskGroup() as group:
+        tasks = [*map(group.create_task, loops)]
+        await event.wait()
+        event.clear()
+        await asyncio.gather(*map(_cancel, tasks))

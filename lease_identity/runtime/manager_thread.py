@@ -6,7 +6,7 @@ import contextlib
 import os
 import threading
 from collections.abc import Awaitable, Callable, Coroutine
-from concurrent.futures import Future
+from concurrent.futures import Future, InvalidStateError
 from typing import Any, TypeVar
 
 from lease_identity.lease.requirements import RequirementError
@@ -48,9 +48,12 @@ def wait_for(future: Future[None], seconds: float | None) -> bool:
 
 
 async def wait_for_async(future: Future[None], seconds: float | None) -> bool:
-    with contextlib.suppress(TimeoutError):
-        async with asyncio.timeout(seconds):
-            await asyncio.wrap_future(future)
+    # Before Python 3.11.3, `asyncio.timeout` does not work in a task that has been cancelled.
+    waiter = asyncio.wrap_future(future)
+    try:
+        await asyncio.wait([waiter], timeout=seconds)
+    finally:
+        _ = waiter.cancel() or waiter.cancelled() or waiter.exception()  # Or asyncio logs it.
     return wait_for(future, 0)
 
 
@@ -78,6 +81,7 @@ class ManagerThread:
         self._extras: set[asyncio.Task[None]] = set()
         self._loop: asyncio.AbstractEventLoop | None = None
         self._stop: Future[None] = latch()
+        self._hurry: Future[None] = latch()
         self._cut_short: Future[None] = latch()
         self._stopped = False
         self._lock = threading.Lock()
@@ -151,6 +155,12 @@ class ManagerThread:
                 self._finish(None)
         return self.ended
 
+    def hurry(self) -> None:
+        """After `stop`: do not wait for the program's work."""
+        for each in () if self.inherited else (self, *self._guests.copy()):
+            with contextlib.suppress(InvalidStateError):
+                each._hurry.set_result(None)
+
     def _run_guest(self, guest: "ManagerThread", finished: Future[None]) -> None:
         self._guests.add(guest)  # First, so that a stop either waits for it or is seen here.
         guest.ended.add_done_callback(lambda _: self._guests.discard(guest))
@@ -169,7 +179,7 @@ class ManagerThread:
                         await manager.guard(self._ready(), asyncio.wrap_future(self._stop))
                     self.started.set_result(None)
                     await manager.guard(asyncio.wrap_future(self._stop))
-                    work = asyncio.gather(manager.finish(), self._stop_guests())
+                    work = asyncio.gather(manager.finish(self._hurry), self._stop_guests())
                     await manager.guard(work, asyncio.wrap_future(self._cut_short))
                 finally:
                     self._stopped = True
@@ -235,18 +245,27 @@ async def enter_async(
 
 def leave(thread: ManagerThread) -> None:
     ended = thread.stop()
-    wait_for(ended if thread.inherited else thread.finished, None)
+    try:
+        wait_for(ended if thread.inherited else thread.finished, None)
+    except BaseException:
+        thread.hurry()
+        raise
     wait_for(ended, STOP_SECONDS)
 
 
 async def leave_async(thread: ManagerThread) -> None:
-    """If it is cancelled, it no longer waits for claims, but still waits for the release."""
+    """If it is cancelled, open claims are lost. It still waits for the release."""
     ended = thread.stop()
-    try:
+
+    async def wait() -> None:
         await wait_for_async(ended if thread.inherited else thread.finished, None)
         await wait_for_async(ended, STOP_SECONDS)
+
+    try:
+        await wait()
     except asyncio.CancelledError:
-        await wait_for_async(ended, STOP_SECONDS)
+        thread.hurry()
+        await wait()
         raise
 
 

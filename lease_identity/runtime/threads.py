@@ -89,6 +89,10 @@ def call_in_thread(name: str, main: Callable[[], T], outcome: Future[T]) -> Futu
 def settle(outcome: Future[T], main: Callable[[], T]) -> None:
     try:
         result = main()
+    except StopIteration as error:  # A future of asyncio cannot carry it, and would never end.
+        failure = RuntimeError("the thread raised StopIteration")
+        failure.__cause__ = error
+        outcome.set_exception(failure)
     except Exception as error:
         outcome.set_exception(error)
     except BaseException as error:  # A waiter must not take this for its own exit or cancellation.

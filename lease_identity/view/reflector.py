@@ -19,7 +19,7 @@ from lease_identity.lease.lease import Lease
 from lease_identity.runtime import timing
 from lease_identity.runtime.clock import Signal, monotonic, sleep_until
 from lease_identity.runtime.logs import log
-from lease_identity.runtime.manager import Runnable
+from lease_identity.runtime.manager import Runnable, run_until
 from lease_identity.runtime.metrics import Sample, Series, labels_of
 from lease_identity.view.rules.groups import Follower, GroupViews
 from lease_identity.view.rules.scope import Scope
@@ -90,7 +90,6 @@ class Reflector(Runnable):
         self.clock = cluster.clock
         renewals, holder = (heartbeat.renewals, heartbeat.own.holder) if heartbeat else (None, None)
         self.views = GroupViews(scope, renewals, holder, follower, makes_trials=makes_trials)
-        self._renewals = renewals
         self._longest_batch = _HANDOVER_BATCH_SECONDS if follower else _LONGEST_BATCH_SECONDS
         self._write_listeners = heartbeat.listeners if heartbeat else []
         self.list_retries = RetryTracker("list the Leases", self.interval)
@@ -101,6 +100,7 @@ class Reflector(Runnable):
         self._new_client = partial(LeaseClient, cluster, scope.read_namespace, deadline, sockets=2)
         self._leases = self._new_client()
         self._wake_lister = Signal()
+        self._restart = asyncio.Event()
         self._list_wanted = False
         self._newest_listed = 0  # The highest resourceVersion of any Lease in the last LIST.
         self._unwatched_list_at = -math.inf  # When a LIST came that no watch has started from.
@@ -114,11 +114,16 @@ class Reflector(Runnable):
     async def run(self) -> None:
         self._write_listeners.append(self._apply_write)
         try:
-            async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(self._keep_watching())
-                await self._keep_listing()
+            while True:
+                await run_until(self._restart, self._keep_watching(), self._keep_listing())
+                self._unwatched_list_at = -math.inf
+                await self._leases.api.reset()
         finally:
             self._write_listeners.remove(self._apply_write)
+
+    def restart(self) -> None:
+        """List and watch again at once, with new sockets. After an outage, old ones may hang."""
+        self._restart.set()
 
     async def close(self) -> None:
         """It can still list afterwards, with new sockets."""
@@ -234,20 +239,12 @@ class Reflector(Runnable):
                 await self.list_once()
             except ApiError as error:
                 self.views.list_failed(monotonic(), str(error))
-                await self._pause_lists(self.list_retries.failed(error))
+                await asyncio.sleep(self.list_retries.failed(error))
                 continue
             self.list_retries.succeeded()
-            await self._pause_lists(timing.LIST_PAUSE * self.interval)
+            await asyncio.sleep(timing.LIST_PAUSE * self.interval)
             while not self._list_wanted and (due := self.views.next_list_at()) > monotonic():
                 await self._wake_lister.wait(min(due, monotonic() + self.interval))
-
-    async def _pause_lists(self, seconds: float) -> None:
-        """The pause ends early if our renewals recover, because then the API is back."""
-        until, renewals = monotonic() + seconds, self._renewals
-        while monotonic() < until:
-            if renewals and renewals.recovered_at > self.views.progress.list_sent_at:
-                return
-            await self._wake_lister.wait(until)
 
     async def _fresh_list_resource_version(self) -> int:
         """A watch that starts from this version leaves no hole in the view."""

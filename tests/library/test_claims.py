@@ -1,5 +1,6 @@
 """Claims on a working API. tests/ownership has their details, and tests/faults breaks the API."""
 
+import asyncio
 import contextlib
 import json
 from concurrent.futures import ThreadPoolExecutor
@@ -85,11 +86,24 @@ def test_a_drain_is_announced_after_the_claims_and_leaving_does_not_wait_forever
                 pass
 
 
+def test_an_exit_that_is_cancelled_takes_the_claims_away(api, where):
+    async def leave():
+        async with Identity(**where) as me, Group(identity=me, timeout=None) as group:
+            claims.append(await asyncio.to_thread(group.claim("a", timeout=30).__enter__))
+            asyncio.get_running_loop().call_later(0.1, asyncio.current_task().cancel)
+
+    claims = []
+    with pytest.raises(asyncio.CancelledError):
+        asyncio.run(leave())
+    assert (claims[0].lost, roster(api), api.lease_names()) == (True, set(), {"web.owners"})
+
+
 def test_two_groups_of_one_identity_have_the_same_keys_and_either_may_leave(api, where):
     with Identity(**where) as me, contextlib.ExitStack() as stack:
         first = stack.enter_context(Group(identity=me))
         with Group(identity=me) as second, second.claim("a", timeout=30) as claim:
-            wait_until(lambda: first.owns("a"))
+            with first.claim("a", timeout=30) as twin:
+                assert twin.token == claim.token
             stack.close()
             assert not first.owns("a")
             assert not claim.wait_until_wanted(3), "longer than a term lasts without its keeper"

@@ -9,9 +9,11 @@ import pytest
 
 from lease_identity import Claim, KeyLost, SettingError
 from lease_identity.lease.key_report import key_digest
+from lease_identity.ownership import claim as claim_module
 from lease_identity.ownership import holdings
 from lease_identity.ownership.rules.share import Obstacles
 from tests.ownership.keys import ALONE, JOINED, MOVES, RIVAL, STAYS, Keys
+from tests.support.waiting import wait_until
 
 
 @pytest.fixture
@@ -78,6 +80,49 @@ def test_a_drain_is_immediate_for_owns_and_waits_for_claims():
         assert (keys.drain(), keys.owns(STAYS), keys.owns(MOVES)) == ({MOVES}, False, False)
         assert (claim.wanted, claim.lost, keys.is_busy(0)) == (True, False, True)
     assert (keys.held(), keys.is_busy(0)) == (set(), False)
+
+
+def test_after_a_drain_a_claim_does_not_wait_forever():
+    keys = Keys()
+    keys.lose()
+    with ThreadPoolExecutor() as pool:
+        waiting = pool.submit(Claim(keys, "a").__enter__)
+        wait_until(lambda: keys.changed._listeners)
+        keys.drain()
+        with pytest.raises(RuntimeError, match="cannot claim 'a': this member is leaving"):
+            waiting.result(30)
+
+
+def test_a_loss_is_counted_if_the_program_sees_it_first(clock):
+    keys = Keys()
+    keys.apply(ALONE._replace(until=20))
+    with pytest.raises(KeyLost), Claim(keys, "a"):
+        clock.now = 21
+    keys.lose()
+    assert keys.lost_claims == 1
+
+
+def test_claims_may_overlap_and_be_used_again():
+    keys = Keys()
+    first, second = Claim(keys, "a").__enter__(), Claim(keys, "b")
+    for _ in range(200):
+        second.__enter__()
+        first.__exit__(None)
+        first, second = second, first
+    first.__exit__(None)
+    with Claim(keys, "c"):
+        assert len(claim_module._outer.get()) == 1
+
+
+def test_a_timeout_works_in_a_task_that_has_been_cancelled():
+    async def work():
+        async with Claim(Keys(), "a") as claim:
+            asyncio.current_task().cancel()
+            with pytest.raises(asyncio.CancelledError):
+                await asyncio.sleep(30)
+            return await claim.until_wanted(0.01)
+
+    assert asyncio.run(work()) is False
 
 
 def test_a_claim_is_lost_by_time_alone_and_stays_lost(clock):

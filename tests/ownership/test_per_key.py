@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import signal
 import threading
 from collections import Counter
 
@@ -98,7 +99,9 @@ def test_a_task_gets_time_to_finish_and_keeps_its_key_until_it_has_ended(needs, 
     assert (ends, keys.lost_claims) == ([(end, {MOVES}, False)], 0)
 
 
-@pytest.mark.parametrize("error", [ValueError("broken"), asyncio.CancelledError(), None])
+@pytest.mark.parametrize(
+    "error", [ValueError("broken"), asyncio.CancelledError(), BaseException(), None]
+)
 def test_a_task_that_ends_is_started_again_and_ends_no_other(error, caplog):
     keys, starts = Keys(), Counter()
 
@@ -152,6 +155,67 @@ def test_a_thread_that_does_not_stop_loses_its_claim_and_gets_no_twin(caplog):
 
     asyncio.run(main())
     assert "has not stopped in time" in caplog.text
+
+
+def test_after_a_cancellation_a_busy_thread_loses_its_claim_and_gets_no_twin():
+    keys, claims, go_on = Keys(), [], threading.Event()
+
+    def work(key, claim):
+        claims.append(claim)
+        go_on.wait() if len(claims) == 1 else claim.wait_until_wanted()
+
+    async def main():
+        async with running(keys, ["a"], work, finish_within=0.01):
+            await eventually(lambda: claims)
+        async with running(keys, ["a"], work):
+            await asyncio.sleep(3 * INTERVAL)
+            seen = [each.lost for each in claims]
+            go_on.set()
+            await eventually(lambda: len(claims) == 2)
+        assert seen == [True]
+
+    asyncio.run(main())
+
+
+def test_a_thread_that_raises_stop_iteration_is_started_again():
+    keys, starts = Keys(), []
+
+    def work(key, claim):
+        starts.append(key)
+        keys.drain() if len(starts) == 2 else next(iter(()))
+
+    PerKeyRunner(keys, ["a"], work, 30, INTERVAL).start()
+    assert starts == ["a", "a"]
+
+
+def test_ctrl_c_tells_the_threads_and_waits_for_them():
+    keys, told = Keys(), []
+
+    def work(key, claim):
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        told.append(claim.wait_until_wanted(30))
+
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            PerKeyRunner(keys, ["a"], work, 30, INTERVAL).start()
+    finally:
+        signal.signal(signal.SIGINT, before)
+    assert (told, keys.is_busy(0)) == ([True], False)
+
+
+def test_a_first_read_of_the_keys_may_fail_or_hang(caplog):
+    keys, reads = Keys(), []
+
+    async def fetch():
+        reads.append(None)
+        if len(reads) == 1:
+            raise ConnectionError("no database")
+        keys.drain()
+        await asyncio.sleep(3600)
+
+    asyncio.run(asyncio.wait_for(PerKeyRunner(keys, fetch, fetch, 30, INTERVAL).start(), 30))
+    assert "no database" in caplog.text
 
 
 def test_without_asyncio_it_blocks_until_the_drain():

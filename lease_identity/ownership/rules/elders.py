@@ -69,6 +69,10 @@ class Elders:
             seen_at = observed.renewal.seen_at
             self._present[name] = Elder(observed.lease, interval, seen_at, may_own_at)
 
+    def replaced(self, lease: Lease, at: float) -> None:
+        if self._is_elder(lease):
+            self._remember(Elder(lease, lease.interval or self._interval, at, -math.inf), at)
+
     def _is_elder(self, lease: Lease) -> bool:
         is_other = says_it_may_own(lease) and lease.holder != self._holder
         return is_other and read_key_report(lease.profile.key_report) is None

@@ -2,6 +2,7 @@
 
 The *roster* names the members that may own keys. Each change is a conditional write, and its
 resourceVersion is the *epoch*. A member is in it for one *term*, and holds keys only in that term.
+It has a *rank* for each key from the epoch `since` until it leaves.
 
 1. A term ends for good if 2 intervals pass without a renewal, or without a read of a sealed roster
    that has this term. It also ends if a renewal finds that the Lease was deleted or changed.
@@ -83,10 +84,7 @@ class Wait(enum.StrEnum):
     UNINFORMED = "the Leases are not listed on time"
     UNREAD = "the roster is not read on time"
     REMOVED = "the others have taken it out of the roster"
-    UNSEALED = (
-        "the roster is new, or was deleted or edited; "
-        "it waits until members that it does not know of have stopped"
-    )
+    UNSEALED = "the roster is new, or was deleted or edited"
     ELDERS = "it waits until the members of release 0.2 know about it"
     PREDECESSOR = "it waits until the earlier process with its stable id has stopped"
     FULL = f"the roster is full: it has room for {MOST_MEMBERS} members"
@@ -192,6 +190,7 @@ class Protocol:
         self._longest_interval = interval
         self._peers: dict[str, _Peer] = {}
         self._patient_until = -math.inf
+        self._predecessor: Lease | None = None
         self._store: LeaseStore | None = None
 
         self._elders = Elders(holder, interval)
@@ -265,6 +264,10 @@ class Protocol:
     def is_in_roster(self) -> bool:
         """Whether the roster may have a term of ours."""
         return self._may_have_written or self._own_entry() is not None
+
+    @property
+    def wait_for_seal(self) -> float:
+        return _SILENCE * self._longest_interval
 
     def why_no_share(self, now: float) -> Wait | None:
         term = self._term
@@ -364,6 +367,12 @@ class Protocol:
         self._writes.append((lease.resource_version, sent_at))
         self._match_writes_with_the_watch()
 
+    def took_over(self, lease: Lease, at: float) -> None:
+        """Our write has replaced this Lease of another holder, perhaps before our first LIST."""
+        self._predecessor = lease
+        if at != math.inf:  # Otherwise we are told again, when the write has been answered.
+            self._elders.replaced(lease, at)
+
     def _begin(self, lease: Lease, now: float) -> None:
         term = self._term
         term.began_at, term.first_version, term.uid = now, lease.resource_version, lease.uid
@@ -400,7 +409,8 @@ class Protocol:
             self._inform(store.progress.listed_resource_version, store.progress.listed_as_of)
 
     def list_failed(self, now: float) -> None:
-        self._can_list &= now <= self._informed_until()
+        """In an outage, renewals fail too. Then we keep our place, so that no key moves."""
+        self._can_list &= not self._writes or self._writes[-1][1] <= self._informed_until()
 
     def changed(self, names: Iterable[str], store: LeaseStore, now: float) -> None:
         """The Leases with these names may have changed, or may be gone."""
@@ -486,7 +496,7 @@ class Protocol:
             self._roster_seen_at = now
         self._roster, self._roster_read_at = roster, sent_at
         if roster is not None:
-            intervals = (each.interval for each in roster.members.values())
+            intervals = (self._interval_of(*each) for each in roster.members.items())
             longest = max(self._longest_interval, roster.longest_interval, *intervals)
             self._longest_interval = longest
             self._first_epoch = min(self._first_epoch, roster.epoch)
@@ -499,6 +509,12 @@ class Protocol:
         elif term.entry is not None:
             self._end(Wait.REMOVED if roster and roster.sealed else Wait.UNSEALED)
 
+    def _interval_of(self, name: str, entry: Entry) -> float:
+        """Its own Lease says it best, because a wrong number in the roster could cost hours."""
+        observed = self._store.leases.get(name) if self._store else None
+        is_its_own = observed is not None and observed.lease.holder == entry.holder
+        return (observed.lease.interval if observed and is_its_own else None) or entry.interval
+
     def _follow_peers(self, now: float) -> None:
         before, self._peers = self._peers, {}
         for name, entry in self._members().items():
@@ -508,6 +524,8 @@ class Protocol:
                 peer.entry, self._peers[name] = entry, peer
             else:
                 self._peers[name], rumour = _Peer(entry, now), self._rumoured_epoch
+                if name == self._name and self._predecessor and self._predecessor.ended:
+                    self._peers[name].see(self._predecessor, now, now)  # We have erased its note.
                 self._look_at(name, now)
                 self._rumoured_epoch = rumour
 
@@ -526,8 +544,7 @@ class Protocol:
         return self._roster_read_at + self._interval
 
     def _seals_at(self) -> float:
-        longest = self._roster.longest_interval if self._roster else 0
-        return self._roster_seen_at + _SILENCE * max(longest, self._longest_interval)
+        return self._roster_seen_at + self.wait_for_seal
 
     def _must_list_to_seal(self) -> bool:
         """Only its Lease may still show that a slower member was in the roster."""
