@@ -2,35 +2,37 @@
 
     python examples/share_work.py [NAMESPACE]
 
-A shard never has two owners. This is not fencing: ask `owns()` again before each piece of work.
+A shard never has two owners. But a paused process can act late: see fenced_write.py.
 """
 
 import argparse
 import asyncio
-import contextlib
 import signal
 
-from lease_identity import Group, Identity
+from lease_identity import Claim, Group, Identity
 
-SHARDS = range(12)
+SHARDS = {f"shard-{number}": number for number in range(12)}
+mine: set[int] = set()
 
 
-async def work(namespace: str) -> None:
-    me = Identity(group="workers", namespace=namespace, renew_interval="1s")
-    async with me, Group(identity=me) as group:
-        async for _ in group.ownership_changes():
-            mine = [shard for shard in SHARDS if group.owns(f"shard-{shard}")]
-            print(f"my shards: {mine}", flush=True)
+async def work(shard: str, claim: Claim) -> None:
+    mine.add(SHARDS[shard])
+    print(f"my shards: {sorted(mine)}", flush=True)
+    try:
+        while not claim.wanted:
+            await asyncio.sleep(0.1)  # One piece of work. The shard stays here until it is done.
+    finally:
+        mine.remove(SHARDS[shard])
+        print(f"my shards: {sorted(mine)}", flush=True)
 
 
 async def main(namespace: str) -> None:
-    # Cancelling leaves the block, which gives the shards to the others at once.
-    working = asyncio.create_task(work(namespace))
-    loop = asyncio.get_running_loop()
-    for number in (signal.SIGINT, signal.SIGTERM):  # Windows has no `loop.add_signal_handler`.
-        signal.signal(number, lambda *_: loop.call_soon_threadsafe(working.cancel))
-    with contextlib.suppress(asyncio.CancelledError):
-        await working
+    me = Identity(group="workers", namespace=namespace, renew_interval="1s")
+    async with me, Group(identity=me) as group:
+        # After a drain, each task finishes and hands its shard over. Then `run_per_key` returns.
+        for number in (signal.SIGINT, signal.SIGTERM):  # Windows has no `loop.add_signal_handler`.
+            signal.signal(number, lambda *_: me.drain())
+        await group.run_per_key(SHARDS, work)
 
 
 if __name__ == "__main__":
