@@ -15,6 +15,7 @@ from lease_identity.ownership.rules.share import NO_SHARE, Ranking, Share, seed_
 from lease_identity.ownership.taker import KeyTaker
 from lease_identity.runtime import timing
 from lease_identity.runtime.manager import Manager, Runnable
+from lease_identity.runtime.threads import latch
 from lease_identity.view.reflector import Reflector
 from lease_identity.view.settings import make_scope, scope_of_group
 from tests.simulation.elder_rule import ElderRule
@@ -154,11 +155,11 @@ class Member(_Member):
         taker.versions_seen, group.holdings = self.versions_seen, taker.holdings
         taker.holdings.take_keys()
         reflector = Reflector(self.link, self.scope, heartbeat=self.heartbeat, follower=taker)
-        taker.follow(reflector.main_view)
+        taker.follow(reflector)
         async with Manager([reflector, taker]) as manager:
             tasks = [self.world.spawn(each, self) for each in self._programs(group)]
             await manager.guard(group.stop.wait())
-            await manager.guard(manager.finish())
+            await manager.guard(manager.finish(hurry=latch()))
             for task in tasks:
                 task.cancel()
 
@@ -171,6 +172,13 @@ class Member(_Member):
             yield self._keep_asking(group, chance)
 
     async def _keep_claiming(self, group, key, chance):
+        try:
+            await self._claim_again_and_again(group, key, chance)
+        except RuntimeError:  # It would wait forever.
+            if not (self.is_leaving(group) or group.holdings.is_closed):
+                raise
+
+    async def _claim_again_and_again(self, group, key, chance):
         while True:
             longest, work = None, self._work
             if self.program == "mixed":

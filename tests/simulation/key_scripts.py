@@ -15,21 +15,24 @@ class _Writer:
         self.intervals = draw.choice([[10], [10], [4, 10], [3, 10, 20]])
         self.stable_share = draw.choice([0, 0, 0.7])
         self.elder_share, self.has_elders = draw.choice([0.3, 0.6]) * elders, elders
-        self.elders, self.patiences = set(), [2, 30]
+        self.elders, self.patiences, self.victim = set(), [2, 30], None
 
     def say(self, *words, after=0):
         moment = self.at + after
         self.lines.append(f"{moment:.3f} {' '.join(map(str, words))}")
 
     def seconds(self):
-        longest = min(self.draw.choice([3, 15, 30, 30, 60]), FAULTS_END - self.at)
+        longest = min(self.draw.choice([3, 15, 30, 30, 60, 80]), max(FAULTS_END - self.at, 1))
         return round(self.draw.uniform(0.3, 1) * longest, 2)
 
     def soon(self):
         return self.draw.choice([0.02, 0.2, 3, 20]) * self.draw.random()
 
     def anyone(self):
-        return self.draw.choice(self.running)
+        """Often the same as before, because most bugs need two faults at one member."""
+        if self.victim not in self.running or self.draw.random() < 0.4:
+            self.victim = self.draw.choice(self.running)
+        return self.victim
 
     def join(self, after=0, id=None):
         draw, name = self.draw, f"m{self.count}"
@@ -46,6 +49,7 @@ class _Writer:
         self.count += 1
         if not after:
             self.running.append(name)
+            self.victim = draw.choice([name, self.victim])
         return name
 
     def grow(self):
@@ -125,8 +129,10 @@ def faulty_script(seed, *, elders=False):
     moves = [*draw.sample(_CHANGES, 2), *draw.sample(_TROUBLE, draw.randint(2, 5))]
     writer.at = draw.uniform(20, 50)
     while writer.at < FAULTS_END - 5:
-        getattr(writer, draw.choice(moves))()
-        writer.at += draw.choice([0.03, 0.3, 3, 10, 25]) * draw.random()
+        for _ in range(draw.randint(1, 5)):
+            getattr(writer, draw.choice(moves))()
+            writer.at += draw.choice([0.001, 0.03, 0.3, 3]) * draw.random()
+        writer.at += draw.choice([5, 20, 45]) * draw.random()
     return "; ".join(writer.lines), max(writer.intervals)
 
 

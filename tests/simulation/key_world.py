@@ -44,7 +44,7 @@ class Gap(NamedTuple):
     start: float
     end: float
     before: str | None  # The names of its owners.
-    after: str | None
+    after: str | None  # None if the run ended first.
 
 
 def _value(word):
@@ -182,7 +182,7 @@ class KeyWorld:
 
     def _stored(self, before, after):
         if (before or after)["metadata"]["name"] == ROSTER:
-            self._rosters += [(now(), after)] if after else []
+            self._rosters += [(now(), after)] if _roster_in(after) else []
             old, new = _roster_in(before), _roster_in(after)
             if old and new and new.sealed and not old.sealed:
                 self._check_seal(old)
@@ -322,7 +322,7 @@ class KeyWorld:
         self.claimed = {hold.key for group in groups for hold in group.holds}
         for key, until in self._owned_until.items():
             if until < now():
-                self.gaps.append(Gap(key, until, math.inf, self._last_owners[key], None))
+                self.gaps.append(Gap(key, until, now(), self._last_owners[key], None))
         self._ended.set()
 
 
@@ -335,4 +335,7 @@ def _was_seen_in_time(elder, member):
     """In its present run of renewals, and before its Lease vanished."""
     first = elder.first_version
     last = min((each for each in elder.vanished if each >= first), default=math.inf)
-    return any(who == elder.holder and first <= v <= last for who, v in member.versions_seen)
+    seen = set(member.versions_seen)
+    if replaced := member.heartbeat.predecessor:
+        seen.add((replaced.holder, replaced.resource_version))
+    return any(holder == elder.holder and first <= version <= last for holder, version in seen)

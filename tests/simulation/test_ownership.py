@@ -43,12 +43,12 @@ def moves_since(world, moment):
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize(
     ("kind", "bound", "handover"),
-    [("plain", 4, 0.55), ("dead watch", 6, 2.5), ("beside 0.2", 8, 0.55)],
+    [("plain", 4, 0.55), ("dead watch", 5, 2), ("beside 0.2", 9, 0.55)],
 )
 def test_through_any_trouble(kind, bound, handover, seed):
     script, slowest = faulty_script(f"{kind} {seed}", elders=kind == "beside 0.2")
     script = DEAD_WATCH + script if kind == "dead watch" else script
-    world = KeyWorld(script, seed, rest=(bound + 1) * slowest).run()
+    world = KeyWorld(script, seed, rest=(bound + handover + 0.5) * slowest).run()
     if world.limit is None:
         for gap in moves_since(world, world.calm_at + bound * slowest):
             assert gap.end - gap.start <= handover * slowest, (gap, script)
@@ -171,6 +171,13 @@ def test_an_upgrade_and_a_rollback(ids):
 )
 def test_the_accepted_limits_are_real(script, limit):
     assert KeyWorld(script).run().limit == limit
+
+
+def test_a_member_waits_for_the_elder_whose_lease_it_took_over():
+    script = "0 elder e id=x; 0 join z; 30 exit z; 59 fault e drop . 20; 59 join a id=x"
+    world = KeyWorld(script, rest=20).run()
+    assert world.limit is None
+    assert world.members["a"].owned
 
 
 def test_a_member_remembers_the_interval_of_a_roster_that_is_deleted_again():
