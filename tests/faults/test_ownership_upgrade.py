@@ -92,3 +92,13 @@ def test_a_newcomer_waits_for_an_earlier_release_that_cannot_see_it(
     with proxy.injecting(swallow, "list", "watch"):
         proxy.end_watches()
         owners.wait_until_shared_by(owners.start("tasks"))
+
+
+def test_a_rollback_after_a_crash_gives_no_key_two_owners(owners, start_earlier):
+    """Release 0.2 takes the Lease over, and keeps the annotations that it does not know."""
+    staying, crashing = owners.start("tasks"), owners.start("owns", stable_id="web-1")
+    owners.wait_until_shared_by(staying, crashing)
+
+    crashing.kill()
+
+    owners.wait_until_shared_by(staying, start_earlier(stable_id="web-1"))

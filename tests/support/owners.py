@@ -137,9 +137,13 @@ class Owners:
 
     def check(self) -> None:
         assert self.spans(), "nobody has owned a key"
-        assert self.overlaps()[:3] == []
-        assert self.falling_tokens()[:3] == []
-        assert [each for each in self._records if "Traceback" in each.log] == []
+        self._check_overlaps()
+        assert not (found := self.falling_tokens()), f"a token does not rise: {found[0]}"
+        for each in self._records:
+            assert "Traceback" not in each.log, each.log
+
+    def _check_overlaps(self) -> None:
+        assert not (found := self.overlaps()), f"a key has two owners: {found[0]}"
 
     def _in_order(self) -> list[tuple[Span, Span]]:
         """Pairs for one key, where the first certainly began before the second ended."""
@@ -161,4 +165,4 @@ class Owners:
         try:
             wait_until(wrong_keys, 45, satisfies=lambda counts: set(counts) == {0}, what=what)
         finally:
-            assert self.overlaps()[:3] == []
+            self._check_overlaps()
