@@ -17,6 +17,8 @@ from functools import partial
 from pathlib import Path
 from statistics import quantiles
 
+import psutil
+
 from benchmarks import rig
 from benchmarks.contenders import (
     INTERVAL,
@@ -87,6 +89,7 @@ class Results:
         self.overlaps: Counter[str] = Counter()
         self.bad_tokens = 0
         self.delays: list[float] = []
+        self.busy_percent = 0.0
 
 
 class Trial:
@@ -326,11 +329,13 @@ async def _run_all(plane: ControlPlane, chosen: Sequence[Contender], earlier: Co
             results.delays.append(time.monotonic() - due_at)
 
     noting = asyncio.create_task(note_delays())
+    psutil.cpu_percent()
     work = [(n, each, s) for each in chosen for n, s in enumerate(_scripts(each, earlier))]
     async with asyncio.TaskGroup() as tasks:
         for _, contender, script in sorted(work, key=lambda each: each[0]):
             tasks.create_task(run(contender, *script))
     noting.cancel()
+    results.busy_percent = psutil.cpu_percent()
     return results
 
 
@@ -379,6 +384,7 @@ def _rows(results: Results, names: Sequence[str]) -> list[Row]:
     rows += [
         Row("A token did not rise", f"{results.bad_tokens} times", "0", not results.bad_tokens),
         Row("Load: the delay of a timer, 99th percentile", delays),
+        Row("Load: the cores were busy", f"{results.busy_percent:.0f}% of the time"),
     ]
     if results.overlaps[CLAIMS] or results.overlaps[OWNS] or results.bad_tokens:
         raise AssertionError("\n".join(["ownership was not safe:", *map(str, rows)]))

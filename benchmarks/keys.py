@@ -14,6 +14,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from statistics import mean, median
 
+import psutil
+
 from benchmarks import rig
 from benchmarks.contenders import INTERVAL, Contender, Process, Site, new_site, until
 from benchmarks.ledger import final_owners
@@ -50,9 +52,19 @@ async def _start(contender: Contender, site: Site, users: Sequence[str]) -> list
     kubeconfigs = [*map(site.api.plane.kubeconfig_for_user, users)]
     processes = []
     for first in range(0, len(users), PER_PROCESS):
+        await asyncio.sleep(INTERVAL if first else 0)  # The group grows in steps.
         process = await Process(contender, site, *kubeconfigs[first : first + PER_PROCESS]).load()
+        # In a cluster, the threads of the members take no CPU from the apiserver.
+        psutil.Process(process.pid).nice(psutil.Process().nice() + 10)
         processes.append(await process.begin())
+        if contender.kind != "readers":
+            await _wait_for_members(process)
     return processes
+
+
+async def _wait_for_members(process: Process) -> None:
+    is_up = await until(lambda: len(process.members) == len(process.kubeconfigs), 6 * INTERVAL)
+    assert is_up, f"its members did not start:\n{process.log.read_text()}"
 
 
 async def _joins(plane: ControlPlane) -> list[Row]:
@@ -60,9 +72,12 @@ async def _joins(plane: ControlPlane) -> list[Row]:
     with rig.namespace(plane) as (api, _):
         async with new_site(api, KEYS) as site:
             await _start(Contender("readers", "readers"), site, READERS)
-            crowd = await _start(claims, site, MEMBERS[:-1])
+            crowd = await _start(claims, site, MEMBERS[:PER_PROCESS])
+            await _settle(site, crowd)
+            crowd += await _start(claims, site, MEMBERS[PER_PROCESS:-1])
             without = await _settle(site, crowd)
-            await asyncio.sleep(INTERVAL)
+            await asyncio.sleep(INTERVAL / 2)
+            quiet_cost = await _cpu_in_an_interval(crowd)
 
             counted_from, seconds, gaps, costs, reads = time.time(), [], [], [], []
             for _round in range(JOINS):
@@ -70,9 +85,7 @@ async def _joins(plane: ControlPlane) -> list[Row]:
                 newcomer = await _start(claims, site, MEMBERS[-1:])
                 # The hashes and the audit log come later, so that they take no CPU from the join.
                 await asyncio.sleep(1.8 * INTERVAL)
-                cpu_before = _cpu_seconds(crowd)
-                await asyncio.sleep(INTERVAL)
-                costs.append(_cpu_seconds(crowd) - cpu_before)
+                costs.append(await _cpu_in_an_interval(crowd))
                 await _settle(site, crowd + newcomer)
                 events = api.audit()[earlier:]
                 seconds.append(site.ledger.last_start() - _entered_at(events, MEMBERS[-1]))
@@ -97,7 +110,8 @@ async def _joins(plane: ControlPlane) -> list[Row]:
             max(seconds) <= 2,
         ),
         Row("The longest time without an owner, in those joins", _longest(gaps)),
-        Row("CPU of all members, in the interval of a join", f"{median(costs):.1f} s"),
+        Row("CPU of all members, in a quiet interval", f"{quiet_cost:.1f} s"),
+        Row("The same, in the interval of a join", f"{median(costs):.1f} s"),
         Row("GETs of all members, for one join", f"{median(reads):.0f}"),
         Row(
             f"LISTs of a member in {COUNTED_SECONDS} s",
@@ -112,7 +126,6 @@ async def _joins(plane: ControlPlane) -> list[Row]:
 
 async def _settle(site: Site, processes: Sequence[Process]) -> dict[str, str]:
     """Wait until each key is served by its final owner, and return those owners."""
-    assert await until(lambda: all(len(p.members) == len(p.kubeconfigs) for p in processes), 60)
     await until(site.ledger.is_served, PATIENCE, 1)
     owners = final_owners(KEYS, [name for each in processes for name in each.members])
     assert await until(lambda: site.ledger.is_served_by(owners), PATIENCE, 1), "it did not settle"
@@ -126,8 +139,10 @@ def _entered_at(events: Sequence[AuditEvent], user: str) -> float:
     return write.received.timestamp() - time.time() + time.monotonic()
 
 
-def _cpu_seconds(processes: Sequence[Process]) -> float:
-    return sum(rig.cpu_seconds(each.pid) for each in processes)
+async def _cpu_in_an_interval(processes: Sequence[Process]) -> float:
+    before = sum(rig.cpu_seconds(each.pid) for each in processes)
+    await asyncio.sleep(INTERVAL)
+    return sum(rig.cpu_seconds(each.pid) for each in processes) - before
 
 
 def _counts(events: Sequence[AuditEvent], verb: str, users: Sequence[str]) -> list[int]:
