@@ -100,6 +100,8 @@ class OwnLease:
 
     def _about_us(self, profile: Profile, stats: Stats | None) -> dict[str, str]:
         annotations = profile_annotations(profile, self.settings.namespace)
+        if profile.key_report is not None:
+            annotations[naming.KEY_REPORTER_ANNOTATION] = self.holder
         if stats is not None:
             annotations[naming.STATS_ANNOTATION] = write_object(stats_document(stats))
         return annotations

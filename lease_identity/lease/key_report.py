@@ -17,6 +17,7 @@ _DIGEST_BYTES = 4
 
 class Place(enum.StrEnum):
     WAITING = "waiting"  # It is not in the roster yet.
+    READY = "ready"  # The same, but any member may put it in.
     IN = "in"
     LEAVING = "leaving"  # It gives each key up when its claims have ended.
     OUT = "out"  # It has given all keys up, and wants none.

@@ -131,7 +131,7 @@ def read_lease(body: Mapping[str, Any]) -> Lease:
         namespace=namespace,
         acquire_time=spec.get("acquireTime"),
         transitions=spec.get("leaseTransitions") or 0,
-        profile=read_profile(annotations, namespace),
+        profile=read_profile(annotations, namespace, spec.get("holderIdentity") or ""),
         stats=stats if stats and len(stats) <= LONGEST_STATS and stats.isascii() else None,
         down=read_note(down, spec.get("renewTime")) if down else None,
     )

@@ -26,6 +26,8 @@ ADDRESS_ANNOTATION = "lease-identity/address"
 DRAINING_ANNOTATION = "lease-identity/draining"
 TAKES_KEYS_ANNOTATION = "lease-identity/takes-keys"
 KEY_REPORT_ANNOTATION = "lease-identity/keys"
+# The holder that wrote it. After a takeover, release 0.2 keeps the report of its predecessor.
+KEY_REPORTER_ANNOTATION = "lease-identity/keys-by"
 PROFILE_ANNOTATIONS = frozenset(
     (
         POD_ANNOTATION,

@@ -105,7 +105,7 @@ def parse_peer_address(text: str) -> str | None:
     return f"[{ip}]:{int(port)}" if ip.version == 6 else f"{ip}:{int(port)}"
 
 
-def read_profile(annotations: Mapping[str, str], namespace: str) -> Profile:
+def read_profile(annotations: Mapping[str, str], namespace: str, holder: str) -> Profile:
     """Anyone may have written the annotations. Those that are not valid are ignored."""
     prefix = naming.DATA_PREFIX
     data = {key[len(prefix) :]: text for key, text in annotations.items() if key.startswith(prefix)}
@@ -113,6 +113,7 @@ def read_profile(annotations: Mapping[str, str], namespace: str) -> Profile:
         return NO_PROFILE
     uid = annotations.get(naming.POD_UID_ANNOTATION, "")
     pod = annotations.get(naming.POD_ANNOTATION, "")
+    is_reporter = annotations.get(naming.KEY_REPORTER_ANNOTATION) == holder
     return Profile(
         pod=parse_pod(pod, namespace, uid if naming.is_uid(uid) else None),
         container=_read_container(annotations.get(naming.CONTAINER_ANNOTATION)),
@@ -121,7 +122,7 @@ def read_profile(annotations: Mapping[str, str], namespace: str) -> Profile:
         packed_data=pack_data(data),
         draining=annotations.get(naming.DRAINING_ANNOTATION) == "true",
         takes_keys=annotations.get(naming.TAKES_KEYS_ANNOTATION) == "true",
-        key_report=annotations.get(naming.KEY_REPORT_ANNOTATION),
+        key_report=annotations.get(naming.KEY_REPORT_ANNOTATION) if is_reporter else None,
     )
 
 

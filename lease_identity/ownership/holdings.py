@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from lease_identity.lease.key_report import MOST_HELD_KEYS
-from lease_identity.ownership.rules.share import NO_SHARE, Share
+from lease_identity.ownership.rules.share import NO_SHARE, Ranking, Share
 from lease_identity.runtime.clock import monotonic
 from lease_identity.runtime.threads import Bell
 
@@ -183,7 +183,7 @@ class Holdings:
             self._lose([each for each in self._moving_holds() if now > each.deadline])
             self._lost = {hold: until for hold, until in self._lost.items() if now < until}
             if (share.ranking, share.deadlines) != (before.ranking, before.deadlines):
-                self._find_moving(share)
+                self._find_moving(share, before.ranking)
             lost = {hold.key for hold in self._lost}
             self._moving = {
                 key
@@ -231,10 +231,13 @@ class Holdings:
             self._graced = {key: graced[key] for key in self._moving if key in graced}
             self._graced[None] = max(graced.values())
 
-    def _find_moving(self, share: Share) -> None:
+    def _find_moving(self, share: Share, earlier: Ranking) -> None:
         graced = (key for key in self._graced if key is not None)
-        keys = {*self._holds, *graced, *(hold.key for hold in self._lost)}
-        before, self._moving = self._moving, {key for key in keys if not share.ranking.assigns(key)}
+        keys, ranking = {*self._holds, *graced, *(hold.key for hold in self._lost)}, share.ranking
+        # A key that was not moving outranks the earlier rivals.
+        newcomers = ranking._replace(rivals=ranking.rivals - earlier.rivals)
+        before = self._moving
+        self._moving = {k for k in keys if not (ranking if k in before else newcomers).assigns(k)}
         self._unknown_until = self._graced.get(None, -math.inf)
         for key in before | self._moving:
             for hold in self._holds.get(key, ()):

@@ -47,6 +47,7 @@ from lease_identity.view.rules.view import View
 
 DRAINING = "it is draining"
 
+_QUICK_TASK_SECONDS = 0.05  # If the tasks stop in this time, one report is enough, and not two.
 _CONFLICT_PAUSE_SECONDS = 0.02
 _MOST_CONFLICT_DOUBLINGS = 5
 _NO_ROSTER = Roster({}, sealed=False)
@@ -81,6 +82,7 @@ class Keeper:
         self._conflicts = 0
         self._loop: asyncio.AbstractEventLoop | None = None
         self._is_due = asyncio.Event()
+        self._report_at = -math.inf
         self._recovered = asyncio.Event()
         self._share = NO_SHARE
         self._stepped_at, self._was_gap = -math.inf, False
@@ -163,7 +165,10 @@ class Keeper:
         wanted = not all(each.is_leaving() for each in holdings)
         busy = any(each.is_busy(now) for each in holdings)
         share = protocol.share(now, wanted=wanted, busy=busy)
-        report = protocol.report(self._digests([each.apply(share) for each in holdings]))
+        held = self._digests([each.apply(share) for each in holdings])
+        if held and share.ranking != self._share.ranking:
+            self._report_at = now + _QUICK_TASK_SECONDS
+        report = protocol.report(None if held and now < self._report_at else held)
         self._count(share, view if wanted else None, now)
         status = KeyStatus()
         if holdings:
@@ -172,6 +177,7 @@ class Keeper:
         self.announcement.report_keys(status)
         self.stepped.notify()
         moments = [now + timing.POLL * self.interval, protocol.next_step_at(now)]
+        moments += [self._report_at] if now < self._report_at else []
         return min(*moments, *(each.next_change_at(now) for each in holdings))
 
     def _digests(self, moving: list[set[str] | None]) -> frozenset[bytes] | None:
@@ -245,18 +251,20 @@ class Keeper:
                 raise
             except ApiError as error:
                 self.protocol.failed(request)
-                self._paused_until[type(request)] = monotonic() + self._pause_after(request, error)
+                self._paused_until[type(request)] = self._retry_at(request, error, now)
             else:
                 self._retries[type(request)].succeeded()
             self.step_soon()
             await self.stepped.wait()
 
-    def _pause_after(self, request: Request, error: ApiError) -> float:
-        if isinstance(request, WriteRoster) and is_changed_or_gone(error):
-            self._conflicts += 1
-            doublings = min(self._conflicts - 1, _MOST_CONFLICT_DOUBLINGS)
-            return float(chance() * _CONFLICT_PAUSE_SECONDS * 2**doublings)
-        return self._retries[type(request)].failed(error)
+    def _retry_at(self, request: Request, error: ApiError, sent_at: float) -> float:
+        now = monotonic()
+        if not (isinstance(request, WriteRoster) and is_changed_or_gone(error)):
+            return now + self._retries[type(request)].failed(error)
+        # The slower the API is, the more writes collide.
+        longest = max(_CONFLICT_PAUSE_SECONDS, now - sent_at) * 2.0**self._conflicts
+        self._conflicts = min(self._conflicts + 1, _MOST_CONFLICT_DOUBLINGS)
+        return now + chance() * min(longest, timing.HANDOVER * self.interval)
 
     async def _send(self, leases: LeaseClient, request: Request, sent_at: float) -> None:
         if isinstance(request, ReadLease):
@@ -266,6 +274,8 @@ class Keeper:
         elif isinstance(request, ReadRoster):
             roster = self._parse(await leases.get(self._name), sent_at)
             self.protocol.read_roster(roster, sent_at, monotonic())
+            if not isinstance(self.protocol.request(monotonic()), WriteRoster):
+                self._conflicts = 0  # Another member has made our change.
         else:
             settings = self._own.settings
             body = roster_lease(request.roster, settings.namespace, settings.group, self._stored)

@@ -32,7 +32,7 @@ _LINES_AT_ONCE, _LINES_PER_SECOND = 20, 1  # A broken database fails every key a
 def _checked(found: Iterable[str], known: frozenset[str] = frozenset()) -> frozenset[str]:
     if isinstance(found, str):
         raise TypeError("keys must be a collection of keys, not one text")
-    if (keys := frozenset(found)) == known:
+    if (keys := frozenset(found)) is known or keys == known:
         return known
     for key in keys:
         check_key(key)
@@ -52,6 +52,7 @@ class _Assignment:
 
     def __init__(self) -> None:
         self.ours: set[str] = set()
+        self._keys: frozenset[str] = frozenset()
         self._ranking = Ranking()
         self._beaten_by: dict[str, bytes] = {}
 
@@ -59,15 +60,21 @@ class _Assignment:
         if not ranking.takes:
             self.ours, self._ranking = set(), ranking
             return
-        rivals, is_known = ranking.rivals, self.ours & keys
-        beaten = {k: seed for k, seed in self._beaten_by.items() if seed in rivals and k in keys}
-        newcomers = ranking._replace(rivals=rivals - self._ranking.rivals)
-        unknown = keys - beaten.keys() - (set() if newcomers.rivals else is_known)
-        async for some in slices([*unknown]):
+        before, beaten = self._ranking.rivals, self._beaten_by
+        unknown: set[str] = set()
+        if keys is not self._keys or not self._ranking.takes or before - ranking.rivals:
+            beaten = {k: seed for k, seed in beaten.items() if seed in ranking.rivals and k in keys}
+            self.ours &= keys
+            unknown = {*keys} - beaten.keys() - self.ours
+        newcomers = ranking._replace(rivals=ranking.rivals - before)
+        async for some in slices([*unknown, *(self.ours if newcomers.rivals else ())]):
             for key in some:
-                if seed := (newcomers if key in is_known else ranking).beaten_by(key):
+                if seed := (ranking if key in unknown else newcomers).beaten_by(key):
                     beaten[key] = seed
-        self.ours, self._ranking, self._beaten_by = set(keys - beaten.keys()), ranking, beaten
+                    self.ours.discard(key)
+                else:
+                    self.ours.add(key)
+        self._keys, self._ranking, self._beaten_by = keys, ranking, beaten
 
 
 class PerKeyRunner:

@@ -9,9 +9,8 @@ from lease_identity.view.rules.state import ObservedLease, State
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class _KeyTaker(Member):
-    keys: str | None = field(
-        compare=False
-    )  # Only `-o wide` shows it, so only there it is a change.
+    # Only `-o wide` shows it, so only there it is a change.
+    keys: str | None = field(compare=False)
 
 
 def with_keys(member: Member, observed: ObservedLease, at: float) -> Member:
@@ -40,5 +39,5 @@ def _describe(observed: ObservedLease, at: float) -> str | None:
         return "draining"
     if not observed.on_time(at):
         return "late"
-    word = "yes" if place is Place.IN else str(place)
+    word = {Place.IN: "yes", Place.READY: "waiting"}.get(place, str(place))
     return f"{word},held={len(report.held)}" if report and report.held else word

@@ -264,7 +264,9 @@ def test_wrong_use_is_refused(keys, work, error):
 def test_ranking_only_what_has_changed_gives_the_same_keys(steps):
     async def main():
         assignment = per_key._Assignment()
-        for keys, rivals, takes in steps:
+        keys = frozenset("abcdefgh")
+        for other_keys, rivals, takes in steps:
+            keys = other_keys or keys
             ranking = Ranking(ME, takes, frozenset(map(seed_of, rivals)))
             await assignment.update(keys, ranking)
             assert assignment.ours == set(filter(ranking.assigns, keys))

@@ -120,10 +120,10 @@ def test_the_example_shares_work_with_a_member_on_linux(spawn, launcher, api):
     worker = spawn(example, api.namespace)
     env = {"KUBECONFIG": api.plane.kubeconfig}
     other = launcher.spawn([sys.executable, example, api.namespace], env)
-    wait_for_value(lambda: len(api.lease_names()), 2)
+    wait_for_value(lambda: len(api.lease_names("workers")), 2)
     wait_for_value(lambda: sorted(shards_of(worker) + shards_of(other)), [*range(12)])
 
-    assert (worker.press_ctrl_c(), len(api.lease_names())) == (0, 1)
+    assert (worker.press_ctrl_c(), len(api.lease_names("workers"))) == (0, 1)
     # Wine refuses a send while another is in progress, so Python's own signal wake-up may complain.
     assert "lease_identity" not in worker.log
     wait_for_value(lambda: shards_of(other), [*range(12)])

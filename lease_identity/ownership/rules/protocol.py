@@ -101,6 +101,7 @@ class _Term:
     uid: str = ""
     renewed_at: float = math.inf  # When the last renewal was sent.
     informed: bool = False  # We know each elder that came before this term.
+    is_ready: bool = False  # It may enter, but its own write has failed.
     entry: Entry | None = None
     ended: Wait | None = None
 
@@ -189,6 +190,7 @@ class Protocol:
         self._first_epoch = math.inf  # The first that we read in this term.
         self._longest_interval = interval
         self._peers: dict[str, _Peer] = {}
+        self._last_terms: dict[str, tuple[str, int]] = {}  # That were in a roster, by Lease.
         self._patient_until = -math.inf
         self._predecessor: Lease | None = None
         self._store: LeaseStore | None = None
@@ -227,7 +229,8 @@ class Protocol:
         """`held`: the keys that we hold against the last share. None if they are too many."""
         term, before, roster = self._term, self._reported, self._roster
         if term.entry is None or roster is None:
-            place = Place.WAITING if self._wanted and self._can_list else Place.OUT
+            place = Place.READY if term.is_ready else Place.WAITING
+            place = place if self._wanted and self._can_list else Place.OUT
             self._reported = KeyReport(term.number, place, self._written_epoch)
             if place is Place.OUT:  # That write may land late, and then elders take our keys.
                 self._end(Wait.UNINFORMED if self._wanted else Wait.UNWANTED)
@@ -245,7 +248,7 @@ class Protocol:
         if self._roster is None or now >= self._next_roster_read_at():
             return ReadRoster()
         if (changed := self._changed(self._roster, now)) != self._roster:
-            return WriteRoster(changed)
+            return WriteRoster(self._with_those_ready(changed, now))
         due = (name for name, peer in self._peers.items() if now >= peer.next_read_at)
         return next(map(ReadLease, due), None) if self._wanted else None
 
@@ -480,6 +483,8 @@ class Protocol:
     def failed(self, request: Request) -> None:
         if not isinstance(request, ReadLease):
             self._rumoured_epoch = math.inf
+        if isinstance(request, WriteRoster) and (entry := request.roster.members.get(self._name)):
+            self._term.is_ready |= (entry.holder, entry.term) == (self._holder, self._term.number)
 
     def wrote_roster(self, roster: Roster, sent_at: float, now: float) -> None:
         self.read_roster(roster, sent_at, now)
@@ -503,7 +508,9 @@ class Protocol:
         self._follow_peers(now)
 
         term, ours = self._term, self._own_entry()
-        if ours is not None and ours.term == term.number and term.is_running:
+        is_this_term = ours is not None and ours.term == term.number and term.is_running
+        # If it has entered twice, it was out in between, and the others think that it has no keys.
+        if ours and is_this_term and ours.entered == (term.entry or ours).entered:
             term.entry, self._confirmed_at = ours, sent_at
             self._end_if_late(now)
         elif term.entry is not None:
@@ -517,6 +524,9 @@ class Protocol:
 
     def _follow_peers(self, now: float) -> None:
         before, self._peers = self._peers, {}
+        shown = self._store.leases if self._store else {}
+        self._last_terms = {name: v for name, v in self._last_terms.items() if name in shown}
+        self._last_terms |= {name: (v.holder, v.term) for name, v in self._members().items()}
         for name, entry in self._members().items():
             if entry.holder == self._holder:
                 continue
@@ -586,6 +596,29 @@ class Protocol:
             since = members[self._name].since if self._name in members else epoch
             members[self._name] = Entry(self._holder, term.number, self._interval, epoch, since)
         return changed
+
+    def _with_those_ready(self, roster: Roster, now: float) -> Roster:
+        """If many members enter at once, as after an outage, few of their own writes succeed."""
+        if not roster.sealed or self._store is None:
+            return roster
+        members, epoch = dict(roster.members), roster.epoch + 1
+        for name, observed in self._store.leases.items():
+            lease, earlier = observed.lease, members.get(name)
+            report = read_key_report(lease.profile.key_report)
+            if not (report and report.place is Place.READY and lease.interval):
+                continue
+            # Our view may be late. An entry for a member that is gone would cost time.
+            is_recent = now - observed.renewal.seen_at < timing.API_QUIET * lease.interval
+            is_new = (lease.holder, report.term) != self._last_terms.get(name)
+            if earlier is None:
+                has_room = len(members) < MOST_MEMBERS
+            else:
+                has_room = earlier.holder == lease.holder and earlier.term < report.term
+            is_other = says_it_may_own(lease) and lease.holder != self._holder
+            if is_other and is_recent and is_new and has_room:
+                since = earlier.since if earlier and not earlier.left else epoch
+                members[name] = Entry(lease.holder, report.term, lease.interval, epoch, since)
+        return roster._replace(members=members)
 
     def _is_over(self, peer: _Peer, now: float) -> bool:
         if peer.renewal is not None and peer.is_late and now < self._patient_until:

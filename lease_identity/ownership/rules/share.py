@@ -1,5 +1,6 @@
 """The hash that ranks the members for a key, and the keys that one member may take."""
 
+import functools
 import math
 from collections.abc import Iterable
 from hashlib import blake2b  # It takes half the time of SHA-256 for a short text.
@@ -11,6 +12,7 @@ from lease_identity.lease.naming import to_bytes
 Seeds = frozenset[bytes]
 
 
+@functools.lru_cache(maxsize=1024)
 def seed_of(lease_name: str) -> bytes:
     """A member's rank for a key is the BLAKE2b-512 of `LEASE-NAME/KEY`. The highest wins."""
     return to_bytes(f"{lease_name}/")
