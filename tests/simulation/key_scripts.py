@@ -72,7 +72,7 @@ class _Writer:
         self.grow()
 
     def crash_loop(self):
-        id, after = self.draw.choice([None, "looping"]), 0.001
+        id, after = self.draw.choice([None, f"loop{self.count}"]), 0.001
         for _ in range(3):
             name = self.join(after, id)
             self.say("crash", name, after=(after := after + self.soon()))
@@ -92,7 +92,7 @@ class _Writer:
     def network(self, name=None):
         draw = self.draw
         kind = draw.choice(["refuse", "drop", "drop", "mute", "delay", "delay", "lag"])
-        # A watch that loses only the events of a new elder would hide it. So it loses all or none.
+        # An accepted limit: a watch that loses only the events of a new elder hides that elder.
         share = 1 if self.has_elders and kind in ("drop", "mute") else draw.choice([1, 1, 0.5])
         target = draw.choice(_TARGETS)
         if not self.has_elders and draw.random() < 0.15:

@@ -6,6 +6,8 @@ After each step of a member, the world checks three promises:
 - The token of a key rises with each change of its owner.
 - After a true `owns()`, the key stays for `grace`, unless the member leaves or its term ends.
 
+Notes are always true, and nobody edits a member's annotations: the protocol has to trust both.
+
 A script is a list of `SECONDS MOVE ARGUMENT... NAME=VALUE...`, with semicolons between them. Each
 move is a method of `KeyWorld`. The run goes on for `rest` seconds after the last move or fault.
 """

@@ -12,7 +12,7 @@ import pytest
 from lease_identity.runtime import timing
 from tests.simulation.key_members import KEYS
 from tests.simulation.key_scripts import calm_script, faulty_script
-from tests.simulation.key_world import KeyWorld
+from tests.simulation.key_world import BrokenPromise, KeyWorld
 from tests.simulation.virtual_api import virtualize
 
 INTERVAL = 10
@@ -171,6 +171,11 @@ def test_an_upgrade_and_a_rollback(ids):
 )
 def test_the_accepted_limits_are_real(script, limit):
     assert KeyWorld(script).run().limit == limit
+
+
+def test_the_accepted_limit_of_a_watch_that_hides_an_elder_is_real():
+    with pytest.raises(BrokenPromise, match="two owners"):
+        KeyWorld("0 join a; 0 fault a drop event-e inf; 80 elder e", rest=45).run()
 
 
 def test_a_member_waits_for_the_elder_whose_lease_it_took_over():
