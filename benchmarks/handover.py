@@ -151,6 +151,8 @@ class Trial:
         await self._watch(None, await self._begin(*await self._load(1)))
 
     async def outage(self, relay: Relay, seconds: int, how: str, phase: float) -> None:
+        # Peers may exit. A replacement must not wait for its turn to load.
+        spares = await self._load(0 if self._contender.shares_keys else SIZE)
         await self._wait_for_phase(self._owner(), phase)
         event, cut_at = BACK[seconds, how], time.monotonic()
         remarks = self._results.remarks[event, self._contender.name]
@@ -161,7 +163,7 @@ class Trial:
             while await until(lambda: process.has_exited, seconds + PATIENCE):  # noqa: B023
                 remarks.add("a process exited")
                 self._running.remove(process)
-                (process,) = await self._load(1)
+                (process,) = [spares.pop()] if spares else await self._load(1)
                 await is_back.wait()
                 await self._begin(process)
 
@@ -180,8 +182,8 @@ class Trial:
 
     async def _load(self, count: int, contender: Contender | None = None) -> list[Process]:
         """One process loads at a time, so that one core stays free for the others."""
-        async with self._loading:
-            kind = contender or self._contender
+        kind = contender or self._contender
+        async with self._loading if kind.is_python and count else contextlib.nullcontext():
             return [await Process(kind, self._site).load() for _ in range(count)]
 
     async def _begin(self, *processes: Process) -> float:
