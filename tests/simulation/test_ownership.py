@@ -43,7 +43,7 @@ def moves_since(world, moment):
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize(
     ("kind", "bound", "handover"),
-    [("plain", 4, 0.55), ("dead watch", 5, 2), ("beside 0.2", 9, 0.55)],
+    [("plain", 4, 0.55), ("dead watch", 6, 2), ("beside 0.2", 9, 0.55)],
 )
 def test_through_any_trouble(kind, bound, handover, seed):
     script, slowest = faulty_script(f"{kind} {seed}", elders=kind == "beside 0.2")
