@@ -308,6 +308,8 @@ class Heartbeat(Runnable):
         body = self.own.renewal(stored, wall_time, profile, stats)
         if stored and not self.own.is_holder_of(stored):
             self.predecessor, self.joined_at = read_lease(stored), math.inf
+        elif stored is None and self.joined_at != math.inf:
+            self.predecessor = None  # Otherwise it would seem to have stopped just now.
         sent_at = monotonic()
         self._stored = await (self._leases.update(body) if stored else self._creation.create(body))
         if stored:
