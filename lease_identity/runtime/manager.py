@@ -151,21 +151,24 @@ class Manager:
 
 
 async def _stop(runnable: Runnable, task: asyncio.Task[None]) -> None:
-    await _cancel(task)
+    _cancel(task)
+    await asyncio.wait([task])
     await runnable.close()
 
 
-async def _cancel(task: asyncio.Task[None]) -> None:
+def _cancel(task: asyncio.Task[None]) -> None:
     # Cancel it until it ends, because a timeout at the same moment can swallow one cancellation.
-    while not task.done():
-        task.cancel()
-        await asyncio.wait([task], timeout=0.25)
+    if task.cancel():
+        task.get_loop().call_later(0.25, _cancel, task)
 
 
 async def run_until(event: asyncio.Event, *loops: Coroutine[Any, Any, None]) -> None:
     """Cancel the loops when the event is set, and clear it."""
     async with asyncio.TaskGroup() as group:
         tasks = [*map(group.create_task, loops)]
-        await event.wait()
-        event.clear()
-        await asyncio.gather(*map(_cancel, tasks))
+        try:
+            await event.wait()
+            event.clear()
+        finally:
+            for task in tasks:
+                _cancel(task)
