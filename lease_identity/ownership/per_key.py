@@ -29,16 +29,6 @@ _LONGEST_POLL_SECONDS = 1.0
 _LINES_AT_ONCE, _LINES_PER_SECOND = 20, 1  # A broken database fails every key at once.
 
 
-def _checked(found: Iterable[str], known: frozenset[str] = frozenset()) -> frozenset[str]:
-    if isinstance(found, str):
-        raise TypeError("keys must be a collection of keys, not one text")
-    if (keys := frozenset(found)) is known or keys == known:
-        return known
-    for key in keys:
-        check_key(key)
-    return keys
-
-
 def _failure_of(task: asyncio.Task[None], hold: Hold) -> BaseException | None:
     was_told = hold.must_stop or hold.lost
     if task.cancelled():
@@ -96,6 +86,7 @@ class PerKeyRunner:
         self._interval = interval
         self._poll = min(_LONGEST_POLL_SECONDS, timing.POLL * interval)
         self._keys: frozenset[str] = frozenset()
+        self._found: tuple[str, ...] = ()
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._claims: dict[str, Claim] = {}
         self._lines = RateLimit(_LINES_PER_SECOND, _LINES_AT_ONCE)
@@ -139,7 +130,7 @@ class PerKeyRunner:
             is_cut_short = reading.cancel()
         if is_cut_short:
             return
-        self._keys = _checked(reading.result())
+        self._keys = self._checked(reading.result())
         self._check_size()
         async with asyncio.TaskGroup() as group:  # If we are cancelled, so is each task.
             following = group.create_task(self._follow_keys())
@@ -163,7 +154,7 @@ class PerKeyRunner:
         while True:
             await asyncio.sleep(self._poll)
             try:
-                if (keys := _checked(await self._read_keys(), self._keys)) is not self._keys:
+                if (keys := self._checked(await self._read_keys())) is not self._keys:
                     before, self._keys = self._keys, keys
                     for key in before - keys:
                         self._ask_to_stop(key)
@@ -181,6 +172,16 @@ class PerKeyRunner:
                 self._log_failure("cannot read the keys of run_per_key; retrying", error)
                 await asyncio.sleep(self._poll)
         return self._source
+
+    def _checked(self, found: Iterable[str]) -> frozenset[str]:
+        if isinstance(found, str):
+            raise TypeError("keys must be a collection of keys, not one text")
+        if (listed := tuple(found)) == self._found:  # Much faster than making a set.
+            return self._keys
+        for key in listed:
+            check_key(key)
+        self._found = listed
+        return frozenset(listed)
 
     def _check_size(self) -> None:
         if len(self._keys) > MOST_HELD_KEYS:

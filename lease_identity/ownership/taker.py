@@ -103,10 +103,17 @@ class KeyTaker(Runnable):
 
     # The follower of the view
 
+    @property
+    def is_waiting(self) -> bool:
+        return not self.holdings.share.ranking.takes or self.keeper.protocol.awaits_keys
+
     def changed(self, names: Iterable[str], store: LeaseStore, now: float) -> None:
         if self._leads:
-            self.keeper.protocol.changed(names, store, now)
-            self._step_if_used()
+            protocol, names = self.keeper.protocol, [*names]
+            before = [*map(protocol.bearing_of, names)]
+            protocol.changed(names, store, now)
+            if [*map(protocol.bearing_of, names)] != before:
+                self._step_if_used()
 
     def watched(self, lease: Lease, now: float) -> None:
         if self._leads:

@@ -50,6 +50,8 @@ WATCH_STALLED = 1.5
 WATCH_PROVEN = 3
 # Events are read in batches, at most this far apart, because that costs much less CPU.
 EVENT_BATCH = 0.02
+# The same for a member that takes keys, if many events come and it is short of CPU.
+BUSY_EVENT_BATCH = 0.15
 # How often to check for what changes by time alone, such as a view that stops being current.
 POLL = 0.25
 

@@ -90,7 +90,7 @@ class Reflector(Runnable):
         self.clock = cluster.clock
         renewals, holder = (heartbeat.renewals, heartbeat.own.holder) if heartbeat else (None, None)
         self.views = GroupViews(scope, renewals, holder, follower, makes_trials=makes_trials)
-        self._longest_batch = _HANDOVER_BATCH_SECONDS if follower else _LONGEST_BATCH_SECONDS
+        self._follower = follower
         self._write_listeners = heartbeat.listeners if heartbeat else []
         self.list_retries = RetryTracker("list the Leases", self.interval)
         self.watch_retries = RetryTracker("watch the Leases", self.interval)
@@ -301,7 +301,19 @@ class Reflector(Runnable):
         self.changed.notify()
         # Renewals cost much less in batches. Deletions cannot wait, or collectors repeat them.
         if not any(isinstance(event, Deleted) for event in batch.events):
-            await asyncio.sleep(min(self._longest_batch, timing.EVENT_BATCH * self.interval))
+            await self._rest(len(batch.events))
+
+    async def _rest(self, events: int) -> None:
+        if self._follower is None:
+            await asyncio.sleep(min(_LONGEST_BATCH_SECONDS, timing.EVENT_BATCH * self.interval))
+            return
+        ends_at = monotonic() + min(_HANDOVER_BATCH_SECONDS, timing.EVENT_BATCH * self.interval)
+        await sleep_until(ends_at)
+        # After a join, every member reports. If we woke up late, the CPU is short, and is better
+        # spent on our own report than on reports that we do not wait for.
+        if not self._follower.is_waiting:
+            extra = (monotonic() - ends_at) * (events - 1)
+            await asyncio.sleep(min(extra, timing.BUSY_EVENT_BATCH * self.interval))
 
     async def _until_stalled(self) -> None:
         """Return if a LIST shows a change and the watch sends nothing, as on a half-open socket."""

@@ -50,7 +50,7 @@ def test_a_collector_sees_a_renewal_before_it_deletes():
 
 
 def test_one_renewing_member_keeps_a_view_from_needing_lists():
-    assert 1 + t.JITTER + t.EVENT_BATCH < t.API_QUIET < t.LIST_PERIOD
+    assert 1 + t.JITTER + t.EVENT_BATCH + t.BUSY_EVENT_BATCH < t.API_QUIET < t.LIST_PERIOD
 
 
 def test_lists_alone_keep_a_view_current():

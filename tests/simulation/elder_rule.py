@@ -111,6 +111,8 @@ class ElderRule:
             if lease and _may_own(lease) and lease.holder != self._holder:
                 self._rivals[name] = _Rival(lease, observed.renewal.seen_at)
 
+    is_waiting = True
+
     def watched(self, lease, now):
         pass
 

@@ -128,7 +128,9 @@ def test_a_crash_loop_takes_no_keys(options):
 def test_the_keys_have_owners_soon_after_an_outage(kind, seconds):
     script, at = three(seconds)
     world = KeyWorld(f"{script}{at} fault all {kind} . {seconds}", rest=25).run()
-    assert 0 < world.longest_gap(at + seconds) <= 1.2 * INTERVAL
+    gap = world.longest_gap(at + seconds)
+    assert gap <= 1.2 * INTERVAL
+    assert gap > 0 or seconds < 2 * INTERVAL, "only a short outage may cost nothing"
 
 
 def test_a_member_lists_no_more_often_than_a_reader():

@@ -45,6 +45,10 @@ class Elders:
     def names(self) -> list[str]:
         return [*self._present]
 
+    @property
+    def is_empty(self) -> bool:
+        return not self._present
+
     def at(self, now: float) -> list[Elder]:
         """Those that may own keys. A Lease that is gone cannot be renewed, so it needs no LIST."""
         present = (each for each in self._present.values() if self.listed_as_of <= each.silent_at)

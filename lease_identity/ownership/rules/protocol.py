@@ -269,6 +269,16 @@ class Protocol:
         return self._may_have_written or self._own_entry() is not None
 
     @property
+    def awaits_keys(self) -> bool:
+        """Whether keys may be on their way to us: we came last, or another member leaves."""
+        ours, others = self._term.entry, [each.entry for each in self._peers.values()]
+        return (
+            ours is None
+            or any(v.left for v in others)
+            or all(v.since <= ours.since for v in others)
+        )
+
+    @property
     def wait_for_seal(self) -> float:
         return _SILENCE * self._longest_interval
 
@@ -434,6 +444,19 @@ class Protocol:
                 self._longest_interval = max(self._longest_interval, observed.lease.interval or 0)
             if report := read_key_report(observed.lease.profile.key_report):
                 self._rumoured_epoch = max(self._rumoured_epoch, report.epoch)
+
+    def bearing_of(self, name: str) -> object:
+        """While this stays the same, a change of that Lease needs no step. Most are renewals."""
+        if name == self._name or not self._elders.is_empty or self._roster is None:
+            return object()
+        if (peer := self._peers.get(name)) is None:
+            return self._rumoured_epoch > self._roster.epoch
+        ours, report = self._term.entry, peer.newest_report
+        is_awaited = peer.report.held or peer.report.epoch < (
+            peer.entry.left or (ours or peer.entry).since
+        )
+        state = peer.over_at, peer.in_doubt, peer.is_late, report.held
+        return state, report.epoch if is_awaited else 0, self._rumoured_epoch > self._roster.epoch
 
     def _is_still_ours(self, lease: Lease | None) -> bool:
         is_older = lease is not None and lease.resource_version < self._term.first_version

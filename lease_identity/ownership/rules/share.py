@@ -41,6 +41,8 @@ class Ranking(NamedTuple):
 
     def beaten_by(self, key: str) -> bytes | None:
         """The seed of a rival that ranks higher for the key, if there is one."""
+        if not self.rivals:
+            return None
         text = to_bytes(key)
         rank = blake2b(self.seed + text).digest()
         for rival in self.rivals:
@@ -79,7 +81,9 @@ class Share(NamedTuple):
 
     def includes(self, key: str) -> bool:
         """Whether we may take the key."""
-        return self.ranking.assigns(key) and not self.obstacles.block(key)
+        if not self.ranking.takes or self.ranking.beaten_by(key):
+            return False
+        return not (any(self.obstacles) and self.obstacles.block(key))
 
     def deadline_of(self, key: str) -> float:
         text = to_bytes(key)

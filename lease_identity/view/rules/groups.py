@@ -41,6 +41,10 @@ def too_many_groups(namespaces: Iterable[str]) -> str:
 class Follower(Protocol):
     """It needs each update of our own group, in order. A snapshot could skip one."""
 
+    @property
+    def is_waiting(self) -> bool:
+        """Whether its work depends on the next events."""
+
     def changed(self, names: Iterable[str], store: LeaseStore, now: float) -> None: ...
 
     def watched(self, lease: Lease, now: float) -> None: ...
