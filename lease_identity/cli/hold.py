@@ -17,6 +17,7 @@ class HoldSettings(SidecarSettings, DaemonSettings):
     epilog=options.examples(
         "hold -n shop --group checkout --data version=2",
         "hold -n shop --group checkout --probe http://127.0.0.1:8000/healthz",
+        "hold -n shop --group poller --take-keys --members-listen 127.0.0.1:8082",
     ),
 )
 def hold(**flags: Any) -> int:
@@ -24,7 +25,8 @@ def hold(**flags: Any) -> int:
 
     Use `run -A` or `run --watch-group` to count these members and collect their Leases.
 
-    With --members-listen or --socket, it also needs permission to list and watch Leases.
+    With --members-listen or --socket, it also needs permission to list and watch Leases. With
+    --take-keys, the server beside it can own keys.
     """
     from lease_identity.library.instance import sidecar_manager
     from lease_identity.runtime.manager_thread import ManagerThread

@@ -13,6 +13,7 @@ from click.shell_completion import ShellComplete
 
 from lease_identity.cli import options
 from lease_identity.cli.demo import demo
+from lease_identity.cli.exec import exec_command
 from lease_identity.cli.hold import hold
 from lease_identity.cli.observe import observe
 from lease_identity.cli.prune import prune
@@ -56,7 +57,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[*_DAEMONS, status, wait, require, prune, demo],
+    commands=[*_DAEMONS, exec_command, status, wait, require, prune, demo],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog="You can also set each flag with an environment variable. For example, "
     "--renew-interval is LEASE_IDENTITY_RENEW_INTERVAL.\n"
@@ -66,7 +67,7 @@ class _Commands(click.Group):
 @click.pass_context
 def cli(ctx: click.Context) -> None:
     """Count the live copies of a server with Kubernetes identity Leases."""
-    if cli.commands[str(ctx.invoked_subcommand)] not in _DAEMONS:  # A daemon logs them.
+    if cli.commands[str(ctx.invoked_subcommand)] not in (*_DAEMONS, exec_command):  # They log them.
         _print_warnings(ctx.obj)
 
 
@@ -153,7 +154,10 @@ def as_click_expects(
         if default is not None and not get_close_matches(name, cli.commands):
             raise click.UsageError(f"{name!r} is not a command; did you mean '{default} {name}'?")
         return [name, *before, *after]
-    return [name, *_normalized(_options_of(command), [*before, *after])]
+    options, words, rest = _options_of(command), [*before, *after], []
+    if not command.context_settings.get("allow_interspersed_args", True):
+        words, rest = _split_at_command(options, words)  # The rest is another program's.
+    return [name, *_normalized(options, words), *rest]
 
 
 def _options_of(*commands: click.Command) -> Options:
@@ -168,7 +172,7 @@ def _options_of(*commands: click.Command) -> Options:
 
 def _split_at_command(options: Options, words: Sequence[str]) -> tuple[list[str], list[str]]:
     index = 0
-    while index < len(words) and words[index].startswith("-"):
+    while index < len(words) and words[index].startswith("-") and words[index] != "--":
         index += 2 if _value_follows(options, words[index]) else 1
     return [*words[:index]], [*words[index:]]
 

@@ -25,7 +25,7 @@ class Announcement:
     ) -> None:
         self._allowed = allowed
         self.draining = False
-        self.on_drain: Callable[[], None] = lambda: None  # A signal handler may call it.
+        self.wake_keeper: Callable[[], None] = lambda: None  # A signal handler may call it.
         self.sent = profile  # In the last renewal that succeeded.
         self._profile = profile
         self._pause = timing.UPDATE_PAUSE * interval
@@ -37,10 +37,15 @@ class Announcement:
     def profile(self) -> Profile:
         keys = self._keys
         return self._allowed(self._profile)._replace(
-            draining=self.draining and not keys.may_hold_keys,  # The word frees all our keys.
+            # When the others read that we are draining, they take all our keys at once.
+            draining=self.draining and not keys.may_hold_keys,
             takes_keys=keys.takes_keys,
             key_report=keys.report,
         )
+
+    @property
+    def may_hold_keys(self) -> bool:
+        return self._keys.may_hold_keys
 
     def publish(self, profile: Profile) -> None:
         """Any thread may call this. The profile is sent at once, unless renewals are held up."""
@@ -50,7 +55,7 @@ class Announcement:
     def drain(self) -> None:
         """Any thread may call this. The flag is set first: we must stop before we say so."""
         self.draining = True
-        self.on_drain()
+        self.wake_keeper()
         self._updated.put(None)
 
     def report_keys(self, keys: KeyStatus) -> None:

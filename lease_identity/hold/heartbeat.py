@@ -25,7 +25,7 @@ from lease_identity.hold.rules import (
 )
 from lease_identity.hold.settings import HolderSettings
 from lease_identity.hold.stats import make_meter
-from lease_identity.hold.writes import Creation, release, write_drain, write_note
+from lease_identity.hold.writes import Creation, release, write_key_status, write_note
 from lease_identity.kube.cluster import Cluster
 from lease_identity.kube.errors import ApiError, is_changed_or_gone
 from lease_identity.kube.leases import LeaseClient, delete_if_unchanged
@@ -46,6 +46,7 @@ _RECHECK_SECONDS = 1.0
 # A renewal is dated at the start of its probe, because the server may die right after it answers.
 # An earlier date than this would look like a clock that is behind.
 _LONGEST_BACK_DATING = 0.5
+_KEEPER_SECONDS = 0.05  # In this time, a sidecar whose probe has failed usually leaves the roster.
 
 _STATE = Series("holder_state", "1 for the state that this holder is in.", by="state")
 _RENEWALS = Series("renewals_total", "Attempts to renew this instance's Lease.", by="result")
@@ -203,8 +204,10 @@ class Heartbeat(Runnable):
         self.announcement.draining = True
         try:
             if self._has_held or self._creation.task:
-                note = await self._note_at_exit()
-                await release(self.own, self._leases, self._stored, self._creation, note)
+                note, stored = await self._note_at_exit(), self._stored
+                await release(
+                    self.own, self._leases, stored, self._creation, note, self.announcement
+                )
         finally:
             await self._leases.api.close()
 
@@ -213,7 +216,8 @@ class Heartbeat(Runnable):
         if self.settings.releases or self.requirements.refusal is not None:
             return None
         is_sidecar = self.probe is not None or self.settings.server_container is not None
-        if not is_sidecar or (self.probe is not None and await self.probe.finds_port_closed()):
+        is_gone = not is_sidecar or (self.probe and await self.probe.finds_port_closed())
+        if is_gone and not self.announcement.may_hold_keys:
             return DownNote(STOPPED, "the holder exited cleanly", ended=True)
         return DownNote(STOPPED, "the holder exited cleanly; its server may run on", ended=False)
 
@@ -231,9 +235,12 @@ class Heartbeat(Runnable):
         """Wait for the next probe. If its time comes meanwhile, write the note `ProbeFailed`."""
         assert self.probe is not None
         self.renewals.paused()
-        if self.announcement.profile.draining and self.announcement.sent.claims_keys:
-            self._stored = await write_drain(self.own, self._leases, self._stored)
         stale_at = self.renewals.latest + timing.LIVE * self.interval
+        if self.announcement.sent.claims_keys and monotonic() < stale_at:
+            self.announcement.wake_keeper()
+            await sleep_until(min(until, monotonic() + _KEEPER_SECONDS))
+            stored, profile = self._stored, self.announcement.profile
+            self._stored = await write_key_status(self.own, self._leases, stored, profile)
         due_at = max(self._note_due_from, -math.inf if self.probe.failed_often_enough else stale_at)
         if due_at <= max(until, monotonic()):
             await sleep_until(due_at)

@@ -46,6 +46,11 @@ class Probe:
         """Whether `--probe-failures` is set, and has been reached."""
         return self._failures_in_a_row >= (self._target.failures or math.inf)
 
+    @property
+    def is_down(self) -> bool:
+        """Whether it has failed: once, or as often as `--probe-failures` says."""
+        return self._failures_in_a_row >= (self._target.failures or 1)
+
     async def check(self) -> str | None:
         """Why the server is not healthy, or None."""
         before, problem = self.problem, await self._find_problem()

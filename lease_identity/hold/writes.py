@@ -8,12 +8,14 @@ import contextlib
 from collections.abc import Callable
 from http import HTTPStatus
 
+from lease_identity.hold.announcement import Announcement
 from lease_identity.hold.rules import OwnLease
 from lease_identity.kube.errors import ApiError, is_changed_or_gone
 from lease_identity.kube.leases import LeaseClient
 from lease_identity.lease.down_note import STOPPED, DownNote, with_annotation, with_note
 from lease_identity.lease.lease import Json, Lease, read_lease
-from lease_identity.lease.naming import DRAINING_ANNOTATION, NOTE_MANAGER
+from lease_identity.lease.naming import DRAINING_ANNOTATION, KEY_REPORT_ANNOTATION, NOTE_MANAGER
+from lease_identity.lease.profile import Profile
 from lease_identity.runtime.logs import log
 
 _MOST_TRIES = 3
@@ -90,6 +92,7 @@ async def release(
     stored: Json | None,
     creation: Creation,
     note: DownNote | None,
+    announcement: Announcement,
 ) -> None:
     """Delete the Lease, or keep it with the `note`. `stored` is the Lease as last seen.
 
@@ -103,7 +106,7 @@ async def release(
             await leases.api.reset()  # There is no time to wait on a half-open socket.
             while True:
                 try:
-                    latest = await _leave_if_ours(own, leases, stored, note)
+                    latest = await _leave_if_ours(own, leases, stored, note, announcement.profile)
                     outcome = _RELEASED if outcome == _RELEASED else latest
                     if outcome == _KEPT or not creation.may_still_land:
                         break
@@ -123,7 +126,7 @@ async def release(
 
 
 async def _leave_if_ours(
-    own: OwnLease, leases: LeaseClient, stored: Json | None, note: DownNote | None
+    own: OwnLease, leases: LeaseClient, stored: Json | None, note: DownNote | None, profile: Profile
 ) -> str:
     stored = stored or await leases.get(own.name)
     if stored is not None and not own.is_holder_of(stored):
@@ -133,7 +136,7 @@ async def _leave_if_ours(
             await leases.update(with_note(stored, note), NOTE_MANAGER)
             return _KEPT
         if stored is not None:
-            stored = await write_drain(own, leases, stored) or stored
+            stored = await write_key_status(own, leases, stored, profile) or stored
             await leases.delete(read_lease(stored))
             return _RELEASED
     except ApiError as error:
@@ -142,8 +145,10 @@ async def _leave_if_ours(
     return f"found no Lease %s to {'keep' if note else 'release'}"
 
 
-async def write_drain(own: OwnLease, leases: LeaseClient, stored: Json | None) -> Json | None:
-    """Give up our keys without a renewal. Return the Lease if it is ours, or None after a failure.
+async def write_key_status(
+    own: OwnLease, leases: LeaseClient, stored: Json | None, profile: Profile
+) -> Json | None:
+    """Give up keys without a renewal. Return the Lease if it is ours, or None after a failure.
 
     It only saves the others time: without it, they wait before they take our keys.
     """
@@ -152,9 +157,14 @@ async def write_drain(own: OwnLease, leases: LeaseClient, stored: Json | None) -
             stored = stored or await leases.get(own.name)
             if stored is None or not own.is_holder_of(stored):
                 return None
-            if not read_lease(stored).profile.claims_keys:
+            if not (shown := read_lease(stored).profile).claims_keys:
                 return stored
-            body = with_annotation(stored, DRAINING_ANNOTATION, "true")
+            if profile.draining:
+                body = with_annotation(stored, DRAINING_ANNOTATION, "true")
+            elif profile.key_report and profile.key_report != shown.key_report:
+                body = with_annotation(stored, KEY_REPORT_ANNOTATION, profile.key_report)
+            else:
+                return stored
             return await leases.update(body, NOTE_MANAGER)
     return None
 

@@ -23,22 +23,35 @@ class Place(enum.StrEnum):
     OUT = "out"  # It has given all keys up, and wants none.
 
 
+class Role(NamedTuple):
+    """What a member does with keys. It stays the same for as long as its process runs."""
+
+    only: str = ""  # The `key_name` of the one key that it serves. Empty if it serves all.
+    lends: bool = False  # Another process does the work, and may outlive this one.
+
+
 class KeyReport(NamedTuple):
     term: int
     place: Place
     epoch: int = 0  # It takes no key by an earlier roster.
     held: frozenset[bytes] = frozenset()  # The keys that it keeps, although they should move.
     unowned_seconds: float | None = None  # For how long it has known of keys with no owner.
+    role: Role = Role()
 
 
 def key_digest(key: str) -> bytes:
     return blake2b(to_bytes(key), digest_size=_DIGEST_BYTES).digest()
 
 
+def key_name(key: str) -> str:
+    return key_digest(key).hex()
+
+
 def write_key_report(report: KeyReport) -> str:
     held = base64.b64encode(b"".join(sorted(report.held))).decode()
     document = {"term": report.term, "place": report.place, "epoch": report.epoch, "held": held}
-    return write_object(document | {"unownedSeconds": report.unowned_seconds})
+    role = {name: value for name, value in report.role._asdict().items() if value}
+    return write_object(document | role | {"unownedSeconds": report.unowned_seconds})
 
 
 def read_key_report(text: str | None) -> KeyReport | None:
@@ -58,7 +71,8 @@ def _parse(text: str) -> KeyReport | None:
                 digests = base64.b64decode(held, validate=True)
                 starts = range(0, len(digests), _DIGEST_BYTES)
                 keys = frozenset(digests[start : start + _DIGEST_BYTES] for start in starts)
-                return KeyReport(term, Place(place), epoch, keys, seconds)
+                role = Role(str(rest.get("only", "")), bool(rest.get("lends")))
+                return KeyReport(term, Place(place), epoch, keys, seconds, role)
             except ValueError:
                 return None
     return None

@@ -17,7 +17,7 @@ _FORMAT = 1
 
 
 class Entry(NamedTuple):
-    """One term of one member. All but the first three fields are epochs."""
+    """One term of one member. `entered`, `since` and `left` are epochs."""
 
     holder: str
     term: int
@@ -25,6 +25,7 @@ class Entry(NamedTuple):
     entered: int  # This term is in the roster from this epoch.
     since: int  # The member's name has had a rank from this epoch, perhaps through several terms.
     left: int = 0  # From this epoch it has no rank, and only finishes its claims.
+    only: str = ""  # As in `Role`.
 
 
 class Roster(NamedTuple):
@@ -53,7 +54,7 @@ def roster_lease(roster: Roster, namespace: str, group: str, stored: Json | None
         "follows": roster.epoch,
         "lastDeparture": roster.last_departure,
         "longestInterval": roster.longest_interval,
-        "members": {name: entry._asdict() for name, entry in sorted(roster.members.items())},
+        "members": {name: _write_entry(entry) for name, entry in sorted(roster.members.items())},
     }
     if roster.sealed:
         document["seal"] = _seal(document, metadata["uid"])
@@ -100,11 +101,17 @@ def _read_document(text: str | None) -> Json:
     return document
 
 
+def _write_entry(entry: Entry) -> Json:
+    return {key: value for key, value in entry._asdict().items() if key != "only" or value}
+
+
 def _read_entry(entry: Any) -> Entry:
     match entry:
         case {"holder": str(holder), "interval": interval}:
-            term, *epochs = (_count(entry.get(key)) for key in ("term", "entered", "since", "left"))
-            return Entry(holder, term, _seconds(interval), *epochs)
+            counts = (_count(entry.get(key)) for key in ("term", "entered", "since", "left"))
+            term, entered, since, left = counts
+            only = str(entry.get("only", ""))
+            return Entry(holder, term, _seconds(interval), entered, since, left, only)
     raise ValueError("has a member that is not valid")
 
 

@@ -1,7 +1,9 @@
 """Puts the parts together, for each kind of instance that counts members."""
 
 import contextlib
+from collections.abc import Sequence
 from concurrent.futures import Future, InvalidStateError
+from typing import TYPE_CHECKING
 
 from lease_identity.collect.collector import Collector
 from lease_identity.collect.rules import CollectionRule
@@ -10,9 +12,10 @@ from lease_identity.hold.heartbeat import Heartbeat
 from lease_identity.hold.rules import OwnLease
 from lease_identity.kube.cluster import Cluster
 from lease_identity.kube.resources import page_deadline
+from lease_identity.lease.key_report import Role, key_name
 from lease_identity.library.instance import Instance
 from lease_identity.library.publisher import Publisher
-from lease_identity.library.settings import ObserverSettings, OperatorSettings
+from lease_identity.library.settings import CommandSettings, ObserverSettings, OperatorSettings
 from lease_identity.ownership.keeper import Keeper
 from lease_identity.ownership.metrics import KeyMetrics
 from lease_identity.ownership.taker import KeyTaker
@@ -29,7 +32,11 @@ from lease_identity.runtime.metrics import MetricSources, Source, labels_of
 from lease_identity.runtime.threads import latch
 from lease_identity.serve.servers import MemberSources, serving
 from lease_identity.view.reflector import Reflector
+from lease_identity.view.settings import scope_of_group
 from lease_identity.view.trials import TrialRenewals
+
+if TYPE_CHECKING:
+    from lease_identity.ownership.command.runner import CommandRunner
 
 _LONGEST_INSTANCE = 128  # Of an Event.
 
@@ -74,7 +81,7 @@ def operator_instance(
 
     labels = labels_of(settings.namespace, settings.group)
     metrics = MetricSources(labels, [*runnables, expected, attendance, KeyMetrics(views, taker)])
-    members = MemberSources(reflector, attendance, records)
+    members = MemberSources(reflector, attendance, records, taker)
     thread: ManagerThread = ManagerThread(serving(cluster, settings, runnables, metrics, members))
     if publisher is not None:
         publisher.runs_in(thread, cluster, metrics)
@@ -99,6 +106,24 @@ def observer_manager(cluster: Cluster, settings: ObserverSettings) -> Manager:
     return serving(
         cluster, settings, runnables, metrics, MemberSources(reflector, attendance, records)
     )
+
+
+def command_manager(
+    cluster: Cluster, settings: CommandSettings, command: Sequence[str]
+) -> "tuple[Manager, CommandRunner]":
+    """`exec`."""
+    from lease_identity.ownership.command.runner import CommandRunner  # Not on Windows.
+
+    heartbeat = Heartbeat(cluster, settings)
+    keeper = Keeper(cluster, heartbeat, Role(only=key_name(settings.key)))
+    taker = KeyTaker(keeper, lambda: runner.status.done(), 0, 0)
+    runner: CommandRunner = CommandRunner(taker, settings.key, command)
+    reflector = Reflector(cluster, scope_of_group(settings), heartbeat=heartbeat, follower=taker)
+    taker.follow(reflector)
+    taker.holdings.take_keys()
+    labels = labels_of(settings.namespace, settings.group)
+    metrics = MetricSources(labels, [heartbeat, KeyMetrics(reflector.views, taker)])
+    return serving(cluster, settings, [heartbeat, reflector, taker, runner], metrics, None), runner
 
 
 def group_publisher(

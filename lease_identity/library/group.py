@@ -20,7 +20,6 @@ from lease_identity.library.publisher import (
 )
 from lease_identity.ownership.claim import Claim, check_key
 from lease_identity.ownership.holdings import Holdings
-from lease_identity.ownership.keeper import DRAINING
 from lease_identity.ownership.per_key import Keys, PerKeyRunner, Work
 from lease_identity.ownership.taker import KeyTaker
 from lease_identity.pods.settings import ExpectedSettings
@@ -128,10 +127,8 @@ class Group:
         publisher = self._entered()
         if not isinstance(group := self._snapshot(), Current):
             return None
-        found = publisher.routes(group).owner(key)
-        if (taker := publisher.taker) is not None:  # About ourselves, we know better.
-            ours = group.leases.get(taker.keeper.lease_name)
-            found = ours if taker.holdings.has(key) else None if found is ours else found
+        routes, taker = publisher.routes(group), publisher.taker
+        found = taker.owner(key, routes) if taker else routes.owner(key)
         return describe(found, group.as_of) if found else None
 
     def claim(self, key: str, *, timeout: Duration | None = None) -> Claim:
@@ -175,7 +172,7 @@ class Group:
             seconds = to_timeout("finish_within", finish_within, may_be_zero=True)
         runner = PerKeyRunner(taker.holdings, keys, work, seconds, taker.interval)
         taker.be_patient(seconds)
-        taker.holdings.take_keys()
+        self._holdings()
         return runner.start()
 
     @property
@@ -184,13 +181,9 @@ class Group:
         taker = self._taker()
         if self._latest() is None:
             return _STOPPED
-        if taker.keeper.announcement.draining:
-            return DRAINING
-        if not taker.holdings.takes_keys:
+        if not (taker.holdings.takes_keys or taker.keeper.announcement.draining):
             return "it has not asked for keys yet; call owns(), claim() or run_per_key()"
-        if monotonic() <= taker.holdings.share.until and taker.holdings.share.ranking.takes:
-            return None
-        return str(taker.keeper.why_no_share or "a renewal is late")
+        return taker.why_no_share()
 
     def ownership_changes(self) -> Changes[None]:
         """Yield at once, and then whenever `owns()` may have changed. It ends with the block."""

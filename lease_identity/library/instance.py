@@ -17,7 +17,7 @@ from lease_identity.lease.profile import Profile
 from lease_identity.library.settings import IdentitySettings, SidecarSettings
 from lease_identity.runtime.manager import Manager
 from lease_identity.runtime.manager_thread import ManagerThread
-from lease_identity.runtime.metrics import MetricSources, labels_of
+from lease_identity.runtime.metrics import MetricSources, Source, labels_of
 from lease_identity.runtime.threads import latch
 from lease_identity.serve.servers import MemberSources, serving
 from lease_identity.view.settings import scope_of_group
@@ -46,18 +46,26 @@ def identity_instance(cluster: Cluster, settings: HolderSettings) -> Instance:
 def sidecar_manager(cluster: Cluster, settings: SidecarSettings) -> Manager:
     """It exports no counts. They would hide from the alerts that all collectors are down."""
     heartbeat = Heartbeat(cluster, settings)
-    metrics = MetricSources(labels_of(settings.namespace, settings.group), [heartbeat])
+    labels = labels_of(settings.namespace, settings.group)
     if not settings.serves_members:
-        return serving(cluster, settings, [heartbeat], metrics, None)
+        return serving(cluster, settings, [heartbeat], MetricSources(labels, [heartbeat]), None)
     from lease_identity.gate.records import RecordReader
+    from lease_identity.ownership.lender import Lender
+    from lease_identity.ownership.metrics import KeyMetrics
     from lease_identity.pods.attendance import Attendance
     from lease_identity.view.reflector import Reflector
 
-    reflector = Reflector(cluster, scope_of_group(settings), heartbeat=heartbeat)
+    lender = Lender(cluster, heartbeat) if settings.take_keys else None
+    reflector = Reflector(cluster, scope_of_group(settings), heartbeat=heartbeat, follower=lender)
     records = RecordReader(cluster, reflector)
-    members = MemberSources(reflector, Attendance(cluster, reflector.views), records)
+    members = MemberSources(reflector, Attendance(cluster, reflector.views), records, lender)
     runnables = [heartbeat, reflector, *([records] if settings.members_listen else [])]
-    return serving(cluster, settings, runnables, metrics, members)
+    parts: list[Source] = [heartbeat]
+    if lender is not None:
+        lender.follow(reflector)
+        runnables.append(lender)
+        parts.append(KeyMetrics(reflector.views, lender))
+    return serving(cluster, settings, runnables, MetricSources(labels, parts), members)
 
 
 def load_now_and_later(settings: ClusterSettings) -> tuple[Cluster, Callable[[], Cluster]]:

@@ -3,6 +3,7 @@
 from lease_identity.collect.settings import CollectorSettings
 from lease_identity.hold.settings import HolderSettings
 from lease_identity.kube.settings import ClusterSettings
+from lease_identity.ownership.settings import KeySettings, LenderSettings
 from lease_identity.pods.settings import ExpectedSettings, PodSettings
 from lease_identity.runtime.settings import SettingError, switch
 from lease_identity.serve.settings import ServerSettings
@@ -12,7 +13,18 @@ class IdentitySettings(ClusterSettings, HolderSettings):
     pass
 
 
-class SidecarSettings(IdentitySettings, ServerSettings):
+class SidecarSettings(IdentitySettings, LenderSettings, ServerSettings):
+    def _check_together(self) -> None:
+        super()._check_together()
+        address = self.members_listen
+        if self.take_keys and not (self.socket or (address and address.may_be_loopback)):
+            raise SettingError(
+                "take_keys",
+                "the server could not claim them; add --members-listen 127.0.0.1:8082, or --socket",
+            )
+
+
+class CommandSettings(IdentitySettings, KeySettings, ServerSettings):
     pass
 
 

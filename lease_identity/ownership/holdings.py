@@ -25,6 +25,7 @@ class Hold:
     on_lost: Callable[[], None]  # Called in any thread.
     changed: Bell = field(default_factory=Bell)
     deadline: float = math.inf
+    promised_until: float = -math.inf  # Even if it is lost, it holds its key until then.
     must_stop: bool = False  # Its owner has asked for that, although the key may stay.
     lost: bool = False
     released: bool = False
@@ -150,6 +151,10 @@ class Holdings:
         must_move = hold.key in self._moving or self.is_leaving()
         return must_move or hold.must_stop or hold.released or self.is_lost(hold)
 
+    def safe_until(self, hold: Hold) -> float:
+        """No other member owns the key before this, whatever happens, if we promise it."""
+        return -math.inf if self.is_lost(hold) else min(self.share.until, hold.deadline)
+
     def revoke(self, hold: Hold) -> None:
         with self._lock:
             self._lose([hold])
@@ -168,6 +173,10 @@ class Holdings:
     def is_busy(self, now: float) -> bool:
         with self._lock:
             return bool(self._holds) or any(now < until for until in self._lost.values())
+
+    def has_promises(self, now: float) -> bool:
+        with self._lock:
+            return any(now < each.promised_until for each in (*self._all_holds(), *self._lost))
 
     def apply(self, share: Share) -> set[str] | None:
         """Return the keys that we hold although they should move. None if that is not known."""
@@ -253,7 +262,8 @@ class Holdings:
     def _lose(self, holds: list[Hold]) -> None:
         for hold in holds:
             if self._forget(hold):
-                hold.lost, self._lost[hold] = True, monotonic() + self.margin
+                hold.lost = True
+                self._lost[hold] = max(monotonic() + self.margin, hold.promised_until)
                 self.lost_claims += 1
                 hold.changed.ring()
                 hold.on_lost()

@@ -16,6 +16,7 @@ from lease_identity.lease.durations import format_duration
 from lease_identity.lease.key_report import (
     MOST_HELD_KEYS,
     KeyReport,
+    Role,
     key_digest,
     write_key_report,
 )
@@ -57,9 +58,12 @@ _NOT_FAULTS = (Wait.NEW, Wait.UNSEALED, Wait.ELDERS, Wait.PREDECESSOR)
 class Keeper:
     """One for each holder, because a Lease has one report. All its `Group`s share it."""
 
-    def __init__(self, cluster: Cluster, heartbeat: Heartbeat) -> None:
+    def __init__(self, cluster: Cluster, heartbeat: Heartbeat, role: Role | None = None) -> None:
         own, self.interval = heartbeat.own, heartbeat.interval
-        self.protocol = Protocol(own.settings.group, own.name, own.holder, self.interval)
+        self._role = role or Role()
+        self.protocol = Protocol(
+            own.settings.group, own.name, own.holder, self.interval, self._role
+        )
         self.announcement = heartbeat.announcement
         self.lease_name = own.name
         self.holdings: list[Holdings] = []
@@ -109,7 +113,7 @@ class Keeper:
 
     def add(self, holdings: Holdings) -> None:
         if self._loop is None:
-            self._loop, self.announcement.on_drain = asyncio.get_running_loop(), self.wake
+            self._loop, self.announcement.wake_keeper = asyncio.get_running_loop(), self.wake
             self._heartbeat.listeners.append(self._wrote)
             self._note_predecessor()
         self.holdings.append(holdings)
@@ -117,7 +121,8 @@ class Keeper:
 
     def remove(self, holdings: Holdings) -> None:
         holdings.close()
-        self.holdings.remove(holdings)
+        if not holdings.has_promises(monotonic()):  # Otherwise we must never say that we are done.
+            self.holdings.remove(holdings)
         self._step()
 
     async def run(self, view: View, restart_view: Callable[[], None]) -> None:
@@ -162,7 +167,7 @@ class Keeper:
         """Return when the next one is due. The order matters: we must stop before we say so."""
         protocol, now = self.protocol, monotonic()
         holdings = [each for each in self.holdings if each.takes_keys]
-        wanted = not all(each.is_leaving() for each in holdings)
+        wanted = self.is_wanted
         busy = any(each.is_busy(now) for each in holdings)
         share = protocol.share(now, wanted=wanted, busy=busy)
         held = self._digests([each.apply(share) for each in holdings])
@@ -192,7 +197,7 @@ class Keeper:
         if (seconds := self.unowned_seconds) is not None:  # Each change costs a write.
             report = report._replace(unowned_seconds=round(seconds - seconds % self.interval, 3))
         if report != self._report[0]:
-            self._report = report, write_key_report(report)
+            self._report = report, write_key_report(report._replace(role=self._role))
         return self._report[1]
 
     def _count(self, share: Share, view: View | None, now: float) -> None:

@@ -12,7 +12,7 @@ from lease_identity.kube.rules import retry_delay
 from lease_identity.lease.key_report import MOST_HELD_KEYS
 from lease_identity.ownership.claim import Claim, KeyLost, check_key, hold_of
 from lease_identity.ownership.holdings import Hold, Holdings
-from lease_identity.ownership.rules.share import Ranking
+from lease_identity.ownership.rules.share import Ranking, Seed
 from lease_identity.ownership.waits import until, wait_async
 from lease_identity.runtime import timing
 from lease_identity.runtime.clock import chance, monotonic, slices
@@ -44,7 +44,7 @@ class _Assignment:
         self.ours: set[str] = set()
         self._keys: frozenset[str] = frozenset()
         self._ranking = Ranking()
-        self._beaten_by: dict[str, bytes] = {}
+        self._beaten_by: dict[str, Seed] = {}
 
     async def update(self, keys: frozenset[str], ranking: Ranking) -> None:
         if not ranking.takes:

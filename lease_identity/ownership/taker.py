@@ -8,13 +8,15 @@ from concurrent.futures import Future
 from lease_identity.lease.durations import format_duration
 from lease_identity.lease.lease import Lease
 from lease_identity.ownership.holdings import Holdings
-from lease_identity.ownership.keeper import Keeper
+from lease_identity.ownership.keeper import DRAINING, Keeper
+from lease_identity.ownership.rules.routing import Routes
 from lease_identity.runtime import timing
 from lease_identity.runtime.clock import monotonic
 from lease_identity.runtime.logs import log
 from lease_identity.runtime.manager import Runnable
 from lease_identity.runtime.text import plural
 from lease_identity.view.reflector import Reflector
+from lease_identity.view.rules.state import ObservedLease
 from lease_identity.view.rules.store import LeaseStore, Progress
 
 _LEAVE_SECONDS = 1.5  # If the roster is not written by then, the others take us out of it.
@@ -50,6 +52,21 @@ class KeyTaker(Runnable):
     def follow(self, reflector: Reflector) -> None:
         self._reflector = reflector
 
+    def owner(self, key: str, routes: Routes) -> ObservedLease | None:
+        """About ourselves, we know better than the Leases. Any thread may call this."""
+        ours = routes.group.leases.get(self.keeper.lease_name)
+        if self.holdings.has(key):
+            return ours
+        return None if (found := routes.owner(key)) is ours else found
+
+    def why_no_share(self) -> str | None:
+        """Why this member can take no key now. Any thread may call this."""
+        if self.keeper.announcement.draining:
+            return DRAINING
+        if monotonic() <= (share := self.holdings.share).until and share.ranking.takes:
+            return None
+        return str(self.keeper.why_no_share or "a renewal is late")
+
     async def run(self) -> None:
         self.keeper.add(self.holdings)
         async with asyncio.TaskGroup() as tasks:
@@ -76,6 +93,10 @@ class KeyTaker(Runnable):
     def be_patient(self, seconds: float) -> None:
         """At the end, wait at least as long as a task with this time to finish may take."""
         self._patience = max(self._patience, seconds + self.holdings.margin)
+
+    @property
+    def longest_finish(self) -> float:
+        return self._patience + self.holdings.margin + _LEAVE_SECONDS
 
     async def finish(self, hurry: Future[None]) -> None:
         keeper, holdings, began_at = self.keeper, self.holdings, monotonic()

@@ -14,10 +14,10 @@ if sys.platform == "win32":
     monotonic = time.monotonic  # It keeps counting while the machine is suspended.
 else:
     # Linux's CLOCK_MONOTONIC stops while the machine is suspended, but Leases keep getting older.
-    _COUNTS_SUSPEND = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
+    CLOCK_ID = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
 
     def monotonic() -> float:
-        return time.clock_gettime(_COUNTS_SUSPEND)
+        return time.clock_gettime(CLOCK_ID)
 
 
 _SLICE = 100  # About a millisecond of work on members.

@@ -39,6 +39,10 @@ class Runnable(abc.ABC):
     async def finish(self, hurry: Future[None]) -> None:  # noqa: B027 - most can stop at once
         """After a request to stop: end the work that still needs the loops, sooner in a `hurry`."""
 
+    @property
+    def longest_finish(self) -> float:
+        return 0
+
     async def close(self) -> None:  # noqa: B027 - most loops own nothing
         """Give back what the loop owns, after `run` has ended."""
 

@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 
 from lease_identity.lease.requirements import RequirementError
 from lease_identity.runtime.manager import LoopDied
-from lease_identity.runtime.manager_thread import ManagerThread, run_in_thread
+from lease_identity.runtime.manager_thread import ManagerThread, run_in_thread, wait_for_async
 from lease_identity.runtime.threads import latch
 
 # Starts the manager, and runs until the flag that it is given is set.
@@ -34,18 +34,21 @@ _UNWIND_SECONDS = 10.0
 
 
 def run_process(manager: ManagerThread, operator: Operator | None = None) -> int:
+    return exit_status_of(_run(manager, operator))
+
+
+def exit_status_of(main: Coroutine[Any, Any, int]) -> int:
     try:
-        asyncio.run(_run(manager, operator))
+        return asyncio.run(main)
     except LoopDied:  # The manager's thread has logged it.
         return 1
     except RequirementError:  # This too.
         return REFUSED_STATUS
     finally:
         gc.freeze()  # Collecting at exit is slow on a busy CPU, and no timer can cut it short.
-    return 0
 
 
-async def _run(manager: ManagerThread, operator: Operator | None) -> None:
+async def _run(manager: ManagerThread, operator: Operator | None) -> int:
     signalled = asyncio.Event()
     call_on_signals(signalled.set)
     stopping, operator_ended = latch(), latch()
@@ -58,16 +61,25 @@ async def _run(manager: ManagerThread, operator: Operator | None) -> None:
     ends = [asyncio.wrap_future(each) for each in (manager.ended, operator_ended)]
     signal_wait: asyncio.Future[Any] = asyncio.create_task(signalled.wait())
     await asyncio.wait([signal_wait, *ends], return_when=asyncio.FIRST_COMPLETED)
-    if manager.refusal is not None:
-        exit_within(_EXIT_SECONDS, REFUSED_STATUS)
-        _tell_the_kubelet(str(manager.refusal))
-    else:
-        exit_within(_EXIT_SECONDS, 0 if signalled.is_set() else 1)
     stopping.set_result(None)
-    manager.stop()  # The release does not wait for kopf to reach its cleanup.
+    # The release does not wait for kopf to reach its cleanup.
+    await shut_down(manager, 0 if signalled.is_set() else 1)
     await asyncio.gather(*(ends if operator else ends[:1]))
     ignore_signals()  # A second signal must not turn a clean exit into a death by signal.
     manager.started.result()  # Raises if it could not start.
+    return 0
+
+
+async def shut_down(manager: ManagerThread, status: int) -> None:
+    """Stop the manager. If that hangs, the process exits with this `status`."""
+    if manager.refusal is not None:
+        status = REFUSED_STATUS
+        _tell_the_kubelet(str(manager.refusal))
+    patience = sum(each.longest_finish for each in manager.manager.runnables)
+    exit_within(patience + _EXIT_SECONDS, status)
+    manager.stop()
+    await wait_for_async(manager.finished, None)
+    exit_within(_EXIT_SECONDS, status)
 
 
 def _tell_the_kubelet(message: str) -> None:

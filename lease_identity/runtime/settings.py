@@ -3,6 +3,7 @@
 One declaration gives the keyword, the flag, the variable, the check and the row in the manual.
 """
 
+import ipaddress
 import json
 import os
 import re
@@ -195,6 +196,14 @@ def to_timeout(setting: str, value: Duration, *, may_be_zero: bool = False) -> f
 class Address(NamedTuple):
     host: str  # "" is every interface.
     port: int
+
+    @property
+    def may_be_loopback(self) -> bool:
+        """Whether a server that listens here may be reached through loopback."""
+        with suppress(ValueError):
+            address = ipaddress.ip_address(self.host)
+            return address.is_loopback or address.is_unspecified
+        return True
 
     def __str__(self) -> str:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"

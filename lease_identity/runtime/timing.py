@@ -71,6 +71,10 @@ KEY_LIST_PAUSE = 0.5
 GRACE = 0.5
 # Unless the old owner says that it has stopped, a key has no owner for at least this long.
 HANDOVER = 0.5
+# A command of `exec` that must stop has this long between SIGTERM and SIGKILL. It fits in HANDOVER.
+KILL = 0.3
+# In seconds: after SIGTERM, work on keys may go on this long. By default, the kubelet waits 30 s.
+WORK_AFTER_SIGTERM_SECONDS = 25.0
 
 # Commands that read again and again
 

@@ -5,7 +5,7 @@ from lease_identity.runtime.text import quoted, some_of
 from lease_identity.view.reflector import Reflector
 from lease_identity.view.rules.groups import too_many_groups
 from lease_identity.view.rules.scope import GroupKey
-from lease_identity.view.rules.snapshot import explain_not_current
+from lease_identity.view.rules.snapshot import Current, NotCurrent, explain_not_current
 from lease_identity.view.rules.view import View
 
 
@@ -26,7 +26,7 @@ class Ambiguous(ChoiceError):
 
 
 class NotKnown(ChoiceError):
-    """We cannot say at the moment which groups exist."""
+    """We cannot say it at the moment."""
 
 
 def matching_groups(reflector: Reflector, namespace: str | None, group: str | None) -> list[View]:
@@ -62,3 +62,9 @@ def one_group(reflector: Reflector, namespace: str | None, group: str | None) ->
     if group and not views:
         raise NoSuchGroup(f"there is no group {quoted(group)} here; {choices}")
     raise Ambiguous(f"name the {'namespace' if group else 'group'} too; {choices}")
+
+
+def current(reflector: Reflector, view: View) -> Current:
+    if isinstance(snapshot := view.snapshot(monotonic()), NotCurrent):
+        raise NotKnown(explain_not_current(snapshot, reflector.scope.label_of(view.key)))
+    return snapshot

@@ -26,7 +26,7 @@ _LONGEST_POLL = 0.5
 @contextlib.asynccontextmanager
 async def serve_grpc_health(address: Address, runnables: Sequence[Runnable]) -> AsyncIterator[str]:
     """Listen, and yield the URL. Raises `SettingError` if the port cannot be used."""
-    async with grpc_server("grpc.health.v1.Health") as server:
+    async with grpc_server(["grpc.health.v1.Health"]) as server:
         health_pb2_grpc.add_HealthServicer_to_server(_Health(runnables), server)
         try:
             # grpc does not say why it fails, and succeeds if it binds any one address of a host.

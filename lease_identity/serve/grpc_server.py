@@ -28,12 +28,12 @@ _OPTIONS = (
 
 @contextlib.asynccontextmanager
 async def grpc_server(
-    service: str, most_calls: int | None = None
+    services: list[str], most_calls: int | None = None
 ) -> AsyncIterator[grpc.aio.Server]:
-    """A new server. The caller adds its service and its address, and starts it."""
+    """A new server. The caller adds its services and its address, and starts it."""
     limit = ("grpc.max_allowed_incoming_connections", most_connections(GRPC_SHARE))
     server = grpc.aio.server(options=[*_OPTIONS, limit], maximum_concurrent_rpcs=most_calls)
-    reflection.enable_server_reflection([service, reflection.SERVICE_NAME], server)
+    reflection.enable_server_reflection([*services, reflection.SERVICE_NAME], server)
     try:
         yield server
     finally:

@@ -13,6 +13,7 @@ from google.protobuf.field_mask_pb2 import FieldMask
 from google.protobuf.timestamp_pb2 import Timestamp
 from grpc import StatusCode
 
+from lease_identity.ownership.taker import KeyTaker
 from lease_identity.pods.rules.missing import MissingPod
 from lease_identity.pods.rules.status import PodStatus
 from lease_identity.runtime.clock import monotonic, slices
@@ -20,10 +21,15 @@ from lease_identity.runtime.limits import RateLimit
 from lease_identity.runtime.text import quoted
 from lease_identity.serve import group_choice
 from lease_identity.serve.grpc_server import MOST_WATCHES, Context, OpenWatches, grpc_server
+from lease_identity.serve.keys import KeyCalls, Ownership
+from lease_identity.serve.keys_grpc import Keys
 from lease_identity.serve.mirror import Entry, Event, Mirror, Mirrors, ViewStatus
 from lease_identity.serve.socket_file import socket_file
 from lease_identity.serve.v1 import members_pb2 as pb
-from lease_identity.serve.v1.members_pb2_grpc import add_MembersServicer_to_server
+from lease_identity.serve.v1.members_pb2_grpc import (
+    add_KeysServicer_to_server,
+    add_MembersServicer_to_server,
+)
 from lease_identity.view.rules.member import Member, describe
 from lease_identity.view.rules.snapshot import Current
 
@@ -46,10 +52,19 @@ FIELDS = tuple(pb.Member.DESCRIPTOR.fields_by_name)
 
 
 @contextlib.asynccontextmanager
-async def serve_members(path: str, mirrors: Mirrors) -> AsyncIterator[str]:
+async def serve_members(path: str, mirrors: Mirrors, taker: KeyTaker | None) -> AsyncIterator[str]:
     """Listen, and yield the URL."""
-    async with grpc_server("lease_identity.v1.Members", _MOST_CALLS) as server:
+
+    def owner_message(found: Ownership) -> pb.Member | None:
+        if found.owner is None:
+            return None
+        from_pod = mirrors.attendance.from_pod(found.owner.lease, monotonic())
+        return _member(Entry(found.owner, found.as_of, from_pod), FieldMask())
+
+    services = [each.full_name for each in pb.DESCRIPTOR.services_by_name.values()]
+    async with grpc_server(services, _MOST_CALLS) as server:
         add_MembersServicer_to_server(Members(mirrors), server)
+        add_KeysServicer_to_server(Keys(KeyCalls(mirrors.reflector, taker), owner_message), server)
         with socket_file(Path(path), lambda at: server.add_insecure_port(_url(at))):
             await server.start()
             yield f"unix:{path}"

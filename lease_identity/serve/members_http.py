@@ -1,9 +1,8 @@
 """`/v1/members` and `/v1/targets`. While a view is not current they fail, and never say "none"."""
 
 import asyncio
-import contextlib
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -11,34 +10,25 @@ from aiohttp import web
 
 from lease_identity.gate.records import RecordReader, marked
 from lease_identity.lease.requirements import Requirements
+from lease_identity.ownership.taker import KeyTaker
 from lease_identity.pods.attendance import Attendance
 from lease_identity.pods.rules.status import PodStatus
 from lease_identity.runtime.clock import monotonic
 from lease_identity.runtime.limits import MEMBERS_SHARE
 from lease_identity.runtime.manager import Server
 from lease_identity.runtime.settings import Address
-from lease_identity.runtime.text import quoted
-from lease_identity.serve.group_choice import (
-    Ambiguous,
-    ChoiceError,
-    NotKnown,
-    matching_groups,
-    one_group,
-)
+from lease_identity.serve.group_choice import current, matching_groups, one_group
 from lease_identity.serve.http import http_server
+from lease_identity.serve.http_requests import HEADERS, parameters, refusing
+from lease_identity.serve.keys import KeyCalls, Ownership
+from lease_identity.serve.keys_http import key_routes
 from lease_identity.status.documents import group_document, member_document, target_document
 from lease_identity.view.reflector import Reflector
 from lease_identity.view.rules.member import Member, describe
-from lease_identity.view.rules.snapshot import Current, NotCurrent, Snapshot, explain_not_current
+from lease_identity.view.rules.snapshot import NotCurrent, Snapshot
 from lease_identity.view.rules.state import ObservedLease, State
 from lease_identity.view.rules.view import View
 
-_REFUSALS: dict[type[ChoiceError], type[web.HTTPError]] = {
-    Ambiguous: web.HTTPBadRequest,
-    NotKnown: web.HTTPServiceUnavailable,
-}
-_PARAMETERS = ("namespace", "group")
-_JSON = "application/json"
 _CONNECTION_SECONDS = 120.0  # A large answer takes many seconds, and its reader may be slow.
 _SLICE = 25  # A few milliseconds of work, even if each member has a lot of data.
 
@@ -48,10 +38,15 @@ _Part = str | tuple[list[ObservedLease], float, Requirements | None]
 
 
 def serve_members_http(
-    address: Address, reflector: Reflector, attendance: Attendance, records: RecordReader
+    address: Address,
+    reflector: Reflector,
+    attendance: Attendance,
+    records: RecordReader,
+    taker: KeyTaker | None,
 ) -> Server:
     api = _MembersApi(reflector, attendance, records)
     routes = [web.get("/v1/members", api.members), web.get("/v1/targets", api.targets)]
+    routes += key_routes(KeyCalls(reflector, taker), api.owner_document)
     return http_server("members_listen", address, routes, MEMBERS_SHARE, _CONNECTION_SECONDS)
 
 
@@ -65,8 +60,8 @@ class _MembersApi:
         self._encoding = asyncio.Lock()
 
     async def members(self, request: web.Request) -> web.StreamResponse:
-        namespace, group = _parameters(request)
-        with _refusing_wrong_choices():
+        with refusing():
+            namespace, group = _group_of(request)
             if self._scope.all_groups and not group:
                 parts: list[_Part] = ['{"groups": [']
                 for index, view in enumerate(matching_groups(self._reflector, namespace, None)):
@@ -77,14 +72,15 @@ class _MembersApi:
                 parts.append("]}")
             else:
                 view = one_group(self._reflector, namespace, group)
-                parts = self._document_of(view, self._current(view))
+                parts = self._document_of(view, current(self._reflector, view))
         return await self._stream(request, parts, member_document)
 
     async def targets(self, request: web.Request) -> web.StreamResponse:
-        with _refusing_wrong_choices():
-            views = matching_groups(self._reflector, *_parameters(request))
+        with refusing():
+            views = matching_groups(self._reflector, *_group_of(request))
+            groups = [current(self._reflector, view) for view in views]
         targets: list[ObservedLease] = []
-        for group in map(self._current, views):
+        for group in groups:
             targets += [
                 each
                 for each in group.by_name()
@@ -93,11 +89,11 @@ class _MembersApi:
         # A target has no state and no age, so the time does not matter.
         return await self._stream(request, ["[", (targets, 0, None), "]"], target_document)
 
-    def _current(self, view: View) -> Current:
-        if isinstance(snapshot := view.snapshot(monotonic()), NotCurrent):
-            problem = explain_not_current(snapshot, self._scope.label_of(view.key))
-            raise _refusal(web.HTTPServiceUnavailable, problem)
-        return snapshot
+    def owner_document(self, found: Ownership) -> dict[str, Any] | None:
+        if found.owner is None:
+            return None
+        required = self._records.of(found.view.key, monotonic())
+        return member_document(*self._member(found.owner, found.as_of, required))
 
     def _document_of(self, view: View, snapshot: Snapshot) -> list[_Part]:
         expected = self._attendance.expected(view.key, now := monotonic())
@@ -116,7 +112,7 @@ class _MembersApi:
         parts: Sequence[_Part],
         document_of: Callable[[Member, PodStatus | None], dict[str, Any]],
     ) -> web.StreamResponse:
-        response = web.StreamResponse(headers={"Content-Type": _JSON, "Cache-Control": "no-store"})
+        response = web.StreamResponse(headers=HEADERS)
         await response.prepare(request)
         if request.method == "HEAD":
             return response
@@ -143,23 +139,6 @@ class _MembersApi:
         return marked(describe(observed, as_of, image_tag=image_tag), required), status
 
 
-def _parameters(request: web.Request) -> tuple[str | None, str | None]:
-    query = request.query
-    for name in query:
-        if name not in _PARAMETERS or len(query.getall(name)) > 1:
-            problem = "is repeated" if name in _PARAMETERS else "is not known"
-            message = f"the parameter {quoted(name)} {problem}; use namespace and group, once"
-            raise _refusal(web.HTTPBadRequest, message)
-    return query.get("namespace"), query.get("group")
-
-
-@contextlib.contextmanager
-def _refusing_wrong_choices() -> Iterator[None]:
-    try:
-        yield
-    except ChoiceError as error:
-        raise _refusal(_REFUSALS.get(type(error), web.HTTPNotFound), str(error)) from None
-
-
-def _refusal(kind: type[web.HTTPError], message: str) -> web.HTTPError:
-    return kind(text=json.dumps({"error": message}) + "\n", content_type=_JSON)
+def _group_of(request: web.Request) -> tuple[str | None, str | None]:
+    given = parameters(request, "namespace", "group")
+    return given.get("namespace"), given.get("group")

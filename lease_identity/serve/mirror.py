@@ -182,18 +182,18 @@ class Mirrors(Runnable):
     def __init__(self, reflector: Reflector, attendance: Attendance) -> None:
         super().__init__(reflector.interval)
         self.reflector = reflector
-        self._attendance = attendance
+        self.attendance = attendance
         self._mirrors = {view: Mirror(view, attendance) for view in reflector.views.named}
 
     def of(self, view: View) -> Mirror:
         if view not in self._mirrors:
-            self._mirrors[view] = Mirror(view, self._attendance)
+            self._mirrors[view] = Mirror(view, self.attendance)
         return self._mirrors[view]
 
     async def run(self) -> None:
         changes = self.reflector.changes(
             self._mirrors,
-            lambda: self._attendance.shown(monotonic()),
+            lambda: self.attendance.shown(monotonic()),
             every=timing.POLL * self.interval,  # To keep up with renewals.
         )
         async for snapshots in changes:

@@ -11,6 +11,7 @@ from lease_identity.serve.settings import ServerSettings
 
 if TYPE_CHECKING:
     from lease_identity.gate.records import RecordReader
+    from lease_identity.ownership.taker import KeyTaker
     from lease_identity.pods.attendance import Attendance
     from lease_identity.view.reflector import Reflector
 
@@ -19,6 +20,7 @@ class MemberSources(NamedTuple):
     reflector: "Reflector"
     attendance: "Attendance"
     records: "RecordReader"
+    taker: "KeyTaker | None" = None
 
 
 def serving(
@@ -36,7 +38,7 @@ def serving(
         from lease_identity.serve.mirror import Mirrors
 
         runnables = [*runnables, mirrors := Mirrors(members.reflector, members.attendance)]
-        servers.append(serve_members(settings.socket, mirrors))
+        servers.append(serve_members(settings.socket, mirrors, members.taker))
     if members and settings.members_listen is not None:
         from lease_identity.serve.members_http import serve_members_http
 

@@ -25,12 +25,13 @@ class ServerSettings(Settings):
     )
     members_listen: Address | None = setting(
         parse_address,
-        "The address for /v1/members and /v1/targets. There is no authentication.",
+        "The address for /v1/members, /v1/targets, /v1/owner and /v1/claims. "
+        "There is no authentication.",
         metavar="HOST:PORT",
     )
     socket: str | None = setting(
         to_path,
-        "Serve the list of members to local programs, over gRPC on this Unix socket.",
+        "Serve the members and their keys to local programs, over gRPC on this Unix socket.",
         metavar="PATH",
     )
 

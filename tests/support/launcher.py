@@ -73,14 +73,14 @@ class Launcher:
 
     def _with_defaults(self, command: str, flags: dict, env: Environment) -> dict:
         defaults = {}
-        if command in ("run", "hold", "observe", "status", "wait", "require", "prune"):
+        if command in ("run", "hold", "observe", "exec", "status", "wait", "require", "prune"):
             defaults["kubeconfig"] = self._kubeconfig
             defaults["renew_interval"] = f"{INTERVAL * 1000:.0f}ms"
             if not flags.get("apiservers"):
                 defaults["namespace"] = self._namespace
-        if command in ("run", "hold", "observe"):
+        if command in ("run", "hold", "observe", "exec"):
             defaults["listen"] = f"127.0.0.1:{free_port()}"
-        if command in ("run", "hold"):
+        if command in ("run", "hold", "exec"):
             defaults["lease_duration"] = f"{DURATION}s"
         return {
             keyword: value

@@ -21,7 +21,6 @@ class Elder(NamedTuple):
     interval: float
     seen_at: float  # Its last renewal was sent before this.
     may_own_at: float  # It owns no key of ours before this.
-    vanished: bool = False
 
     @property
     def silent_at(self) -> float:
@@ -84,7 +83,7 @@ class Elders:
     def _remember(self, elder: Elder, now: float) -> None:
         """It may have renewed just now, unless a LIST has shown that it was no longer on time."""
         was_late = self.listed_as_of > elder.seen_at + timing.ON_TIME * elder.interval
-        elder = elder._replace(seen_at=elder.seen_at if was_late else now, vanished=True)
+        elder = elder._replace(seen_at=elder.seen_at if was_late else now)
         self._vanished = {
             name: each for name, each in self._vanished.items() if each.silent_at >= now
         }

@@ -2,12 +2,13 @@
 
 The *roster* names the members that may own keys. Each change is a conditional write, and its
 resourceVersion is the *epoch*. A member is in it for one *term*, and holds keys only in that term.
-It has a *rank* for each key from the epoch `since` until it leaves.
+From the epoch `since` until it leaves, it has a *rank* for each key that it serves.
 
 1. A term ends for good if 2 intervals pass without a renewal, or without a read of a sealed roster
    that has this term. It also ends if a renewal finds that the Lease was deleted or changed.
 2. A term is taken out of the roster only when it has ended: its member says so, a note says that
-   the process has ended, or a consistent read shows that the Lease was silent for 2.5 intervals.
+   the process that does the work has ended, or a consistent read shows that the Lease was silent
+   for 2.5 intervals.
 3. A roster without a seal is emptied and sealed only after it has stayed the same for 2.5 of the
    longest interval, and after a LIST has shown the intervals. A missing one is first created
    without a seal. By 1, all terms are then over.
@@ -15,7 +16,7 @@ It has a *rank* for each key from the epoch `since` until it leaves.
    for them at that epoch. After that, it takes no key by an earlier roster.
 5. A member takes a key at epoch B only if it ranks highest there, and if for each other member X
    in the roster, with a report for an epoch E <= B: (a) the report does not name the key, and
-   (b) X is outranked by a member that has had a rank in every roster from E to B.
+   (b) X has no rank, or is outranked by a member that has had one in every roster from E to B.
 
 Proof. Let Y take a key at epoch B, and let X take it at an epoch A < B. (At the same epoch only one
 ranks highest.) We show that X does not hold it from then on. If X's term is not in roster B, it has
@@ -36,7 +37,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from lease_identity.hold.rules import Write
-from lease_identity.lease.key_report import KeyReport, Place, read_key_report
+from lease_identity.lease.key_report import KeyReport, Place, Role, read_key_report
 from lease_identity.lease.lease import Lease
 from lease_identity.lease.roster import MOST_MEMBERS, Entry, Roster
 from lease_identity.ownership.rules.elders import Elders, says_it_may_own
@@ -149,7 +150,8 @@ class _Peer:
         if report is None or report.term < self.entry.term:
             return False
         is_later = report.term > self.entry.term
-        if lease.ended or lease.profile.draining or (is_later and report.place is Place.OUT):
+        has_ended = lease.ended and not report.role.lends
+        if has_ended or lease.profile.draining or (is_later and report.place is Place.OUT):
             self.over_at, self.left_cleanly = min(self.over_at, now), not lease.ended
         if is_later:  # We leave it time to replace its entry itself, because then no key moves.
             self.over_at = min(self.over_at, now + timing.HANDOVER * self.entry.interval)
@@ -173,8 +175,9 @@ class _Peer:
 
 
 class Protocol:
-    def __init__(self, group: str, name: str, holder: str, interval: float) -> None:
+    def __init__(self, group: str, name: str, holder: str, interval: float, role: Role) -> None:
         self._group, self._name, self._holder, self._interval = group, name, holder, interval
+        self._only = role.only
         self._wanted = False
         self._term = _Term(1)
         self._last_end: Wait | None = None
@@ -205,6 +208,8 @@ class Protocol:
 
     def share(self, now: float, *, wanted: bool, busy: bool) -> Share:
         """`wanted`: the program takes keys. `busy`: it has claims, perhaps lost a moment ago."""
+        if wanted and not self._wanted:  # Nobody who left before this has made room for us.
+            self._first_epoch = math.inf
         self._wanted, term = wanted, self._term
         self._end_if_late(now)
         if not busy and term.is_running and self._is_leaving():
@@ -214,13 +219,13 @@ class Protocol:
         if not (term.is_running and term.entry and self._roster):
             return NO_SHARE
         elders = self._elders.at(now)
-        ranked = {name for name, each in self._peers.items() if not each.entry.left}
-        rivals = frozenset(map(seed_of, ranked | {each.lease.name for each in elders}))
+        ranked = (seed_of(k, v.entry.only) for k, v in self._peers.items() if not v.entry.left)
+        rivals = frozenset([*ranked, *(seed_of(each.lease.name) for each in elders)])
         return Share(
             term.number,
             self._until(),
             self._roster.epoch,
-            Ranking(seed_of(self._name), not self._is_leaving(), rivals),
+            Ranking(seed_of(self._name, self._only), not self._is_leaving(), rivals),
             self._obstacles(term.entry, self._roster),
             frozenset((seed_of(each.lease.name), each.may_own_at) for each in elders),
         )
@@ -484,11 +489,10 @@ class Protocol:
             if peer.report.held:
                 held.add(peer.report.held)
             epoch = max(peer.report.epoch, peer.entry.entered)
-            if epoch < (
-                peer.entry.left or ours.since
-            ):  # Otherwise we outrank it, or it has no rank.
-                behind[epoch].add(seed_of(name))
-        ranked = [(seed_of(name), v.since) for name, v in roster.members.items() if not v.left]
+            # Otherwise we outrank it, or it has no rank.
+            if epoch < (peer.entry.left or ours.since):
+                behind[epoch].add(seed_of(name, peer.entry.only))
+        ranked = [(seed_of(k, v.only), v.since) for k, v in roster.members.items() if not v.left]
         laggards = (
             Laggards(frozenset(seeds), frozenset(seed for seed, since in ranked if since <= epoch))
             for epoch, seeds in behind.items()
@@ -617,7 +621,8 @@ class Protocol:
         is_ready = self._wanted and term.is_running and not term.entry
         if is_ready and self._why_not_enter(changed, now) is None:
             since = members[self._name].since if self._name in members else epoch
-            members[self._name] = Entry(self._holder, term.number, self._interval, epoch, since)
+            entry = Entry(self._holder, term.number, self._interval, epoch, since, only=self._only)
+            members[self._name] = entry
         return changed
 
     def _with_those_ready(self, roster: Roster, now: float) -> Roster:
@@ -640,7 +645,8 @@ class Protocol:
             is_other = says_it_may_own(lease) and lease.holder != self._holder
             if is_other and is_recent and is_new and has_room:
                 since = earlier.since if earlier and not earlier.left else epoch
-                members[name] = Entry(lease.holder, report.term, lease.interval, epoch, since)
+                entry = Entry(lease.holder, report.term, lease.interval, epoch, since)
+                members[name] = entry._replace(only=report.role.only)
         return roster._replace(members=members)
 
     def _is_over(self, peer: _Peer, now: float) -> bool:
@@ -651,7 +657,7 @@ class Protocol:
     def _why_not_enter(self, roster: Roster, now: float) -> Wait | None:
         term, members = self._term, roster.members
         earlier = members.get(self._name)
-        is_needed = all(each.left for each in members.values())
+        is_needed = all(v.left or v.only not in ("", self._only) for v in members.values())
         has_waited = now >= term.began_at + timing.PROBATION * self._interval
         has_place = earlier is not None or roster.last_departure > self._first_epoch
         is_informed = term.informed and now <= self._informed_until()

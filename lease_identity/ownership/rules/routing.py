@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 
 from lease_identity.lease.key_report import KeyReport, Place, key_digest, read_key_report
-from lease_identity.lease.naming import to_bytes
 from lease_identity.ownership.rules.elders import says_it_may_own
-from lease_identity.ownership.rules.share import highest_rank, seed_of
+from lease_identity.ownership.rules.share import Seed, seed_of
 from lease_identity.view.rules.snapshot import Current
 from lease_identity.view.rules.state import ObservedLease
 
@@ -19,11 +18,11 @@ def _takers(group: Current) -> Iterator[tuple[ObservedLease, KeyReport | None]]:
 class Routes:
     def __init__(self, group: Current) -> None:
         self.group = group
-        self._ranked: dict[bytes, ObservedLease] = {}
+        self._ranked: dict[Seed, ObservedLease] = {}
         self._holders: list[tuple[frozenset[bytes], ObservedLease]] = []
         for each, report in _takers(group):
             if report is None or report.place is Place.IN:
-                self._ranked[seed_of(each.lease.name)] = each
+                self._ranked[seed_of(each.lease.name, report.role.only if report else "")] = each
             if report is not None and report.held:
                 self._holders.append((report.held, each))
 
@@ -32,12 +31,12 @@ class Routes:
         return not self._ranked
 
     def owner(self, key: str) -> ObservedLease | None:
-        digest, text = key_digest(key), to_bytes(key)
+        digest = key_digest(key)
         for held, each in self._holders:
             if digest in held:
                 return each
-        seed = max(self._ranked, key=lambda seed: highest_rank([seed], text), default=None)
-        return None if seed is None else self._ranked[seed]
+        seed = max(self._ranked, key=lambda seed: seed.rank(key), default=None)
+        return self._ranked[seed] if seed and seed.rank(key) else None
 
 
 def reported_unowned_seconds(group: Current) -> float | None:

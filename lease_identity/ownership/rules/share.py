@@ -6,20 +6,33 @@ from collections.abc import Iterable
 from hashlib import blake2b  # It takes half the time of SHA-256 for a short text.
 from typing import NamedTuple
 
-from lease_identity.lease.key_report import key_digest
+from lease_identity.lease.key_report import key_digest, key_name
 from lease_identity.lease.naming import to_bytes
 
-Seeds = frozenset[bytes]
+
+class Seed(NamedTuple):
+    """A member's rank for a key is the BLAKE2b-512 of `LEASE-NAME/KEY`. The highest wins."""
+
+    prefix: bytes
+    only: str = ""  # As in `Role`. For other keys, it has no rank.
+
+    def rank(self, key: str) -> bytes:
+        """Empty if it has none."""
+        if self.only and self.only != key_name(key):
+            return b""
+        return blake2b(self.prefix + to_bytes(key)).digest()
+
+
+Seeds = frozenset[Seed]
 
 
 @functools.lru_cache(maxsize=1024)
-def seed_of(lease_name: str) -> bytes:
-    """A member's rank for a key is the BLAKE2b-512 of `LEASE-NAME/KEY`. The highest wins."""
-    return to_bytes(f"{lease_name}/")
+def seed_of(lease_name: str, only: str = "") -> Seed:
+    return Seed(to_bytes(f"{lease_name}/"), only)
 
 
-def highest_rank(seeds: Iterable[bytes], text: bytes) -> bytes:
-    return max((blake2b(seed + text).digest() for seed in seeds), default=b"")
+def _highest_rank(seeds: Iterable[Seed], key: str) -> bytes:
+    return max((seed.rank(key) for seed in seeds), default=b"")
 
 
 class Laggards(NamedTuple):
@@ -28,25 +41,29 @@ class Laggards(NamedTuple):
     seeds: Seeds
     constants: Seeds  # The members that have had a rank in every roster since then.
 
-    def may_take(self, text: bytes) -> bool:
-        return highest_rank(self.seeds, text) >= highest_rank(self.constants, text)
+    def may_take(self, key: str) -> bool:
+        rank = _highest_rank(self.seeds, key)
+        return bool(rank) and rank >= _highest_rank(self.constants, key)
 
 
 class Ranking(NamedTuple):
     """Which keys are assigned to us."""
 
-    seed: bytes = b""
+    seed: Seed = Seed(b"")
     takes: bool = False  # Otherwise none is.
     rivals: Seeds = frozenset()
 
-    def beaten_by(self, key: str) -> bytes | None:
-        """The seed of a rival that ranks higher for the key, if there is one."""
+    def beaten_by(self, key: str) -> Seed | None:
+        """A rival that ranks higher for the key, if there is one. Our own if we have no rank."""
+        if self.seed.only and not self.seed.rank(key):
+            return self.seed
         if not self.rivals:
             return None
-        text = to_bytes(key)
-        rank = blake2b(self.seed + text).digest()
+        text = to_bytes(key)  # `Seed.rank` is written out here, because each `owns()` runs this.
+        rank = blake2b(self.seed.prefix + text).digest()
         for rival in self.rivals:
-            if blake2b(rival + text).digest() >= rank:  # Equal: it has our stable id.
+            # If the ranks are equal, it has our stable id.
+            if blake2b(rival[0] + text).digest() >= rank and (not rival.only or rival.rank(key)):
                 return rival
         return None
 
@@ -65,7 +82,7 @@ class Obstacles(NamedTuple):
             digest = key_digest(key)
             if any(digest in keys for keys in self.held):
                 return True
-        return bool(self.laggards) and any(each.may_take(to_bytes(key)) for each in self.laggards)
+        return bool(self.laggards) and any(each.may_take(key) for each in self.laggards)
 
 
 class Share(NamedTuple):
@@ -77,7 +94,7 @@ class Share(NamedTuple):
     ranking: Ranking = Ranking()
     obstacles: Obstacles = Obstacles()
     # Members of 0.2 do not wait for our claims. This is when each may take the keys that it wins.
-    deadlines: frozenset[tuple[bytes, float]] = frozenset()
+    deadlines: frozenset[tuple[Seed, float]] = frozenset()
 
     def includes(self, key: str) -> bool:
         """Whether we may take the key."""
@@ -86,9 +103,8 @@ class Share(NamedTuple):
         return not (any(self.obstacles) and self.obstacles.block(key))
 
     def deadline_of(self, key: str) -> float:
-        text = to_bytes(key)
-        rank = blake2b(self.ranking.seed + text).digest()
-        ends = (at for seed, at in self.deadlines if blake2b(seed + text).digest() >= rank)
+        rank = self.ranking.seed.rank(key)
+        ends = (at for seed, at in self.deadlines if seed.rank(key) >= rank)
         return min(ends, default=math.inf)
 
 

@@ -271,3 +271,57 @@ class WatchMembersResponse(_message.Message):
     view: View
     missing: MissingPods
     def __init__(self, type: _Optional[_Union[WatchMembersResponse.Type, str]] = ..., member: _Optional[_Union[Member, _Mapping]] = ..., view: _Optional[_Union[View, _Mapping]] = ..., missing: _Optional[_Union[MissingPods, _Mapping]] = ...) -> None: ...
+
+class GetOwnerRequest(_message.Message):
+    __slots__ = ("key", "group", "namespace")
+    KEY_FIELD_NUMBER: _ClassVar[int]
+    GROUP_FIELD_NUMBER: _ClassVar[int]
+    NAMESPACE_FIELD_NUMBER: _ClassVar[int]
+    key: str
+    group: str
+    namespace: str
+    def __init__(self, key: _Optional[str] = ..., group: _Optional[str] = ..., namespace: _Optional[str] = ...) -> None: ...
+
+class GetOwnerResponse(_message.Message):
+    __slots__ = ("owner", "mine")
+    OWNER_FIELD_NUMBER: _ClassVar[int]
+    MINE_FIELD_NUMBER: _ClassVar[int]
+    owner: Member
+    mine: bool
+    def __init__(self, owner: _Optional[_Union[Member, _Mapping]] = ..., mine: _Optional[bool] = ...) -> None: ...
+
+class ClaimKeyRequest(_message.Message):
+    __slots__ = ("key", "for_seconds")
+    KEY_FIELD_NUMBER: _ClassVar[int]
+    FOR_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    key: str
+    for_seconds: float
+    def __init__(self, key: _Optional[str] = ..., for_seconds: _Optional[float] = ...) -> None: ...
+
+class Claim(_message.Message):
+    __slots__ = ("token", "valid_for_seconds", "wanted")
+    TOKEN_FIELD_NUMBER: _ClassVar[int]
+    VALID_FOR_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    WANTED_FIELD_NUMBER: _ClassVar[int]
+    token: int
+    valid_for_seconds: float
+    wanted: bool
+    def __init__(self, token: _Optional[int] = ..., valid_for_seconds: _Optional[float] = ..., wanted: _Optional[bool] = ...) -> None: ...
+
+class ClaimKeyResponse(_message.Message):
+    __slots__ = ("claim", "owner")
+    CLAIM_FIELD_NUMBER: _ClassVar[int]
+    OWNER_FIELD_NUMBER: _ClassVar[int]
+    claim: Claim
+    owner: Member
+    def __init__(self, claim: _Optional[_Union[Claim, _Mapping]] = ..., owner: _Optional[_Union[Member, _Mapping]] = ...) -> None: ...
+
+class ReleaseKeyRequest(_message.Message):
+    __slots__ = ("key",)
+    KEY_FIELD_NUMBER: _ClassVar[int]
+    key: str
+    def __init__(self, key: _Optional[str] = ...) -> None: ...
+
+class ReleaseKeyResponse(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...

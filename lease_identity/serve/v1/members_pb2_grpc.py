@@ -203,3 +203,176 @@ class Members:
             timeout,
             metadata,
             _registered_method=True)
+
+
+class KeysStub:
+    """The owners of keys. A key is any text of 1 to 1,024 bytes. No call reaches the Kubernetes API.
+
+    A call fails with UNAVAILABLE if the instance cannot answer it at the moment, with
+    INVALID_ARGUMENT for an invalid value, and with RESOURCE_EXHAUSTED over a limit.
+    """
+
+    def __init__(self, channel):
+        """Constructor.
+
+        Args:
+            channel: A grpc.Channel.
+        """
+        self.GetOwner = channel.unary_unary(
+                '/lease_identity.v1.Keys/GetOwner',
+                request_serializer=lease__identity_dot_serve_dot_v1_dot_members__pb2.GetOwnerRequest.SerializeToString,
+                response_deserializer=lease__identity_dot_serve_dot_v1_dot_members__pb2.GetOwnerResponse.FromString,
+                _registered_method=True)
+        self.ClaimKey = channel.unary_unary(
+                '/lease_identity.v1.Keys/ClaimKey',
+                request_serializer=lease__identity_dot_serve_dot_v1_dot_members__pb2.ClaimKeyRequest.SerializeToString,
+                response_deserializer=lease__identity_dot_serve_dot_v1_dot_members__pb2.ClaimKeyResponse.FromString,
+                _registered_method=True)
+        self.ReleaseKey = channel.unary_unary(
+                '/lease_identity.v1.Keys/ReleaseKey',
+                request_serializer=lease__identity_dot_serve_dot_v1_dot_members__pb2.ReleaseKeyRequest.SerializeToString,
+                response_deserializer=lease__identity_dot_serve_dot_v1_dot_members__pb2.ReleaseKeyResponse.FromString,
+                _registered_method=True)
+
+
+class KeysServicer:
+    """The owners of keys. A key is any text of 1 to 1,024 bytes. No call reaches the Kubernetes API.
+
+    A call fails with UNAVAILABLE if the instance cannot answer it at the moment, with
+    INVALID_ARGUMENT for an invalid value, and with RESOURCE_EXHAUSTED over a limit.
+    """
+
+    def GetOwner(self, request, context):
+        """For routing. The answer may be a moment old, so the owner must still claim the key.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ClaimKey(self, request, context):
+        """Take the key, or keep it longer. It needs `hold --take-keys`.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ReleaseKey(self, request, context):
+        """End the claim now. The key may move at once.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+
+def add_KeysServicer_to_server(servicer, server):
+    rpc_method_handlers = {
+            'GetOwner': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetOwner,
+                    request_deserializer=lease__identity_dot_serve_dot_v1_dot_members__pb2.GetOwnerRequest.FromString,
+                    response_serializer=lease__identity_dot_serve_dot_v1_dot_members__pb2.GetOwnerResponse.SerializeToString,
+            ),
+            'ClaimKey': grpc.unary_unary_rpc_method_handler(
+                    servicer.ClaimKey,
+                    request_deserializer=lease__identity_dot_serve_dot_v1_dot_members__pb2.ClaimKeyRequest.FromString,
+                    response_serializer=lease__identity_dot_serve_dot_v1_dot_members__pb2.ClaimKeyResponse.SerializeToString,
+            ),
+            'ReleaseKey': grpc.unary_unary_rpc_method_handler(
+                    servicer.ReleaseKey,
+                    request_deserializer=lease__identity_dot_serve_dot_v1_dot_members__pb2.ReleaseKeyRequest.FromString,
+                    response_serializer=lease__identity_dot_serve_dot_v1_dot_members__pb2.ReleaseKeyResponse.SerializeToString,
+            ),
+    }
+    generic_handler = grpc.method_handlers_generic_handler(
+            'lease_identity.v1.Keys', rpc_method_handlers)
+    server.add_generic_rpc_handlers((generic_handler,))
+    server.add_registered_method_handlers('lease_identity.v1.Keys', rpc_method_handlers)
+
+
+ # This class is part of an EXPERIMENTAL API.
+class Keys:
+    """The owners of keys. A key is any text of 1 to 1,024 bytes. No call reaches the Kubernetes API.
+
+    A call fails with UNAVAILABLE if the instance cannot answer it at the moment, with
+    INVALID_ARGUMENT for an invalid value, and with RESOURCE_EXHAUSTED over a limit.
+    """
+
+    @staticmethod
+    def GetOwner(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/lease_identity.v1.Keys/GetOwner',
+            lease__identity_dot_serve_dot_v1_dot_members__pb2.GetOwnerRequest.SerializeToString,
+            lease__identity_dot_serve_dot_v1_dot_members__pb2.GetOwnerResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ClaimKey(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/lease_identity.v1.Keys/ClaimKey',
+            lease__identity_dot_serve_dot_v1_dot_members__pb2.ClaimKeyRequest.SerializeToString,
+            lease__identity_dot_serve_dot_v1_dot_members__pb2.ClaimKeyResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReleaseKey(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/lease_identity.v1.Keys/ReleaseKey',
+            lease__identity_dot_serve_dot_v1_dot_members__pb2.ReleaseKeyRequest.SerializeToString,
+            lease__identity_dot_serve_dot_v1_dot_members__pb2.ReleaseKeyResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)

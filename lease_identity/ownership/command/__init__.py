@@ -1,0 +1,1 @@
+"""`exec`: a command that runs only while this member has its key."""
