@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import sys
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,8 @@ _NOT_FOR_A_COMMAND = [
     *(name for name in CommandSettings.declared if name.startswith("probe")),
     *("server_container", "members_listen", "socket"),
 ]
+# Read now, because `main` replaces their handlers. A script's background job ignores SIGINT.
+_WAS_IGNORED = {v: signal.getsignal(v) == signal.SIG_IGN for v in (signal.SIGTERM, signal.SIGINT)}
 
 
 class ExecSettings(CommandSettings, DaemonSettings):
@@ -45,12 +48,15 @@ def exec_command(command: tuple[str, ...], **flags: Any) -> int:
     """
     if sys.platform == "win32":
         raise click.UsageError("exec needs Linux or macOS; on Windows, use `hold --take-keys`")
+    for number, was_ignored in _WAS_IGNORED.items():  # Until the Lease can exist.
+        signal.signal(number, signal.SIG_IGN if was_ignored else lambda n, _: os._exit(128 + n))
+    settings = ExecSettings.where_set(**flags)
+    _check_command(command)
+
     from lease_identity.library.assembly import command_manager
     from lease_identity.ownership.command.process import run_command
     from lease_identity.runtime.manager_thread import ManagerThread
 
-    settings = ExecSettings.where_set(**flags)
-    _check_command(command)
     manager, runner = command_manager(start_daemon(settings), settings, command)
     return run_command(ManagerThread(manager), runner)
 
@@ -61,7 +67,7 @@ def _check_command(command: tuple[str, ...]) -> None:
     if not command:
         raise click.UsageError("the command is missing; put it after `--`")
     if shutil.which(program := command[0]) is None:
-        exists = os.sep in program and Path(program).exists()
+        exists = Path(program).exists() if os.sep in program else shutil.which(program, os.F_OK)
         cause = "it is not an executable file" if exists else "it was not found"
         warn(f"error: cannot run {quoted(program)}: {cause}")
         sys.exit(NOT_EXECUTABLE if exists else NOT_FOUND)

@@ -73,6 +73,8 @@ def test_flags_may_come_before_the_command(api, kubectl):
         ("-n shop hold --release=false --data -o=x", "hold -n shop --no-release --data -o=x"),
         ("-A stauts", "stauts -A"),
         ("-n", "status -n"),
+        ("-n=a exec --key=k ls -n=b --stats=true", "exec -n a --key=k ls -n=b --stats=true"),
+        ("--key exec exec -- ls -- -n=b", "exec --key exec -- ls -- -n=b"),
     ],
 )
 def test_words_as_kubectl_takes_them(typed, meant):

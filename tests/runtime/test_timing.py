@@ -108,3 +108,7 @@ def test_after_an_outage_every_member_is_back_before_its_keys_move():
 
 def test_work_that_fits_in_the_grace_also_ends_before_a_late_member_is_replaced():
     assert t.GRACE <= t.HANDOVER
+
+
+def test_a_command_is_killed_before_its_key_moves_with_time_to_spare():
+    assert 0 < t.KILL <= t.HANDOVER - 0.2

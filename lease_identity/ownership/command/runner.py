@@ -10,7 +10,7 @@ import sys
 from collections.abc import Sequence
 from concurrent.futures import Future
 
-from lease_identity.ownership.command import guardian
+from lease_identity.ownership.command import guardian, orphans
 from lease_identity.ownership.holdings import Hold
 from lease_identity.ownership.taker import KeyTaker
 from lease_identity.runtime import timing
@@ -20,14 +20,7 @@ from lease_identity.runtime.manager import Runnable
 from lease_identity.runtime.text import quoted
 from lease_identity.runtime.threads import latch
 
-TOKEN_VARIABLE = "LEASE_FENCING_TOKEN"
-
-_STOPS = (
-    signal.SIGTERM,
-    signal.SIGINT,
-    signal.SIGQUIT,
-)  # After one, the command is not started again.
-SIGNALS = (*_STOPS, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM, signal.SIGWINCH)
+TOKEN_VARIABLE = b"LEASE_FENCING_TOKEN"
 
 
 class _Run:
@@ -37,7 +30,7 @@ class _Run:
         self, command: Sequence[str], token: int, stop_at: float, kill_after: float
     ) -> None:
         self.was_stopped = False
-        self._stop_at = stop_at
+        self._program, self._stop_at, self._began_at = command[0], stop_at, monotonic()
         self._socket, theirs = socket.socketpair()
         self._socket.setblocking(False)
         with theirs:
@@ -45,7 +38,7 @@ class _Run:
             settings = map(str, (theirs.fileno(), CLOCK_ID, kill_after, stop_at))
             self._process = subprocess.Popen(
                 [sys.executable, "-I", "-S", guardian.__file__, *settings, *command],
-                env={**os.environ, TOKEN_VARIABLE: str(token)},
+                env=guardian.given_environment() | {TOKEN_VARIABLE: b"%d" % token},
                 close_fds=False,  # The command gets every file that we were given.
                 start_new_session=True,  # What kills or stops our whole group must not reach it.
             )
@@ -55,6 +48,7 @@ class _Run:
         if moment != self._stop_at:
             self._stop_at = moment
             self.send(f"stop_at {moment}")
+        self._process.send_signal(signal.SIGCONT)  # A guardian that is frozen guards nothing.
 
     def send(self, line: str) -> None:
         with contextlib.suppress(OSError):  # It has ended.
@@ -65,12 +59,21 @@ class _Run:
         with self._socket, contextlib.suppress(ConnectionError):
             while received := await asyncio.get_running_loop().sock_recv(self._socket, 1024):
                 said += received
-        words, returncode = said.split(), await asyncio.to_thread(self._process.wait)
-        self.was_stopped = b"stopped" in words
-        if returncode < 0 and b"started" in words:  # Someone has killed the guardian.
+        facts = dict(line.split() for line in said.decode().splitlines())
+        returncode = await asyncio.to_thread(self._process.wait)
+        self.was_stopped = "stopped" in facts
+        if "failed" in facts:
+            program, cause = quoted(self._program), os.strerror(int(facts["failed"]))
+            log.error("cannot run %s: %s", program, cause, extra={"event": "command_failed"})
+        if "ended" in facts:
+            return int(facts["ended"])
+        line = "the process that guards the command has died, so the command is killed"
+        log.error(line, extra={"event": "command_failed"})
+        if "started" in facts:
             with contextlib.suppress(OSError):
-                os.killpg(int(words[1]), signal.SIGKILL)
-        return guardian.exit_status(returncode)
+                os.killpg(int(facts["started"]), signal.SIGKILL)
+        await orphans.kill_all(self._began_at)
+        return guardian.exit_status(returncode or -signal.SIGKILL)
 
 
 class CommandRunner(Runnable):
@@ -142,7 +145,7 @@ class CommandRunner(Runnable):
     async def _pass_signals_on(self) -> None:
         while True:
             for number in await self.signals.take():
-                self._must_exit |= number in _STOPS
+                self._must_exit |= number in guardian.STOPS
                 if self._run is not None:
                     self._run.send(f"signal {number}")
                 elif (self._must_exit or number == signal.SIGHUP) and not self.status.done():
