@@ -32,13 +32,19 @@ _BACKLOG = 512  # A connection that waits here takes no descriptor.
 
 _QUIET_SECONDS = 600.0
 
-_GRACE_SECONDS = 0.02  # Even in a burst, a connection has this long to send its request.
 _RETRY_SECONDS = 0.1
+_ROOM_POLL_SECONDS = 0.002
+
+
+class ConnectionLimits(NamedTuple):
+    share: float  # Of the open files.
+    grace: float  # Even in a burst, a connection has this long. The newer ones wait meanwhile.
+    lifetime: float
 
 
 @contextlib.asynccontextmanager
 async def http_server(
-    setting: str, address: Address, routes: Iterable[web.RouteDef], share: float, lifetime: float
+    setting: str, address: Address, routes: Iterable[web.RouteDef], limits: ConnectionLimits
 ) -> AsyncIterator[str]:
     """Listen, and yield the URL. Raises `SettingError` for `setting` if the port cannot be used."""
     app = web.Application()
@@ -54,7 +60,7 @@ async def http_server(
         except (OSError, UnicodeError) as error:
             raise SettingError(setting, cannot_listen(address, error)) from None
         url = f"http://{Address(address.host, listeners[0].getsockname()[1])}"
-        acceptor = Acceptor(runner.server, most_connections(share), lifetime, url)
+        acceptor = Acceptor(runner.server, limits, url)
         async with acceptor.accepting(listeners):
             yield url
 
@@ -98,11 +104,11 @@ class _Connection(NamedTuple):
 
 class Acceptor:
     def __init__(
-        self, protocol: Callable[[], asyncio.Protocol], most: int, lifetime: float, url: str
+        self, protocol: Callable[[], asyncio.Protocol], limits: ConnectionLimits, url: str
     ) -> None:
-        self._lifetime = lifetime
+        self._limits = limits
         self._protocol = protocol
-        self._most = most
+        self._most = most_connections(limits.share)
         self._url = url
         self._full_at = -math.inf
         self._loop = asyncio.get_running_loop()
@@ -138,13 +144,14 @@ class Acceptor:
         except BaseException:
             peer.close()
             raise
-        timer = self._loop.call_later(self._lifetime, _drop, peer, transport)
+        timer = self._loop.call_later(self._limits.lifetime, _drop, peer, transport)
         self._open.append(_Connection(peer, transport, self._loop.time(), timer))
 
     async def _make_room(self) -> None:
-        if self._is_full():
-            await asyncio.sleep(self._open[0].accepted_at + _GRACE_SECONDS - self._loop.time())
         while self._is_full():
+            if self._loop.time() < self._open[0].accepted_at + self._limits.grace:
+                await asyncio.sleep(_ROOM_POLL_SECONDS)
+                continue
             self._warn(f"is at its limit of {self._most} connections, and closes the oldest")
             oldest = self._open.popleft()
             oldest.timer.cancel()
@@ -174,7 +181,7 @@ def _drop(peer: socket.socket, transport: asyncio.Transport) -> None:
         transport.abort()
 
 
-_CONNECTION_SECONDS = 10.0
+_LIMITS = ConnectionLimits(HTTP_SHARE, grace=0.02, lifetime=10)  # /livez must not wait long.
 _METRICS_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 
@@ -203,7 +210,7 @@ def serve_http(
         web.get("/livez", answer_livez),
         web.get("/readyz", answer_readyz),
     ]
-    return http_server("listen", address, routes, HTTP_SHARE, _CONNECTION_SECONDS)
+    return http_server("listen", address, routes, _LIMITS)
 
 
 def _verdict(reasons: list[str]) -> web.Response:

@@ -18,7 +18,7 @@ from lease_identity.runtime.limits import MEMBERS_SHARE
 from lease_identity.runtime.manager import Server
 from lease_identity.runtime.settings import Address
 from lease_identity.serve.group_choice import current, matching_groups, one_group
-from lease_identity.serve.http import http_server
+from lease_identity.serve.http import ConnectionLimits, http_server
 from lease_identity.serve.http_requests import HEADERS, parameters, refusing
 from lease_identity.serve.keys import KeyCalls, Ownership
 from lease_identity.serve.keys_http import key_routes
@@ -29,7 +29,9 @@ from lease_identity.view.rules.snapshot import NotCurrent, Snapshot
 from lease_identity.view.rules.state import ObservedLease, State
 from lease_identity.view.rules.view import View
 
-_CONNECTION_SECONDS = 120.0  # A large answer takes many seconds, and its reader may be slow.
+# Node.js opens all connections of a burst before it sends a request on any of them.
+# A large answer takes many seconds, and its reader may be slow.
+_LIMITS = ConnectionLimits(MEMBERS_SHARE, grace=2, lifetime=120)
 _SLICE = 25  # A few milliseconds of work, even if each member has a lot of data.
 
 
@@ -47,7 +49,7 @@ def serve_members_http(
     api = _MembersApi(reflector, attendance, records)
     routes = [web.get("/v1/members", api.members), web.get("/v1/targets", api.targets)]
     routes += key_routes(KeyCalls(reflector, taker), api.owner_document)
-    return http_server("members_listen", address, routes, MEMBERS_SHARE, _CONNECTION_SECONDS)
+    return http_server("members_listen", address, routes, _LIMITS)
 
 
 class _MembersApi:
