@@ -23,8 +23,10 @@ def command_line(
 
     `True` gives `--flag`, `False` gives `--no-flag` and `None` gives nothing.
     A list repeats the flag, and so does a dict, with `KEY=VALUE`.
+    They come before a `--` in the arguments.
     """
-    words = [*prefix, sys.executable, "-m", "lease_identity", *arguments]
+    end = arguments.index("--") if "--" in arguments else len(arguments)
+    words = [*prefix, sys.executable, "-m", "lease_identity", *arguments[:end]]
     for keyword, value in flags.items():
         flag = keyword.replace("_", "-")
         if isinstance(value, bool):
@@ -35,7 +37,7 @@ def command_line(
             words += [f"--{flag}={item}" for item in value]
         elif value is not None:
             words.append(f"--{flag}={value}")
-    return [str(word) for word in words]
+    return [str(word) for word in (*words, *arguments[end:])]
 
 
 def prefix_for(*program: object) -> list[object]:
