@@ -17,6 +17,7 @@ from typing import Any, NamedTuple, Self
 
 from lease_identity.lease import naming
 from lease_identity.lease.annotation_json import parse_object, write_object
+from lease_identity.lease.group_lease import check_format, lease_to_write
 from lease_identity.lease.lease import Json
 from lease_identity.lease.versions import parse_version
 
@@ -171,24 +172,17 @@ def requirements_document(requirements: Requirements) -> Json:
 
 
 def record_lease(record: Record, namespace: str, group: str, stored: Json | None) -> Json:
-    """The Lease to write. It has the stored version, so the write fails after any other write."""
-    metadata: Json = dict(stored["metadata"]) if stored else {"name": record_name(group)}
-    metadata.pop("managedFields", None)  # If they are left out, the server updates them.
-    annotations = dict(metadata.get("annotations") or {})
     committed = {"version": _FORMAT, **requirements_document(record.committed)}
-    annotations[naming.REQUIREMENTS_ANNOTATION] = write_object(committed)
-    annotations.pop(naming.PENDING_ANNOTATION, None)
-    if record.pending:
-        annotations[naming.PENDING_ANNOTATION] = write_object(
-            {
-                each.id: {"expires": each.expires, **requirements_document(each.requirements)}
-                for each in record.pending
-            }
-        )
-    labels = {**(metadata.get("labels") or {}), naming.RECORD_LABEL: group}
-    metadata |= {"namespace": namespace, "labels": labels, "annotations": annotations}
-    lease = stored or {"apiVersion": "coordination.k8s.io/v1", "kind": "Lease"}
-    return {**lease, "metadata": metadata}
+    pending = {
+        each.id: {"expires": each.expires, **requirements_document(each.requirements)}
+        for each in record.pending
+    }
+    annotations = {
+        naming.REQUIREMENTS_ANNOTATION: write_object(committed),
+        naming.PENDING_ANNOTATION: write_object(pending) if pending else None,
+    }
+    labels = {naming.RECORD_LABEL: group}
+    return lease_to_write(stored, namespace, record_name(group), labels, annotations)
 
 
 def read_record(stored: Json) -> Record:
@@ -197,10 +191,7 @@ def read_record(stored: Json) -> Record:
     annotations, key = metadata.get("annotations") or {}, naming.REQUIREMENTS_ANNOTATION
     try:
         document = _read_object(annotations.get(key), LONGEST_RECORD)
-        version = document.pop("version", None)
-        if version != _FORMAT:
-            is_newer = isinstance(version, int) and version > _FORMAT
-            raise ValueError("is from a newer release" if is_newer else f"is not version {_FORMAT}")
+        check_format(document.pop("version", None), _FORMAT)
         committed, key = _read_requirements(document), naming.PENDING_ANNOTATION
         entries = _read_object(annotations.get(key, "{}"), 16 * LONGEST_RECORD)
         return Record(committed, tuple(_read_pending(*each) for each in entries.items()))

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from lease_identity.lease import naming
 from lease_identity.lease.annotation_json import parse_object, write_object
+from lease_identity.lease.group_lease import check_format, lease_to_write
 from lease_identity.lease.lease import Json
 
 MOST_MEMBERS = 500  # With the longest names, they fill about two thirds of a Lease's annotations.
@@ -45,9 +46,6 @@ def roster_name(group: str) -> str:
 
 
 def roster_lease(roster: Roster, namespace: str, group: str, stored: Json | None) -> Json:
-    """The Lease to write. It has the stored version, so the write fails after any other write."""
-    metadata: Json = dict(stored["metadata"]) if stored else {"name": roster_name(group)}
-    metadata.pop("managedFields", None)  # If they are left out, the server updates them.
     document = {
         "version": _FORMAT,
         # With it the text always changes, so the server records us as its only writer.
@@ -56,16 +54,11 @@ def roster_lease(roster: Roster, namespace: str, group: str, stored: Json | None
         "longestInterval": roster.longest_interval,
         "members": {name: _write_entry(entry) for name, entry in sorted(roster.members.items())},
     }
-    if roster.sealed:
-        document["seal"] = _seal(document, metadata["uid"])
+    if roster.sealed and stored:  # The seal needs the uid, which a new Lease does not have yet.
+        document["seal"] = _seal(document, stored["metadata"]["uid"])
     annotations = {naming.ROSTER_ANNOTATION: write_object(document)}
-    metadata |= {
-        "namespace": namespace,
-        "labels": {**(metadata.get("labels") or {}), naming.ROSTER_LABEL: group},
-        "annotations": {**(metadata.get("annotations") or {}), **annotations},
-    }
-    lease = stored or {"apiVersion": "coordination.k8s.io/v1", "kind": "Lease"}
-    return {**lease, "metadata": metadata}
+    labels = {naming.ROSTER_LABEL: group}
+    return lease_to_write(stored, namespace, roster_name(group), labels, annotations)
 
 
 def read_roster(stored: Json) -> Roster:
@@ -95,9 +88,7 @@ def read_roster(stored: Json) -> Roster:
 def _read_document(text: str | None) -> Json:
     if (document := parse_object(text or "")) is None:
         raise ValueError("is missing" if text is None else "is not a JSON object")
-    if (version := document.get("version")) != _FORMAT:
-        is_newer = isinstance(version, int) and version > _FORMAT
-        raise ValueError("is from a newer release" if is_newer else f"is not version {_FORMAT}")
+    check_format(document.get("version"), _FORMAT)
     return document
 
 
