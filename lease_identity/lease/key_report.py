@@ -13,6 +13,8 @@ MOST_HELD_KEYS = 20_000  # Their digests take 107 kB, and a Lease's annotations 
 
 # A key that has the digest of a held key only waits longer for its new owner.
 _DIGEST_BYTES = 4
+# Of two keys with the same name, one may never get an owner.
+_NAME_BYTES = 8
 
 
 class Place(enum.StrEnum):
@@ -44,7 +46,7 @@ def key_digest(key: str) -> bytes:
 
 
 def key_name(key: str) -> str:
-    return key_digest(key).hex()
+    return blake2b(to_bytes(key), digest_size=_NAME_BYTES).hexdigest()
 
 
 def write_key_report(report: KeyReport) -> str:

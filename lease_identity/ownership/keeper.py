@@ -217,7 +217,7 @@ class Keeper:
         why: str | None = self.protocol.why_no_share(now)
         if why is Wait.UNWANTED:
             why = DRAINING if self.announcement.draining else why
-        elif why and (error := self._retries[ReadRoster].error or self._retries[WriteRoster].error):
+        elif why and (error := self._roster_error(why)):
             why = f"it cannot use the roster: {error}"
         is_fault = why not in _NOT_FAULTS
         if why is Wait.UNSEALED:
@@ -229,7 +229,8 @@ class Keeper:
             return
         self._logged, extra = kind, {"lease": self.lease_name}
         if why is None:
-            log.info("this member owns its keys now", extra={"event": "owning", **extra})
+            what = "takes turns for its key" if self._role.only else "owns its keys"
+            log.info(f"this member {what} now", extra={"event": "owning", **extra})
         elif why == DRAINING:
             line = "this member is draining: it gives each key up when its claims have ended"
             log.info(line, extra={"event": "drained", **extra})
@@ -238,6 +239,11 @@ class Keeper:
             write(
                 "this member owns no keys for now: %s", why, extra={"event": "not_owning", **extra}
             )
+
+    def _roster_error(self, why: str) -> ApiError | None:
+        """We do not try to enter a full roster, so the error of that write may be old."""
+        write_error = None if why is Wait.FULL else self._retries[WriteRoster].error
+        return self._retries[ReadRoster].error or write_error
 
     # Requests
 

@@ -131,9 +131,9 @@ class KeyTaker(Runnable):
     def changed(self, names: Iterable[str], store: LeaseStore, now: float) -> None:
         if self._leads:
             protocol, names = self.keeper.protocol, [*names]
-            before = [*map(protocol.bearing_of, names)]
+            before = [*map(protocol.summary_of, names)]
             protocol.changed(names, store, now)
-            if [*map(protocol.bearing_of, names)] != before:
+            if [*map(protocol.summary_of, names)] != before:
                 self._step_if_used()
 
     def watched(self, lease: Lease, now: float) -> None:

@@ -40,4 +40,7 @@ def _describe(observed: ObservedLease, at: float) -> str | None:
     if not observed.on_time(at):
         return "late"
     word = {Place.IN: "yes", Place.READY: "waiting"}.get(place, str(place))
-    return f"{word},held={len(report.held)}" if report and report.held else word
+    if report is None:
+        return word
+    word += ",one-key" if report.role.only else ""
+    return f"{word},held={len(report.held)}" if report.held else word

@@ -10,7 +10,9 @@ from lease_identity.lease.key_report import (
     MOST_HELD_KEYS,
     KeyReport,
     Place,
+    Role,
     key_digest,
+    key_name,
     read_key_report,
     write_key_report,
 )
@@ -55,6 +57,20 @@ def test_the_stored_form_does_not_change():
     assert (write_key_report(report), read_key_report(text)) == (text, report)
 
 
+def test_the_stored_form_of_a_role_does_not_change():
+    assert key_name("nightly") == "f5bc0b35a51447a4", "printf nightly | b2sum -l 64"
+    for role, part in (Role(only="0a"), '"only":"0a"'), (Role(lends=True), '"lends":true'):
+        report = KeyReport(3, Place.IN, 9, role=role)
+        text = f'{{"term":3,"place":"in","epoch":9,"held":"",{part},"unownedSeconds":null}}'
+        assert (write_key_report(report), read_key_report(text)) == (text, report)
+
+    roster = ROSTER._replace(members={"web-a": ROSTER.members["web-a"]._replace(only="0a")})
+    text = roster_lease(roster, "ns", "web", stored())["metadata"]["annotations"][KEY]
+    assert '"left":0,"only":"0a"}' in text
+    assert read_roster(stored(text)) == roster
+    assert not read_roster(stored(text.replace('"0a"', '"0b"'))).sealed
+
+
 @pytest.mark.parametrize(
     "changed",
     [
@@ -95,7 +111,7 @@ def test_no_edit_of_a_roster_raises_another_error_or_keeps_the_seal(field, value
 
 
 @seeded
-@given(st.sampled_from(["term", "place", "epoch", "held", "unownedSeconds"]), JSON)
+@given(st.sampled_from(["term", "place", "epoch", "held", "unownedSeconds", "only", "lends"]), JSON)
 def test_any_report_is_read_without_an_error(field, value):
     document = {"term": 1, "place": "in", "epoch": 2, "held": ""} | {field: value}
     report = read_key_report(json.dumps(document))
@@ -104,7 +120,7 @@ def test_any_report_is_read_without_an_error(field, value):
 
 def test_the_limits_fit_in_a_lease():
     room = 256 * 1024
-    entry = Entry("h" * 100, 10**6, 86399.999, *[2**63] * 3)
+    entry = Entry("h" * 100, 10**6, 86399.999, *[2**63] * 3, only=key_name("any"))
     full = Roster({f"{n:0100}": entry for n in range(MOST_MEMBERS)})
     assert len(json.dumps(roster_lease(full, "ns", "web", stored()))) < room
     held = frozenset(key_digest(str(n)) for n in range(MOST_HELD_KEYS))

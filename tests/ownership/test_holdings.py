@@ -1,6 +1,7 @@
 """`claim()` and `owns()` against given shares."""
 
 import asyncio
+import math
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
@@ -145,6 +146,41 @@ def test_a_member_of_the_last_release_does_not_wait_for_a_claim(clock):
         assert (moves.wanted, moves.lost, keys.next_change_at(0)) == (True, False, 25)
         clock.now = 26
         assert (moves.lost, stays.lost) == (True, False)
+
+
+def test_a_promise_is_safe_only_until_the_share_ends_or_a_member_of_the_last_release_may_own(clock):
+    keys = Keys()
+    keys.apply(ALONE._replace(until=20))
+    stays, moves = (keys.take(key, lambda: None, ()) for key in (STAYS, MOVES))
+    keys.apply(JOINED._replace(until=20, deadlines=frozenset([(RIVAL, 15)])))
+    assert (keys.safe_until(stays), keys.safe_until(moves)) == (20, 15)
+    keys.revoke(stays)
+    assert keys.safe_until(stays) == -math.inf
+
+
+def test_a_lost_claim_holds_its_key_until_its_promise_ends(clock):
+    keys = Keys()
+    hold = keys.take(MOVES, lambda: None, ())
+    assert not keys.has_promises(0)
+    hold.promised_until = 18
+    keys.revoke(hold)
+    clock.now = 17
+    assert (keys.apply(JOINED), keys.next_change_at(17)) == ({MOVES}, 18)
+    assert (keys.is_busy(17), keys.has_promises(17)) == (True, True)
+    clock.now = 18
+    assert (keys.held(), keys.is_busy(18), keys.has_promises(18)) == (set(), False, False)
+
+
+@pytest.mark.parametrize("is_lost", [False, True])
+def test_a_release_ends_a_promise(clock, is_lost):
+    keys = Keys()
+    hold = keys.take(MOVES, lambda: None, ())
+    hold.promised_until = 18
+    if is_lost:
+        keys.close()
+    assert keys.has_promises(0)
+    keys.release(hold)
+    assert (keys.is_busy(0), keys.has_promises(0)) == (False, False)
 
 
 def test_a_claim_waits_until_the_old_owner_has_let_go():

@@ -3,7 +3,7 @@
 import pytest
 
 from lease_identity.lease.down_note import DownNote
-from lease_identity.lease.key_report import KeyReport, Place, key_digest, write_key_report
+from lease_identity.lease.key_report import KeyReport, Place, Role, key_digest, write_key_report
 from lease_identity.lease.profile import Profile
 from lease_identity.pods.attendance import Roll
 from lease_identity.pods.rules.missing import MissingPod, Reason
@@ -26,8 +26,9 @@ def member(name="a", down=None, labels=(), **profile):
     return describe(observe(lease(name, namespace="ns", **fields), None, at(0), 10), 0)
 
 
-def key_taker(place=None, held="", *, age=0, down=None, **profile):
-    report = place and write_key_report(KeyReport(1, place, 1, frozenset(map(key_digest, held))))
+def key_taker(place=None, held="", *, age=0, down=None, only="", **profile):
+    digests = frozenset(map(key_digest, held))
+    report = place and write_key_report(KeyReport(1, place, 1, digests, role=Role(only)))
     profile = Profile(**{"takes_keys": True, "key_report": report} | profile)
     observed = observe(lease(profile=profile, down=down), None, at(0), 10)
     return with_keys(describe(observed, age), observed, age)
@@ -74,6 +75,8 @@ def test_a_watch_in_a_pipe_prints_the_header_again_for_a_new_column(capsys):
         (key_taker(Place.WAITING), "waiting"),
         (key_taker(Place.IN, "ab"), "yes,held=2"),
         (key_taker(Place.LEAVING, "abc"), "leaving,held=3"),
+        (key_taker(Place.IN, only="0a"), "yes,one-key"),
+        (key_taker(Place.IN, "a", only="0a"), "yes,one-key,held=1"),
         (key_taker(Place.OUT, draining=True), "draining"),
         (key_taker(Place.IN, "ab", age=25), "late"),
         (key_taker(Place.IN, "ab", age=45), "down"),

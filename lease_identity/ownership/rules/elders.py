@@ -5,6 +5,9 @@ longest interval after its own Lease said so, and by then it has listed the grou
 
 - We leave an elder the keys for which it outranks us. We know of it before its wait is over.
 - While there is an elder, we wait just as long before we enter the roster. Then it knows of us.
+
+An elder knows no `Role`. It leaves keys to a member that serves only one, so they have no owner.
+And after an `ended` note, it takes the keys of a member that lends them.
 """
 
 import math

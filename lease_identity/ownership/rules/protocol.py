@@ -25,6 +25,10 @@ ended, by 2 or 3. Otherwise Y has a report of X for an epoch E. If A >= E, X was
 at E, by 5b, and did not name the key, by 5a. So it had let the key go. Hence a key has at most one
 owner, and the epoch at which it was taken, the *token*, is higher for each new owner.
 
+A member that *lends* its keys gives promises to another process. A promise ends no later than the
+term would by 1 without further news, and the member holds the key until then, also if the term ends
+sooner. So until then it reports no later term, and does not say that it has stopped.
+
 Events of the watch only save time: they may be late or lost. The exception is `elders.py`. No wall
 clock is used: every time here is on our monotonic clock.
 """
@@ -150,7 +154,7 @@ class _Peer:
         if report is None or report.term < self.entry.term:
             return False
         is_later = report.term > self.entry.term
-        has_ended = lease.ended and not report.role.lends
+        has_ended = _work_has_ended(lease, report)
         if has_ended or lease.profile.draining or (is_later and report.place is Place.OUT):
             self.over_at, self.left_cleanly = min(self.over_at, now), not lease.ended
         if is_later:  # We leave it time to replace its entry itself, because then no key moves.
@@ -306,9 +310,12 @@ class Protocol:
         ranked = [each for each in self._peers.values() if not each.entry.left]
         if not roster.sealed or any(each.is_late or each.over_at != math.inf for each in ranked):
             return True
+        elders = self._elders.at(now)
+        if elders and any(each.only for each in roster.members.values()):
+            return True  # They leave it keys that it does not serve.
         if (ours := self._own_entry()) and not ours.left:
             return not (self._term.is_running and self._term.entry)
-        return self._wanted if self._elders.at(now) else not ranked
+        return self._wanted if elders else not any(self._covers_us(v.entry) for v in ranked)
 
     def next_step_at(self, now: float) -> float:
         """When a step may give another result by time alone."""
@@ -445,12 +452,13 @@ class Protocol:
                 self._look_at(name, now)
             if observed is None:
                 continue
-            if says_it_may_own(observed.lease):
+            report = read_key_report(observed.lease.profile.key_report)
+            if observed.lease.profile.claims_keys and not _work_has_ended(observed.lease, report):
                 self._longest_interval = max(self._longest_interval, observed.lease.interval or 0)
-            if report := read_key_report(observed.lease.profile.key_report):
+            if report:
                 self._rumoured_epoch = max(self._rumoured_epoch, report.epoch)
 
-    def bearing_of(self, name: str) -> object:
+    def summary_of(self, name: str) -> object:
         """While this stays the same, a change of that Lease needs no step. Most are renewals."""
         if name == self._name or not self._elders.is_empty or self._roster is None:
             return object()
@@ -654,10 +662,14 @@ class Protocol:
             return False
         return now >= peer.over_at and (self._term.is_running or not self._wanted)
 
+    def _covers_us(self, entry: Entry) -> bool:
+        """Whether it has a rank for every key that we serve."""
+        return not entry.left and entry.only in ("", self._only)
+
     def _why_not_enter(self, roster: Roster, now: float) -> Wait | None:
         term, members = self._term, roster.members
         earlier = members.get(self._name)
-        is_needed = all(v.left or v.only not in ("", self._only) for v in members.values())
+        is_needed = not any(map(self._covers_us, members.values()))
         has_waited = now >= term.began_at + timing.PROBATION * self._interval
         has_place = earlier is not None or roster.last_departure > self._first_epoch
         is_informed = term.informed and now <= self._informed_until()
@@ -670,6 +682,11 @@ class Protocol:
             (not (is_needed or has_waited or has_place), Wait.NEW),
         )
         return next((why for applies, why in table if applies), None)
+
+
+def _work_has_ended(lease: Lease, report: KeyReport | None) -> bool:
+    """If the member lends its keys, the note may be about another process than the worker."""
+    return lease.ended and not (report and report.role.lends)
 
 
 def _is_out(lease: Lease) -> bool:

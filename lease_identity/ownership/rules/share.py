@@ -39,11 +39,11 @@ class Laggards(NamedTuple):
     """Members that may still take keys by an earlier roster."""
 
     seeds: Seeds
-    constants: Seeds  # The members that have had a rank in every roster since then.
+    always_ranked: Seeds  # The members that have had a rank in every roster since then.
 
     def may_take(self, key: str) -> bool:
         rank = _highest_rank(self.seeds, key)
-        return bool(rank) and rank >= _highest_rank(self.constants, key)
+        return bool(rank) and rank >= _highest_rank(self.always_ranked, key)
 
 
 class Ranking(NamedTuple):
