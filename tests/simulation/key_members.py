@@ -8,9 +8,13 @@ import random
 
 from lease_identity.hold.announcement import KeyStatus
 from lease_identity.hold.heartbeat import Heartbeat
+from lease_identity.hold.probe import Probe
+from lease_identity.hold.rules import HolderState
 from lease_identity.hold.settings import HolderSettings
+from lease_identity.lease.key_report import Role, key_name
 from lease_identity.ownership.claim import Claim, KeyLost, hold_of
 from lease_identity.ownership.keeper import Keeper
+from lease_identity.ownership.lender import Lender
 from lease_identity.ownership.rules.share import NO_SHARE, Ranking, Share, seed_of
 from lease_identity.ownership.taker import KeyTaker
 from lease_identity.runtime import timing
@@ -43,20 +47,22 @@ class _Member(Process):
     """An `Identity`, and the `Group`s inside it."""
 
     is_elder = False
+    serves, keeper = KEYS, None
 
-    def __init__(self, world, name, interval=10, id=None, skew=0):
+    def __init__(self, world, name, interval=10, id=None, skew=0, **settings):
         super().__init__(f"{world.seed} {name}")
         self.world, self.name, self.interval, self.skew = world, name, interval, skew
         self.link = Link(world.server, random.Random(self.random.random()), world.outages)
-        stable = {"stable_id": id} if id else {}
+        settings |= {"stable_id": id} if id else {}
         settings = HolderSettings(
-            namespace=NAMESPACE, group=GROUP, hostname=name, renew_interval=interval, **stable
+            namespace=NAMESPACE, group=GROUP, hostname=name, renew_interval=interval, **settings
         )
         self.heartbeat = self.context.run(Heartbeat, self.link, settings)
         self.lease_name, self.holder = self.heartbeat.own.name, self.heartbeat.own.holder
         self.scope = scope_of_group(settings)
         self.groups, self.is_dead = [], False
         self.owned = {}  # Until when each key is ours, if nothing else happens.
+        self.lent = {}  # Until when a server relies on each key, and its token.
         self.vanished = {}  # When someone deleted our Lease or took it over, by its last version.
         self.freezes = []  # Each is the number of steps before it begins, and its length.
         self._state, self._exit, self._blocks = None, asyncio.Event(), []
@@ -80,11 +86,16 @@ class _Member(Process):
         for group in self.groups:
             group.stop.set()
 
+    @property
+    def is_running(self):
+        is_gone = self.is_dead or self.heartbeat.renewals.state is HolderState.DISPLACED
+        return not is_gone and not all(map(self.is_leaving, self.groups))
+
     def is_leaving(self, group):
         return group.stop.is_set() or self.heartbeat.announcement.draining
 
     def after_step(self):
-        state = []
+        state = [*self.lent.values()]
         for group in self.groups:
             if holdings := group.holdings:
                 group.share = holdings.share
@@ -108,6 +119,9 @@ class _Member(Process):
                 # Not `is_lost`: it remembers its answer, and so the check would help the member.
                 if not hold.lost and now() <= (until := min(group.share.until, hold.deadline)):
                     keys[hold.key] = max(until, keys.get(hold.key, [0])[0]), hold.token
+        for key, (until, token) in self.lent.items():  # Also if we are dead.
+            if now() <= until:
+                keys[key] = max(until, keys.get(key, [0])[0]), token
         return keys
 
     def has_promised(self, key):
@@ -142,15 +156,20 @@ class Member(_Member):
     owns    asks `owns()` for every key, often
     mixed   claims some keys for various times, and asks `owns()` now and then
     idle    uses no key, so that each moves as early as it can
+
+    With `only`, it serves that one key, as `exec` does.
     """
 
-    def __init__(self, world, name, program="idle", work=0, grace=None, patience=None, **rest):
+    def __init__(
+        self, world, name, program="idle", work=0, grace=None, patience=None, only=None, **rest
+    ):
         super().__init__(world, name, **rest)
+        self.serves, self._role = ((only,), Role(key_name(only))) if only else (KEYS, Role())
         self.program, self._work, self._options = program, work, (grace, patience)
-        self.keeper, self.versions_seen = None, set()
+        self.versions_seen = set()
 
     async def _run_group(self, group):
-        self.keeper = self.keeper or Keeper(self.link, self.heartbeat)
+        self.keeper = self.keeper or Keeper(self.link, self.heartbeat, self._role)
         taker = _Taker(self.keeper, group.stop.is_set, *self._options)
         taker.versions_seen, group.holdings = self.versions_seen, taker.holdings
         taker.holdings.take_keys()
@@ -166,7 +185,8 @@ class Member(_Member):
     def _programs(self, group):
         """Each has its own chance, because the order in which they wake up is not fixed."""
         chance = random.Random(self.random.random())
-        for key in {"claims": KEYS, "mixed": chance.sample(KEYS, 6)}.get(self.program, ()):
+        some = chance.sample(self.serves, min(6, len(self.serves)))
+        for key in {"claims": self.serves, "mixed": some}.get(self.program, ()):
             yield self._keep_claiming(group, key, random.Random(chance.random()))
         if self.program in ("owns", "mixed"):
             yield self._keep_asking(group, chance)
@@ -204,8 +224,8 @@ class Member(_Member):
             await asyncio.sleep(chance.uniform(0, (0.1 if is_busy else 1) * self.interval))
 
 
-class _Taker(KeyTaker):
-    """It also notes which renewals of the others its view has shown."""
+class _NotesVersions:
+    """It notes which renewals of the others its view has shown."""
 
     def changed(self, names, store, now):
         self._note(store)
@@ -218,6 +238,84 @@ class _Taker(KeyTaker):
     def _note(self, store):
         leases = (each.lease for each in store.leases.values())
         self.versions_seen.update((lease.holder, lease.resource_version) for lease in leases)
+
+
+class _Taker(_NotesVersions, KeyTaker):
+    pass
+
+
+class _Lender(_NotesVersions, Lender):
+    pass
+
+
+class _Probe(Probe):
+    """It opens no connection."""
+
+    fails_until = 0
+
+    async def _find_problem(self):
+        return "it is sick" if now() < self.fails_until else None
+
+    async def finds_port_closed(self):
+        return now() < self.fails_until
+
+
+class Sidecar(_Member):
+    """`hold --take-keys`, and a server that relies on each answer until its time is over.
+
+    `program` is one of:
+
+    claims  asks for every key, for as long as it can get, and never gives one back
+    mixed   asks for some keys for various times, and stops in various ways when they are wanted
+    """
+
+    def __init__(self, world, name, program="claims", failures=None, **rest):
+        failures = {"probe_failures": int(failures)} if failures else {}
+        super().__init__(world, name, probe="tcp://127.0.0.1:1", **failures, **rest)
+        self.probe = self.heartbeat.probe = _Probe(self.heartbeat.settings.probe_target)
+        self.program, self.versions_seen, self.hurry = program, set(), latch()
+
+    def leave(self):
+        """A sidecar has no blocks to leave or to open."""
+
+    def is_leaving(self, group):
+        return group.holdings.is_leaving()
+
+    async def _run(self):
+        lender, group = _Lender(self.link, self.heartbeat), _Group()
+        self.keeper, group.holdings = lender.keeper, lender.holdings
+        lender.versions_seen = self.versions_seen
+        reflector = Reflector(self.link, self.scope, heartbeat=self.heartbeat, follower=lender)
+        lender.follow(reflector)
+        self.groups.append(group)
+        keys = KEYS if self.program == "claims" else self.random.sample(KEYS, 6)
+        chances = {key: random.Random(self.random.random()) for key in keys}
+        tasks = [self.world.spawn(self._borrow(lender, *each), self) for each in chances.items()]
+        async with Manager([self.heartbeat, reflector, lender]) as manager:
+            await manager.guard(self._exit.wait())
+            await manager.guard(manager.finish(self.hurry))
+        for task in tasks:
+            task.cancel()
+        self.groups.remove(group)
+        self.is_dead = True
+
+    async def _borrow(self, lender, key, chance):
+        is_mixed = self.program == "mixed"
+        while True:
+            seconds = chance.choice([0.5, 1, 100]) * self.interval if is_mixed else 3600
+            if (promise := lender.claim(key, seconds)) is None:
+                await asyncio.sleep(chance.uniform(0.2, 0.6) * self.interval)
+                continue
+            self.world.count("promises")
+            until = max(now() + promise.seconds, self.lent.get(key, [0])[0])
+            self.lent[key] = until, promise.token
+            await asyncio.sleep(chance.uniform(0.2, 0.6) * min(seconds, self.interval))
+            ending = chance.choice(["release", "lapse", "go on"]) if is_mixed else "lapse"
+            if promise.wanted and ending == "release":
+                del self.lent[key]
+                lender.release(key)
+            elif promise.wanted and ending == "lapse":
+                await asyncio.sleep(until - now() + 0.01)
 
 
 class Elder(_Member):

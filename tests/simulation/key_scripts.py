@@ -9,13 +9,17 @@ _TARGETS += ("roster-put", "roster-get", "roster|event", "renew|event", "get|eve
 
 
 class _Writer:
-    def __init__(self, seed, elders):
+    def __init__(self, seed, elders, programs=False):
         self.draw = draw = random.Random(f"script {seed}")
         self.lines, self.running, self.count, self.at = [], [], 0, 0
         self.intervals = draw.choice([[10], [10], [4, 10], [3, 10, 20]])
         self.stable_share = draw.choice([0, 0, 0.7])
         self.elder_share, self.has_elders = draw.choice([0.3, 0.6]) * elders, elders
         self.elders, self.patiences, self.victim = set(), [2, 30], None
+        self.sidecars, self.roles = set(), []
+        if programs:
+            self.roles = draw.choice([["sidecar"], ["only"], ["sidecar", "only"]])
+            self.roles += draw.choice([[], ["plain"]])
 
     def say(self, *words, after=0):
         moment = self.at + after
@@ -39,13 +43,20 @@ class _Writer:
         options = {"interval": draw.choice(self.intervals), "skew": draw.choice([0, 0, -7200, 30])}
         if id or draw.random() < self.stable_share:
             options["id"] = id or f"s{draw.randrange(4)}"
+        move, role = "join", draw.choice(self.roles) if self.roles else "plain"
         if draw.random() < self.elder_share:
+            move = "elder"
             self.elders.add(name)
+        elif role == "sidecar":
+            move = "sidecar"
+            self.sidecars.add(name)
+            options |= {"program": "mixed", "failures": draw.choice([0, 0, 3])}
         else:
             options["program"] = draw.choice(["mixed", "mixed", "idle"])
             options["patience"] = draw.choice(self.patiences)
+            options |= {"only": f"key-{draw.randrange(2)}"} if role == "only" else {}
         words = (f"{key}={value}" for key, value in options.items())
-        self.say("elder" if name in self.elders else "join", name, *words, after=after)
+        self.say(move, name, *words, after=after)
         self.count += 1
         if not after:
             self.running.append(name)
@@ -59,7 +70,8 @@ class _Writer:
 
     def stop(self, move=None):
         self.running.remove(name := self.anyone())
-        self.say(move := move or self.draw.choice(["exit", "exit", "crash", "drain"]), name)
+        other = "hurry" if name in self.sidecars else "drain"
+        self.say(move := move or self.draw.choice(["exit", "exit", "crash", other]), name)
         if move == "drain":
             self.say("exit", name, after=self.seconds())
         if move == "crash" and self.draw.random() < 0.5:
@@ -85,6 +97,10 @@ class _Writer:
         self.say(second, name, after=self.soon())
         if name in self.elders:  # It has one Group at a time, so it may have ignored the move.
             self.say("open", name, after=21)
+
+    def sicken(self):
+        if (name := self.anyone()) in self.sidecars:
+            self.say("sicken", name, self.seconds())
 
     def freeze(self):
         self.say("freeze", self.anyone(), self.seconds(), self.draw.choice([0, 3, 10, 30]))
@@ -120,13 +136,17 @@ _CHANGES = ["grow", "grow", "stop", "roll", "reopen", "crash_loop"]
 _TROUBLE = ["network", "network", "network", "freeze", "outage", "delete", "edit", "set_clock"]
 
 
-def faulty_script(seed, *, elders=False):
-    """Return the script, and the longest interval that a member may have."""
-    writer = _Writer(seed, elders)
+def faulty_script(seed, *, elders=False, programs=False):
+    """Return the script, and the longest interval that a member may have.
+
+    With `programs`, there are sidecars, or members that serve only one key, or both.
+    """
+    writer = _Writer(seed, elders, programs)
     draw = writer.draw
     for _ in range(draw.randint(2, 3)):
         writer.join()
     moves = [*draw.sample(_CHANGES, 2), *draw.sample(_TROUBLE, draw.randint(2, 5))]
+    moves += ["sicken", "sicken", "stop"] if "sidecar" in writer.roles else []
     writer.at = draw.uniform(20, 50)
     while writer.at < FAULTS_END - 5:
         for _ in range(draw.randint(1, 5)):

@@ -3,6 +3,7 @@
 After each step of a member, the world checks three promises:
 
 - No key has two owners. An owner has an open claim that is not lost, or `owns()` would be true.
+  A sidecar is also the owner until each of its answers runs out, whatever has become of it.
 - The token of a key rises with each change of its owner.
 - After a true `owns()`, the key stays for `grace`, unless the member leaves or its term ends.
 
@@ -24,7 +25,7 @@ from lease_identity.lease.lease import read_lease
 from lease_identity.lease.naming import ROSTER_ANNOTATION
 from lease_identity.lease.roster import UnreadableRoster, read_roster, roster_name
 from tests.simulation.faulty_link import Fault, WatchedServer, outside
-from tests.simulation.key_members import GROUP, KEYS, Elder, Member, Reader
+from tests.simulation.key_members import GROUP, KEYS, Elder, Member, Reader, Sidecar
 from tests.simulation.virtual_api import VirtualLoop, draw, now
 
 ROSTER = roster_name(GROUP)
@@ -68,6 +69,7 @@ class KeyWorld:
         self.limit = None  # The accepted limit that has ended the run.
         self.calm_at = 0  # When the last move or fault was over.
         self._problem, self._is_over, self._rosters = None, False, []
+        self._noted = set()  # The members with a note that says `ended`.
         self._last_owners = dict.fromkeys(KEYS)
         self._owned_until = dict.fromkeys(KEYS, 0)
         self._tokens = dict.fromkeys(KEYS, (None, 0))
@@ -173,6 +175,9 @@ class KeyWorld:
         elder, new = (member, other) if member.is_elder else (other, member)
         if not elder.is_elder or self._is_over:
             return self._fail(problem)
+        if isinstance(new, Sidecar) and new.name in self._noted:
+            # Release 0.2 believes the note, because it knows nothing of answers that last.
+            return self._meet("an elder took the keys of a sidecar that has ended")
         is_mixed = len({each.interval for each in self.members.values()}) > 1
         if _has_vanished(elder) and not _was_seen_in_time(elder, new):
             # A member of 0.2 leaves no trace but its Lease.
@@ -213,6 +218,20 @@ class KeyWorld:
     def elder(self, name, **options):
         self.members[name] = Elder(self, name, **options)
 
+    def sidecar(self, name, **options):
+        self.members[name] = Sidecar(self, name, **options)
+
+    def sicken(self, name, seconds):
+        """The probe of a sidecar fails."""
+        probe = self.members[name].probe
+        probe.fails_until = max(probe.fails_until, now() + seconds)
+        self.calm_at = max(self.calm_at, probe.fails_until)
+
+    def hurry(self, name):
+        """A sidecar exits, and does not wait for its answers to run out."""
+        (member := self.members[name]).tell(lambda: member.hurry.set_result(None))
+        self.exit(name)
+
     def read(self):
         self.reader = Reader(self)
 
@@ -241,6 +260,7 @@ class KeyWorld:
         stored = self.server.leases.get(member.lease_name)
         if member.is_dead and stored and member.heartbeat.own.is_holder_of(stored):
             self.server.store(with_note(stored, DownNote("Error", "", ended=True)))
+            self._noted.add(name)
 
     def freeze(self, name, seconds, steps=0):
         """With `steps`, it begins in the middle of the member's next work."""
@@ -322,6 +342,13 @@ class KeyWorld:
         self._is_over, self.ended_at = True, now()
         groups = [v for each in self.members.values() if not each.is_dead for v in each.groups]
         self.claimed = {hold.key for group in groups for hold in group.holds}
+        running = [each for each in self.members.values() if each.is_running]
+        keepers = {each.name: each.keeper for each in running if each.keeper}
+        self.unowned_seconds = {name: each.unowned_seconds for name, each in keepers.items()}
+        self.waiting = {name: v.why_no_share for name, v in keepers.items() if v.why_no_share}
+        self.served = {key for each in running for key in each.serves}
+        if any(each.is_elder for each in running) and any(each.serves != KEYS for each in running):
+            self.served = set()  # An accepted limit: elders think that all members serve all keys.
         for key, until in self._owned_until.items():
             if until < now():
                 self.gaps.append(Gap(key, until, now(), self._last_owners[key], None))

@@ -9,6 +9,7 @@ import random
 
 import pytest
 
+from lease_identity.ownership.rules import protocol
 from lease_identity.runtime import timing
 from tests.simulation.key_members import KEYS
 from tests.simulation.key_scripts import calm_script, faulty_script
@@ -40,18 +41,22 @@ def moves_since(world, moment):
 
 # In intervals of the slowest member: how soon after the trouble every key has an owner, and how
 # long a handover may take from then on.
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize(
+    ("programs", "seed"), [*((False, v) for v in SEEDS), *((True, v) for v in SEEDS[::3])]
+)
 @pytest.mark.parametrize(
     ("kind", "bound", "handover"),
     [("plain", 4, 0.55), ("dead watch", 6, 2), ("beside 0.2", 9, 0.55)],
 )
-def test_through_any_trouble(kind, bound, handover, seed):
-    script, slowest = faulty_script(f"{kind} {seed}", elders=kind == "beside 0.2")
+def test_through_any_trouble(kind, bound, handover, programs, seed):
+    elders = kind == "beside 0.2"
+    script, slowest = faulty_script(f"{kind} {seed}", elders=elders, programs=programs)
     script = DEAD_WATCH + script if kind == "dead watch" else script
     world = KeyWorld(script, seed, rest=(bound + handover + 0.5) * slowest).run()
     if world.limit is None:
         for gap in moves_since(world, world.calm_at + bound * slowest):
-            assert gap.end - gap.start <= handover * slowest, (gap, script)
+            if gap.key in world.served:
+                assert gap.end - gap.start <= handover * slowest, (gap, script)
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -133,6 +138,55 @@ def test_the_keys_have_owners_soon_after_an_outage(kind, seconds):
     assert gap > 0 or seconds < 2 * INTERVAL, "only a short outage may cost nothing"
 
 
+def owners(world):
+    return {each.key: each.after for each in sorted(world.gaps, key=lambda gap: gap.end)}
+
+
+def test_members_with_different_keys_share_a_group():
+    script = "0 join a only=key-0; 0 join b only=key-0; 60 join c only=key-1"
+    world = KeyWorld(script, rest=30).run()
+    assert {key for key, owner in owners(world).items() if owner} == {"key-0", "key-1"}
+    (gap,) = (each for each in moves_since(world, 60) if each.after)
+    assert (gap.key, gap.after, gap.end < 60.5) == ("key-1", "c", True)
+    assert world.unowned_seconds == {"a": 0, "b": 0, "c": 0}
+
+
+def test_a_member_that_cannot_enter_knows_that_nobody_serves_its_key():
+    script = "0 join a only=key-0; 40 join b only=key-1; 40 join c only=key-0; "
+    world = KeyWorld(script + "40 fault all refuse roster-put inf", rest=15).run()
+    assert [name for name, seconds in world.unowned_seconds.items() if seconds] == ["b"]
+
+
+@pytest.mark.parametrize("move", ["sicken a 60", "exit a"])
+def test_the_keys_of_a_sidecar_move_when_its_answers_have_run_out(move):
+    world = KeyWorld(f"0 sidecar a; 0 join b; 45 {move}; 80 end").run()
+    assert set(owners(world).values()) == {"b"}
+    # After a failed probe, it writes its report once a second.
+    assert 0 < world.longest_gap(45) <= 1.3
+
+
+@pytest.mark.parametrize("seconds", [3, 15, 60])
+def test_sidecars_own_all_keys_again_after_all_probes_have_failed(seconds):
+    script = f"0 sidecar a; 0 sidecar b; 45 sicken a {seconds}; 45 sicken b {seconds}"
+    world = KeyWorld(script, rest=65).run()
+    assert set(owners(world).values()) == {"a", "b"}
+    assert world.longest_gap(45 + seconds) <= 4 * INTERVAL
+    assert world.unowned_seconds == {"a": 0, "b": 0}
+
+
+def test_a_member_waits_for_room_in_a_full_roster(monkeypatch):
+    monkeypatch.setattr(protocol, "MOST_MEMBERS", 3)
+    # The write of d may put b and c in too, but there is room for only one of them.
+    script = "0 join a; 30 join b; 30 join c; 35 join d; "
+    script += "30 fault b refuse roster-put 30; 30 fault c refuse roster-put 30"
+    world = KeyWorld(script, rest=20).run()
+    assert [*world.waiting.values()] == [protocol.Wait.FULL]
+    assert set(world.unowned_seconds.values()) == {0}
+
+    world = KeyWorld(script + "; 80 exit a", rest=1).run()
+    assert set(owners(world).values()) == set("bcd")
+
+
 def test_a_member_lists_no_more_often_than_a_reader():
     script, at = three(0)
     world = KeyWorld(f"{script}{at} join d; {at} read; {at + 50} exit a", rest=200).run()
@@ -168,8 +222,12 @@ def test_an_upgrade_and_a_rollback(ids):
             "0 join a interval=20; 61 freeze a 30; 61 delete a; 61 elder e interval=3",
             "an elder met mixed intervals and a Lease that was gone",
         ),
+        (
+            "0 sidecar a; 0 elder e; 65 crash a; 65 note a; 90 end",
+            "an elder took the keys of a sidecar that has ended",
+        ),
     ],
-    ids=["slower member", "unseen elder", "mixed intervals"],
+    ids=["slower member", "unseen elder", "mixed intervals", "ended sidecar"],
 )
 def test_the_accepted_limits_are_real(script, limit):
     assert KeyWorld(script).run().limit == limit
@@ -178,6 +236,12 @@ def test_the_accepted_limits_are_real(script, limit):
 def test_the_accepted_limit_of_a_watch_that_hides_an_elder_is_real():
     with pytest.raises(BrokenPromise, match="two owners"):
         KeyWorld("0 join a; 0 fault a drop event-e inf; 80 elder e", rest=45).run()
+
+
+def test_an_elder_leaves_keys_to_a_member_that_does_not_serve_them_and_the_metric_says_so():
+    world = KeyWorld("0 elder e; 0 join a only=key-0", rest=80).run()
+    assert None in owners(world).values()
+    assert world.unowned_seconds["a"] > 40
 
 
 def test_a_member_waits_for_the_elder_whose_lease_it_took_over():

@@ -9,16 +9,18 @@ import pytest
 from lease_identity.lease import roster
 from lease_identity.lease.key_report import Place, read_key_report
 from lease_identity.ownership import keeper
+from lease_identity.ownership.holdings import Holdings
 from lease_identity.ownership.rules import protocol
 from lease_identity.ownership.rules.elders import Elders
 from lease_identity.ownership.rules.protocol import Protocol
-from lease_identity.ownership.rules.share import Laggards, Share
+from lease_identity.ownership.rules.share import Laggards, Ranking, Share
 from tests.simulation.key_world import BrokenPromise, KeyWorld
-from tests.simulation.virtual_api import virtualize
+from tests.simulation.virtual_api import now, virtualize
 
 TWO = "0 join a; 0 join b; "
 SLOW_ONE = "0 join a interval=20; 60 freeze a 100; "
 LONG_CLAIMS = "0 join a program=claims work=40; "
+LENDER = "0 sidecar a; 0 join b; "
 SEEDS = range(6)
 
 CASES = {}
@@ -159,7 +161,7 @@ class ReportsAnEpochThatItHasNotApplied(Protocol):
 
 @needed_in("0 join a program=owns; 30 join b; 60 end")
 def reports_no_keys_in_their_grace(patch):
-    patch(keeper.Holdings, "_note", lambda *_, keep: None)
+    patch(Holdings, "_note", lambda *_, keep: None)
 
 
 # 5. When a member takes a key
@@ -189,7 +191,7 @@ class CountsOnMembersThatCameLater(Protocol):
     def _obstacles(self, ours, roster):
         obstacles = super()._obstacles(ours, roster)
         others = frozenset(map(protocol.seed_of, self._peers))
-        laggards = (Laggards(v.seeds, v.constants | others) for v in obstacles.laggards)
+        laggards = (Laggards(v.seeds, v.always_ranked | others) for v in obstacles.laggards)
         return obstacles._replace(laggards=frozenset(laggards))
 
 
@@ -202,6 +204,88 @@ class UsesAReportForALaterEpoch(Protocol):
         for peer in self._peers.values():
             peer.report = peer.newest_report
         return super()._obstacles(ours, roster)
+
+
+# Members that serve one key
+
+
+@needed_in("0 join a only=key-0; 0 join b; 30 end")
+def takes_keys_that_it_does_not_serve(patch):
+    beaten_by = Ranking.beaten_by
+
+    def as_if_it_served_all(ranking, key):
+        return beaten_by(ranking._replace(seed=ranking.seed._replace(only="")), key)
+
+    patch(Ranking, "beaten_by", as_if_it_served_all)
+
+
+@needed_in("0 join a; 0 join x only=key-0; 30 join b; 49 freeze a 12")
+class CountsOnAMemberThatDoesNotServeTheKey(Protocol):
+    def _obstacles(self, ours, roster):
+        obstacles = super()._obstacles(ours, roster)
+        laggards = (
+            Laggards(v.seeds, frozenset(seed._replace(only="") for seed in v.always_ranked))
+            for v in obstacles.laggards
+        )
+        return obstacles._replace(laggards=frozenset(laggards))
+
+
+@needed_in("0 join a only=key-0; 39 freeze a 5; 40 join b")
+def waits_for_no_member_that_serves_one_key(patch):
+    may_take = Laggards.may_take
+    patch(Laggards, "may_take", lambda v, key: may_take(v, key) and not max(v.seeds).only)
+
+
+# Members that lend their keys
+
+
+@needed_in(LENDER + "45 crash a; 75 end")
+def promises_more_than_its_share(patch):
+    safe_until = Holdings.safe_until
+    patch(Holdings, "safe_until", lambda holdings, hold: safe_until(holdings, hold) + 20)
+
+
+@needed_in(LENDER + "45 crash a; 45 note a; 50 end")
+def believes_a_note_about_a_lender(patch):
+    patch(protocol, "_work_has_ended", lambda lease, report: lease.ended)
+
+
+@needed_in("0 sidecar a id=x; 45 crash a; 45 note a; 46 sidecar b id=x; 55 end")
+def believes_a_note_about_its_predecessor(patch):
+    believes_a_note_about_a_lender(patch)
+
+
+@needed_in(
+    "0 sidecar a interval=20; 75 crash a; 75 note a; 75 delete roster; 75 join b interval=3; 90 end"
+)
+def seals_without_the_interval_of_a_lender_that_has_ended(patch):
+    believes_a_note_about_a_lender(patch)
+
+
+@needed_in(LENDER + "45 sicken a 5")
+def leaves_at_once_after_a_failed_probe(patch):
+    patch(Holdings, "is_busy", lambda *_: False)
+
+
+@needed_in(LENDER + "45 exit a; 50 end")
+def leaves_at_once_when_it_stops(patch):
+    leaves_at_once_after_a_failed_probe(patch)
+
+
+@needed_in(LENDER + "45 hurry a; 60 end")
+def says_that_it_has_stopped_while_a_promise_lasts(patch):
+    patch(Holdings, "has_promises", lambda *_: False)
+
+
+@needed_in(LENDER + "45 delete a; 46 exit a; 60 end")
+def a_lost_claim_ends_its_promise(patch):
+    lose = Holdings._lose
+
+    def lose_and_forget(holdings, holds):
+        lose(holdings, holds)
+        holdings._lost |= dict.fromkeys(holds, now() + holdings.margin)
+
+    patch(Holdings, "_lose", lose_and_forget)
 
 
 # Beside members of 0.2
