@@ -26,4 +26,4 @@ until [ "$stopping" ]; do
     for number in $(jq -n 'range(12)'); do serve "shard-$number"; done
     sleep 0.25
 done
-call DELETE 'shard-[0-11]' # curl sends one request for each number.
+call DELETE 'shard-[0-11]' || true # curl sends one request for each number.
