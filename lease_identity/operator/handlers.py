@@ -1,5 +1,6 @@
 """The kopf handlers. They start, stop and report the manager, which has a thread of its own."""
 
+import logging
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from typing import Any
@@ -13,6 +14,7 @@ from lease_identity.lease.requirements import RequirementError
 from lease_identity.library.group import to_grace
 from lease_identity.library.settings import OperatorSettings
 from lease_identity.operator.membership import Membership
+from lease_identity.operator.quiet import hide_next_line
 from lease_identity.operator.standalone import operate
 from lease_identity.runtime.manager import why_not_live, why_not_ready
 from lease_identity.runtime.manager_thread import run_in_thread, wait_for_async
@@ -31,7 +33,21 @@ def register(
     name = f"lease-identity/{membership.settings.group}"
 
     @kopf.on.startup(id=name, registry=registry, errors=kopf.ErrorsMode.PERMANENT)
-    async def start(**_: Any) -> None:
+    async def start(retry: int, settings: kopf.OperatorSettings, **kwargs: Any) -> None:
+        if retry == 0:
+            await join()
+        if retry == 0 and membership.instance.publisher is not None:
+            # kopf calls us again after the operator's own handlers, which may change the settings.
+            hide_next_line(kwargs["logger"], logging.ERROR)
+            raise kopf.TemporaryError("waiting for the other startup handlers", delay=0)
+        try:
+            if retry > 0:
+                membership.adapt(settings, kwargs)
+        except kopf.PermanentError:
+            await membership.stop()  # kopf runs no cleanup after a startup that has failed.
+            raise
+
+    async def join() -> None:
         try:
             await membership.start()
         except SettingError as error:  # A port or a socket is taken.
@@ -130,10 +146,9 @@ def install(
     """Make a kopf operator hold a Lease, and collect the expired Leases of its group.
 
     The keywords are the flags of `lease-identity run`, and a wrong one raises `SettingError`.
-    Metrics are served only if `listen` is given. The operator's settings, login and logging stay
-    as they are. A replica takes part in `group.owns()` from its first use of keys, or with
-    `takes_keys` from its start. The startup waits until the group's requirements are checked, and
-    fails if they refuse this replica.
+    Metrics are served only if `listen` is given. A replica takes keys from its start if it has
+    a `sharded` handler or `takes_keys`, and otherwise from its first use of keys. The startup waits
+    until the group's requirements are checked, and fails if they refuse this replica.
     """
     settings = OperatorSettings(
         group=group,

@@ -4,6 +4,9 @@ import asyncio
 import contextlib
 import signal
 from concurrent.futures import InvalidStateError
+from typing import Any
+
+import kopf
 
 from lease_identity.kube.cluster import Cluster
 from lease_identity.lease.requirements import RequirementError
@@ -13,6 +16,10 @@ from lease_identity.library.identity import BaseIdentity
 from lease_identity.library.instance import Instance, Instances
 from lease_identity.library.publisher import Publisher
 from lease_identity.library.settings import OperatorSettings
+from lease_identity.operator import peering
+from lease_identity.operator.sharding.call import Handler
+from lease_identity.operator.sharding.handlers import ShardedHandler, Sharding
+from lease_identity.ownership.holdings import Holdings
 from lease_identity.runtime.manager import LoopDied
 from lease_identity.runtime.manager_thread import ManagerThread, leave_async
 from lease_identity.runtime.threads import latch
@@ -47,7 +54,13 @@ class Membership:
         self._installed = installed
         self._instances = Instances(settings, assemble)
         self.identity = BaseIdentity(self._instances)
-        self.group: Group = OperatorGroup(self._instances)
+        self._group = OperatorGroup(self._instances)
+        self.group: Group = self._group
+        self._sharding = Sharding()
+
+    def sharded(self, handler: Handler) -> ShardedHandler:
+        """Put it under a kopf decorator. The handler then runs only on the owner of the object."""
+        return self._sharding.decorate(handler)
 
     @property
     def instance(self) -> Instance:
@@ -66,6 +79,17 @@ class Membership:
         await asyncio.wrap_future((self._instances if self._installed else self.thread).start())
         if self._installed:
             await self._wait_until_checked()
+
+    def adapt(self, settings: kopf.OperatorSettings, kwargs: dict[str, Any]) -> None:
+        """After the operator's own startup handlers. Raises `kopf.PermanentError`."""
+        publisher = self.instance.publisher
+        assert publisher is not None
+        assert publisher.taker is not None
+        if self._sharding.names or publisher.taker.holdings.takes_keys:
+            peering.turn_off(settings)
+        self._group.may_be_paused = not settings.peering.standalone
+        if self._sharding.names:
+            self._sharding.start(self.instance, settings, kwargs)
 
     async def _wait_until_checked(self) -> None:
         granted, thread = self.instance.heartbeat.requirements.granted, self.thread
@@ -87,6 +111,7 @@ class Membership:
         thread.ended.add_done_callback(lambda _: _stop_if_refused(thread))
 
     async def stop(self) -> None:
+        await self._sharding.stop()
         with contextlib.suppress(RequirementError):  # It has been logged.
             await leave_async(self.thread)
 
@@ -99,6 +124,15 @@ class OperatorGroup(Group):
 
     def __init__(self, instances: Instances) -> None:
         self._instances = instances
+        self.may_be_paused = False
+
+    def _holdings(self) -> Holdings:
+        if self.may_be_paused:
+            raise RuntimeError(
+                f"this replica cannot take keys: {peering.WHY_NOT}; "
+                "run it with --standalone, or pass takes_keys=True to install()"
+            )
+        return super()._holdings()
 
     def _publisher(self) -> Publisher | None:
         return self._instances.current.publisher

@@ -117,7 +117,7 @@ def test_replicas_of_the_example_split_the_objects_and_pick_up_those_of_a_crashe
     names = {f"map-{number}" for number in range(30)}
     for name in names:
         path = f"/api/v1/namespaces/{api.namespace}/configmaps"
-        api.call("POST", path, {"metadata": {"name": name}})
+        api.call("POST", path, {"metadata": {"name": name, "labels": {"split": ""}}})
     replicas = crashed, survivor = [kopf_run(SPLITTING_EXAMPLE) for _ in range(2)]
 
     def reconciled(replica, data):
@@ -135,8 +135,10 @@ def test_replicas_of_the_example_split_the_objects_and_pick_up_those_of_a_crashe
     assert reconciled(crashed, "{'n'") == names - reconciled(survivor, "{'n'") != set()
 
     crashed.kill()
+    for name in names:
+        api.call("PATCH", f"{path}/{name}", {"data": {"n": "3"}})
 
-    wait_for_value(lambda: reconciled(survivor, "{'n'"), names)
+    wait_for_value(lambda: reconciled(survivor, "{'n': '3'"), names)
     assert survivor.terminate() == 0
     assert "Traceback" not in survivor.log
 

@@ -14,6 +14,7 @@ _AUDIT_POLICY = [
             {"group": "coordination.k8s.io", "resources": ["leases"]},
             {"group": "", "resources": ["namespaces", "events", "pods"]},
             {"group": "events.k8s.io", "resources": ["events"]},
+            {"group": "example.com", "resources": ["widgets", "widgets/status"]},
         ],
     },
 ]
