@@ -104,7 +104,10 @@ def test_the_plugin_and_its_completion_have_the_names_that_kubectl_runs(windows,
     assert offered.stdout == "json\n:4\n"
 
 
-@pytest.mark.parametrize("command", [["demo"], ["run", "--socket=s"], ["observe", "--socket=s"]])
+@pytest.mark.parametrize(
+    "command",
+    [["demo"], ["run", "--socket=s"], ["observe", "--socket=s"], ["exec", "--key=k", "--", "cmd"]],
+)
 def test_what_needs_unix_says_so_in_one_line(command, run):
     result = run(*command)
 
