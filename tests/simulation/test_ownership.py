@@ -151,6 +151,13 @@ def test_members_with_different_keys_share_a_group():
     assert world.unowned_seconds == {"a": 0, "b": 0, "c": 0}
 
 
+def test_a_member_that_another_puts_in_the_roster_still_serves_only_its_key():
+    script = "0 join a; 30 join b only=key-0; 30 fault b refuse roster-put inf; 35 join c"
+    world = KeyWorld(script, rest=25).run()
+    assert not world.waiting
+    assert None not in owners(world).values()
+
+
 def test_a_member_that_cannot_enter_knows_that_nobody_serves_its_key():
     script = "0 join a only=key-0; 40 join b only=key-1; 40 join c only=key-0; "
     world = KeyWorld(script + "40 fault all refuse roster-put inf", rest=15).run()
@@ -163,6 +170,12 @@ def test_the_keys_of_a_sidecar_move_when_its_answers_have_run_out(move):
     assert set(owners(world).values()) == {"b"}
     # After a failed probe, it writes its report once a second.
     assert 0 < world.longest_gap(45) <= 1.3
+
+
+def test_a_sidecar_whose_probe_passes_again_is_new_although_a_member_has_left_meanwhile():
+    script = "0 sidecar a; 0 join b; 0 join c; 45 sicken a 45; 80 exit c"
+    world = KeyWorld(script, rest=25).run()
+    assert min(each.end for each in moves_since(world, 90)) >= 90 + timing.PROBATION * INTERVAL
 
 
 @pytest.mark.parametrize("seconds", [3, 15, 60])
