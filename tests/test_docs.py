@@ -57,3 +57,9 @@ def test_every_test_in_the_failure_modes_exists():
             if not file.is_file() or f"def {name}(" not in file.read_text(encoding="utf-8"):
                 missing.append(f"{file.relative_to(ROOT)}::{name}")
     assert not missing, "\n".join(missing)
+
+
+def test_the_quoted_examples_are_the_ones_that_the_tests_run():
+    page = (ROOT / "docs/any-language.md").read_text(encoding="utf-8")
+    for name in ("share_work.mjs", "share_work.sh"):
+        assert (ROOT / "examples" / name).read_text(encoding="utf-8") in page
