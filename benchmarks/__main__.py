@@ -11,6 +11,7 @@ from rich.console import Console
 from rich.table import Table
 
 from benchmarks import (
+    claims,
     compare,
     data,
     deletion,
@@ -24,6 +25,7 @@ from benchmarks import (
     requests,
     rig,
     scale,
+    sharded,
     soak,
     tenants,
 )
@@ -41,6 +43,8 @@ BENCHMARKS = {
     "requests": requests,
     "handover": handover,
     "keys": keys,
+    "sharded": sharded,
+    "claims": claims,
     "gate": gate,
     "compare": compare,
 }
