@@ -16,13 +16,13 @@ from lease_identity.runtime.settings import SettingError, switch
 from lease_identity.runtime.text import plural, quoted, some_of
 from lease_identity.status.terminal import warn, write
 from lease_identity.view.rules.scope import GroupKey, Scope
-from lease_identity.view.rules.snapshot import Current
 from lease_identity.view.rules.state import State
 from lease_identity.view.settings import scope_of_group
 
 if TYPE_CHECKING:
     from lease_identity.collect.prune import Candidate, Pruner
     from lease_identity.kube.cluster import Cluster
+    from lease_identity.view.rules.snapshot import Current
 
 _KEPT = 1
 _KINDS = ("", "lease", "leases", "lease.coordination.k8s.io", "leases.coordination.k8s.io")
@@ -121,7 +121,7 @@ async def _explain_empty_group(cluster: "Cluster", scope: Scope) -> None:
 
 
 def _explain_choice(
-    key: GroupKey, group: Current, chosen: list["Candidate"], names: Collection[str]
+    key: GroupKey, group: "Current", chosen: list["Candidate"], names: Collection[str]
 ) -> bool:
     """Return whether a name was refused."""
     taken = {each.lease.name for each in chosen}

@@ -6,7 +6,6 @@ import click
 
 from lease_identity.cli import options
 from lease_identity.cli.options import TIMED_OUT, connect, give_up, read_group_argument, was_typed
-from lease_identity.gate.rules.verdict import WaitTimeout
 from lease_identity.gate.settings import RequireSettings
 from lease_identity.kube.settings import ClusterSettings, KubectlSettings
 from lease_identity.status.terminal import encodable, warn, write
@@ -69,6 +68,7 @@ def require(name: str | None, **flags: Any) -> int:
 
 async def _require(cluster: "Cluster", settings: CommandSettings) -> int:
     from lease_identity.gate.require import run_require
+    from lease_identity.gate.rules.verdict import WaitTimeout
     from lease_identity.kube.errors import ApiError
 
     try:

@@ -6,13 +6,11 @@ import click
 
 from lease_identity.cli import options
 from lease_identity.cli.options import TIMED_OUT, connect, give_up, read_group_argument
-from lease_identity.gate.rules.verdict import WaitTimeout
 from lease_identity.gate.settings import Conditions
 from lease_identity.kube.settings import ClusterSettings, KubectlSettings
 from lease_identity.lease.profile import MOST_DATA_BYTES
 from lease_identity.runtime.text import printable
 from lease_identity.status.terminal import warn, write
-from lease_identity.view.rules.member import summarize_members
 
 if TYPE_CHECKING:
     from lease_identity.gate.gate import Gate
@@ -74,7 +72,9 @@ def wait(name: str | None, **flags: Any) -> int:
 
 
 async def _wait(gate: "Gate", server: str) -> int:
+    from lease_identity.gate.rules.verdict import WaitTimeout
     from lease_identity.kube.errors import ApiError
+    from lease_identity.view.rules.member import summarize_members
 
     try:
         result = await gate.wait(lambda line: warn(f"waiting: {line}"))
