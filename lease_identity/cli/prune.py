@@ -16,7 +16,6 @@ from lease_identity.runtime.settings import SettingError, switch
 from lease_identity.runtime.text import plural, quoted, some_of
 from lease_identity.status.terminal import warn, write
 from lease_identity.view.rules.scope import GroupKey, Scope
-from lease_identity.view.rules.state import State
 from lease_identity.view.settings import scope_of_group
 
 if TYPE_CHECKING:
@@ -124,6 +123,8 @@ def _explain_choice(
     key: GroupKey, group: "Current", chosen: list["Candidate"], names: Collection[str]
 ) -> bool:
     """Return whether a name was refused."""
+    from lease_identity.view.rules.state import State
+
     taken = {each.lease.name for each in chosen}
     states = {each.lease.name: each.state(group.as_of) for each in group.by_name()}
     for each in (kept := [each for each in chosen if each.why_kept]):

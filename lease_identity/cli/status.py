@@ -20,12 +20,12 @@ from lease_identity.pods.settings import ExpectedSettings
 from lease_identity.runtime.settings import SettingError, choice, setting, switch
 from lease_identity.runtime.text import quoted
 from lease_identity.status.terminal import is_terminal, warn
-from lease_identity.view.rules.state import State
 
 if TYPE_CHECKING:
     from lease_identity.kube.cluster import Cluster
     from lease_identity.status.readings import Reading
     from lease_identity.status.tables import Layout
+    from lease_identity.view.rules.state import State
 
 _COUNT_DIFFERS = 1
 
@@ -45,7 +45,9 @@ Exit status:
 """
 
 
-def _read_states(setting: str, texts: Sequence[str]) -> set[State]:
+def _read_states(setting: str, texts: Sequence[str]) -> "set[State]":
+    from lease_identity.view.rules.state import State
+
     words = [word for text in texts for word in text.lower().replace(",", " ").split() or [text]]
     if wrong := [word for word in words if word not in list(State)]:
         problem = f"{quoted(wrong[0])} is not a valid state; use {', '.join(State)}"
@@ -54,7 +56,7 @@ def _read_states(setting: str, texts: Sequence[str]) -> set[State]:
 
 
 class StatusSettings(ClusterSettings, ExpectedSettings, KubectlSettings):
-    state: set[State] = setting(
+    state: "set[State]" = setting(
         _read_states,
         "Print only the members in these states. The counts still include all members.",
         unset=set,

@@ -11,7 +11,7 @@ def state_of(instance):
     return state
 
 
-def test_hold_only_renews_and_loads_no_kopf(api, start):
+def test_hold_only_renews_and_loads_no_kopf_and_no_view(api, start):
     account = api.create_account(HOLD_VERBS)
     instance = start("hold", kubeconfig=account.kubeconfig, env={"PYTHONPROFILEIMPORTTIME": 1})
     instance.wait_ready()
@@ -23,6 +23,8 @@ def test_hold_only_renews_and_loads_no_kopf(api, start):
     assert "kopf" not in instance.log
     assert "kubernetes" not in instance.log
     assert "| grpc" not in instance.log
+    for unused in ("view.rules.state", "pods.rules", "gate.rules", "ownership.rules"):
+        assert f"lease_identity.{unused}" not in instance.log, "each sidecar pays for it in memory"
 
 
 def test_watch_group_counts_and_collects_both_groups_on_one_watch(api, start):
