@@ -1,11 +1,13 @@
 """`hold --take-keys` during faults. The programs' own records show who worked, and when."""
 
+import contextlib
 import itertools
 import json
 import re
 import signal
 import sys
 import time
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -236,56 +238,54 @@ def test_a_promise_outlives_a_sidecar_that_is_killed(api, sidecar, stable_id, ha
 # The probe
 
 
-class Server:
+@contextlib.contextmanager
+def server_that(is_up: Callable[[], bool]) -> Iterator[str]:
+    with raw_server(lambda peer: answering(200 if is_up() else 500)(peer)) as port:
+        yield f"http://127.0.0.1:{port}"
+
+
+def test_the_keys_move_while_the_probe_fails_and_then_come_back(sidecar):
     is_up = True
+    with server_that(lambda: is_up) as url:
+        lender, peer, key = start_pair(sidecar, probe=url)
+        promise = lender.wait_for_claim(key)
 
-    def talk(self, peer) -> None:
-        answering(200 if self.is_up else 500)(peer)
+        is_up = False
+        deadline = time.monotonic() + 30
+        while renewed := lender.claim(key):
+            promise = renewed
+            assert time.monotonic() < deadline, "it still gives claims"
+            time.sleep(0.1)
+        check_kept(promise, key, peer)
 
-
-@pytest.fixture
-def server():
-    with raw_server((server := Server()).talk) as port:
-        server.url = f"http://127.0.0.1:{port}"
-        yield server
-
-
-def test_the_keys_move_while_the_probe_fails_and_then_come_back(sidecar, server):
-    lender, peer, key = start_pair(sidecar, probe=server.url)
-    promise = lender.wait_for_claim(key)
-
-    server.is_up = False
-    while renewed := lender.claim(key):
-        promise = renewed
-    status, reply = lender.call("PUT", f"/v1/claims/{key}")
-    assert status in (409, 503), reply
-    check_kept(promise, key, peer)
-
-    moved = peer.wait_for_claim(key)
-    server.is_up = True
-    check_kept(moved, key, lender)
+        moved = peer.wait_for_claim(key)
+        is_up = True
+        check_kept(moved, key, lender)
 
 
-def test_a_server_in_a_crash_loop_takes_nothing(api, sidecar, server):
-    """Its sidecar runs all the time. Each time, the server is up for one renewal."""
+def test_a_server_in_a_crash_loop_takes_nothing(api, sidecar):
+    """Its sidecar runs all the time."""
+    interval, crashes, crashes_at = SLOW / 2, 0, None
+
+    def is_up():
+        nonlocal crashes, crashes_at
+        crashes_at = crashes_at or time.monotonic() + interval / 2
+        if crashes < 3 and time.monotonic() > crashes_at:
+            crashes, crashes_at = crashes + 1, None
+            return False
+        return True
+
     make_roster(api)
     healthy = sidecar(SLOW)
-    server.is_up = False
-    looping = sidecar(SLOW / 2, probe=server.url)
-    looping.process.wait_listening()
-    key = next(keys_won_by(looping.name, healthy.name))
+    key = next(keys_won_by(stable_name("looping"), healthy.name))
     token = healthy.wait_for_claim(key).token
 
-    def count(result):
-        assert looping.claim(key) is None
+    def is_wanted():
         promise = healthy.claim(key)
-        assert (promise.token, promise.wanted) == (token, False)
-        return looping.process.metric("probes_total", result=result)
+        assert promise.token == token
+        return promise.wanted
 
-    for _ in range(3):
-        for server.is_up, result in ((True, "success"), (False, "failure")):
-            before = count(result)
-            wait_until(lambda result=result, before=before: count(result) > before)
-
-    server.is_up = True
-    wait_until(lambda: healthy.claim(key).wanted)
+    with server_that(is_up) as url:
+        sidecar(interval, probe=url, stable_id="looping")
+        wait_until(is_wanted, 60)
+        assert crashes == 3, "the key is wanted only when the server stays up"

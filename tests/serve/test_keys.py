@@ -103,8 +103,8 @@ def test_a_key_is_claimed_wanted_and_handed_over(where, start_sidecar, keys):
     sidecar.release("never claimed")
 
     released, expiring, free, *_ = keys_won_by(stable_name("peer"), sidecar.name)
-    sidecar.claim(released)
-    sidecar.claim(released, "1ms")  # This does not take the longer promise back.
+    for duration in ("1s", "1h", "1ms"):  # A shorter promise does not take a longer one back.
+        sidecar.claim(released, duration)
     ends_at = sidecar.claim(expiring, "3s").ends_at
     with python_member(where | {"stable_id": "peer"}) as (me, group):
         with group.claim(free, timeout=30):
