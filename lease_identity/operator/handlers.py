@@ -33,16 +33,18 @@ def register(
     name = f"lease-identity/{membership.settings.group}"
 
     @kopf.on.startup(id=name, registry=registry, errors=kopf.ErrorsMode.PERMANENT)
-    async def start(retry: int, settings: kopf.OperatorSettings, **kwargs: Any) -> None:
+    async def start(
+        retry: int, settings: kopf.OperatorSettings, logger: kopf.Logger, **_: Any
+    ) -> None:
         if retry == 0:
             await join()
         if retry == 0 and membership.instance.publisher is not None:
             # kopf calls us again after the operator's own handlers, which may change the settings.
-            hide_next_line(kwargs["logger"], logging.ERROR)
+            hide_next_line(logger, logging.ERROR)
             raise kopf.TemporaryError("waiting for the other startup handlers", delay=0)
         try:
             if retry > 0:
-                membership.adapt(settings, kwargs)
+                membership.adapt(settings)
         except kopf.PermanentError:
             await membership.stop()  # kopf runs no cleanup after a startup that has failed.
             raise

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import signal
 from concurrent.futures import InvalidStateError
-from typing import Any
 
 import kopf
 
@@ -80,16 +79,16 @@ class Membership:
         if self._installed:
             await self._wait_until_checked()
 
-    def adapt(self, settings: kopf.OperatorSettings, kwargs: dict[str, Any]) -> None:
+    def adapt(self, settings: kopf.OperatorSettings) -> None:
         """After the operator's own startup handlers. Raises `kopf.PermanentError`."""
         publisher = self.instance.publisher
         assert publisher is not None
         assert publisher.taker is not None
-        if self._sharding.names or publisher.taker.holdings.takes_keys:
+        if self._sharding.is_used or publisher.taker.holdings.takes_keys:
             peering.turn_off(settings)
         self._group.may_be_paused = not settings.peering.standalone
-        if self._sharding.names:
-            self._sharding.start(self.instance, settings, kwargs)
+        if self._sharding.is_used:
+            self._sharding.start(self.instance, settings)
 
     async def _wait_until_checked(self) -> None:
         granted, thread = self.instance.heartbeat.requirements.granted, self.thread

@@ -2,6 +2,7 @@
 
 import functools
 import re
+import runpy
 from datetime import UTC, datetime
 
 import kopf
@@ -247,13 +248,51 @@ def test_peering_pauses_no_replica_and_asking_for_it_is_refused(api, widgets):
 
 
 @pytest.mark.parametrize(
-    ("decorator", "cause"),
-    [('kopf.index("widgets")', "needs the whole index"), ("kopf.on.startup()", "has no owner")],
+    ("decorators", "cause"),
+    [
+        ('kopf.index("widgets", id="other") membership.sharded', "needs the whole index"),
+        ('on.validate("widgets") membership.sharded', "to any replica"),
+        ("kopf.on.cleanup() membership.sharded functools.cache", "has no owner"),
+        ('membership.sharded on.event("widgets")', "put @sharded under"),
+        ('on.create("widgets") membership.sharded kopf.timer("widgets")', "put @sharded under"),
+    ],
 )
-def test_a_handler_that_has_no_owner_is_refused_at_the_start(widgets, decorator, cause):
-    replica = widgets.start(f"@{decorator}\n@membership.sharded\ndef wrong(**_): pass")
+def test_a_wrong_use_is_refused_when_the_handler_is_defined(where, tmp_path, decorators, cause):
+    lines = "".join(f"    @{each}\n" for each in re.split("(?<!,) ", decorators))
+    (file := tmp_path / "wrong.py").write_text(f"if True:\n{lines}    def wrong(**_): pass")
+    before = kopf.get_default_registry()
+    kopf.set_default_registry(kopf.OperatorRegistry())
+    names = {"kopf": kopf, "on": kopf.on, "functools": functools, "membership": install(**where)}
+    try:
+        with pytest.raises(TypeError, match=f"the handler 'wrong' cannot be sharded: .*{cause}"):
+            runpy.run_path(str(file), names)
+    finally:
+        kopf.set_default_registry(before)
+
+
+LATE_STORAGE = """
+    @kopf.on.startup(backoff=0.1)
+    def configure(settings, retry, **_):
+        assert retry > 1
+        settings.persistence.{}Storage()
+"""
+
+
+@pytest.mark.parametrize(
+    ("wrong", "cause"),
+    [
+        ("kopf.on.login()(membership.sharded(lambda **_: None))", "has no owner"),
+        (LATE_STORAGE.format("progress_storage = kopf.StatusProgress"), "was replaced"),
+        (LATE_STORAGE.format("diffbase_storage = kopf.StatusDiffBase"), "was replaced"),
+    ],
+    ids=["login", "progress", "diffbase"],
+)
+def test_a_wrong_use_that_shows_later_ends_the_operator_before_it_writes(widgets, wrong, cause):
+    widgets.create(NAMES)
+    replica = widgets.start(CHANGES, wrong)
     assert replica.wait_exit() != 0
-    assert re.search(f"the handler 'wrong' cannot be sharded: .*{cause}", replica.log)
+    assert re.search(f"cannot be sharded: .*{cause}", replica.log)
+    assert widgets.writes(replica) == {}
 
 
 def test_a_sharded_handler_keeps_the_name_under_which_kopf_has_stored_its_progress(where):

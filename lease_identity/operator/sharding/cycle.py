@@ -79,6 +79,7 @@ class OwnersDiffBase(kopf.DiffBaseStorage):
         self.inner, self._replica = inner, replica
 
     def fetch(self, *, body: kopf.Body) -> kopf.BodyEssence | None:
+        check_storages(self._replica.settings)
         if earlier := current_cycle.get(None):
             earlier.end()
         self._replica.pickup.forget(key_of(body))
@@ -157,6 +158,7 @@ class OwnersProgress(kopf.ProgressStorage):
         patch.fns.append(_change_nothing)
 
     def clear(self, *, essence: kopf.BodyEssence) -> kopf.BodyEssence:
+        check_storages(self.replica.settings)
         return self.inner.clear(essence=essence)
 
     def flush(self) -> None:
@@ -194,6 +196,19 @@ def adapt_settings(replica: Replica) -> None:
     queueing.idle_timeout = min(queueing.idle_timeout, _LONGEST_IDLE_SECONDS)
     if (background := replica.settings.background).instant_exit_zero_time_cycles is not None:
         background.instant_exit_zero_time_cycles += _MORE_TURNS_TO_EXIT
+
+
+def check_storages(settings: kopf.OperatorSettings) -> None:
+    """kopf may try a startup handler again after ours has ended. Only an exit stores nothing."""
+    progress, diffbase = (
+        settings.persistence.progress_storage,
+        settings.persistence.diffbase_storage,
+    )
+    if not (isinstance(progress, OwnersProgress) and isinstance(diffbase, OwnersDiffBase)):
+        raise SystemExit(
+            "handlers cannot be sharded: kopf's storage was replaced after the start; "
+            "set it in a startup handler that succeeds at its first try"
+        )
 
 
 def unwrap_storages(settings: kopf.OperatorSettings) -> None:

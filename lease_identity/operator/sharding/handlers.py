@@ -7,16 +7,18 @@ import inspect
 import logging
 import weakref
 from collections.abc import Callable, Coroutine, Mapping
-from typing import Any
+from typing import Any, NoReturn
 
 import kopf
 
 from lease_identity.library.instance import Instance
 from lease_identity.operator.quiet import hide_next_line
+from lease_identity.operator.sharding import decorators
 from lease_identity.operator.sharding.call import Call, Handler, StopFlag, innermost
 from lease_identity.operator.sharding.cycle import (
     OwnersProgress,
     adapt_settings,
+    check_storages,
     current_cycle,
     unwrap_storages,
 )
@@ -28,42 +30,38 @@ from lease_identity.runtime.text import quoted
 Kwargs = dict[str, Any]
 ShardedHandler = Callable[..., Coroutine[Any, Any, Any]]
 
-_INDEX = "each replica needs the whole index, also for the objects that it gains later"
-_WEBHOOK = "the API server may send its request to any replica"
-_NO_OBJECT = "it is not called for an object, so it has no owner"
-
 
 class Sharding:
     def __init__(self) -> None:
-        self.names: set[str] = set()
+        self.is_used = False
         self._replica: Replica | None = None
 
     def decorate(self, function: Handler) -> ShardedHandler:
         if not (inspect.isfunction(inner := innermost(function)) or inspect.ismethod(inner)):
             raise TypeError(f"put @sharded on a function, not on {quoted(function)}")
-        self.names.add(name := inner.__qualname__)
+        name = inner.__qualname__
+        if cause := decorators.why_not_shardable(inner):
+            raise TypeError(_refusal(name, cause))
+        self.is_used = True
         events = _EventHandler(function)
 
         # Always async, so that a replica that only waits takes no thread.
         async def sharded(**kwargs: Any) -> Any:
             if "body" not in kwargs or "dryrun" in kwargs:
-                raise _refusal(name, _WEBHOOK if "body" in kwargs else _NO_OBJECT)
+                _exit(name, decorators.WEBHOOK if "body" in kwargs else decorators.NO_OBJECT)
             if "stopped" in kwargs:
                 return await _run_in_background(self._running(name), function, kwargs)
             if "event" in kwargs:
                 return await events.handle(self._running(name), kwargs)
             if "reason" in kwargs:
                 return await _handle_change(self._running(name), function, kwargs)
-            raise _refusal(name, _INDEX)
+            _exit(name, decorators.INDEX)
 
         functools.update_wrapper(sharded, inner, updated=())
         del sharded.__wrapped__  # type: ignore[attr-defined]  # kopf would take it for sync.
         return sharded
 
-    def start(self, instance: Instance, settings: kopf.OperatorSettings, kwargs: Kwargs) -> None:
-        """`kwargs` are those of a startup handler, which include the indices."""
-        if indices := [name for name in self.names if isinstance(kwargs.get(name), kopf.Index)]:
-            raise _refusal(min(indices), _INDEX)
+    def start(self, instance: Instance, settings: kopf.OperatorSettings) -> None:
         if isinstance(storage := settings.persistence.progress_storage, OwnersProgress):
             if not storage.replica.is_closed:
                 raise kopf.PermanentError("only one install() of an operator can shard handlers")
@@ -77,14 +75,18 @@ class Sharding:
 
     def _running(self, name: str) -> Replica:
         if (replica := self._replica) is None:
-            raise _refusal(name, "it was added after the start, or to another registry")
-        if not isinstance(replica.settings.persistence.progress_storage, OwnersProgress):
-            raise _refusal(name, "kopf's storage was replaced after the start; set it earlier")
+            _exit(name, "it was added after the start, or to another registry")
+        check_storages(replica.settings)
         return replica
 
 
-def _refusal(name: str, cause: str) -> kopf.PermanentError:
-    return kopf.PermanentError(f"the handler {name!r} cannot be sharded: {cause}")
+def _refusal(name: str, cause: str) -> str:
+    return f"the handler {name!r} cannot be sharded: {cause}"
+
+
+def _exit(name: str, cause: str) -> NoReturn:
+    """After any other error, kopf would go on, and could mark the object as handled."""
+    raise SystemExit(_refusal(name, cause))
 
 
 # on.create, on.update, on.delete, on.resume and on.field
@@ -125,9 +127,8 @@ class _EventHandler:
     def __init__(self, function: Handler) -> None:
         self._function = function
         self._locks = weakref.WeakValueDictionary[str, asyncio.Lock]()
-        self._unsent: dict[
-            str, tuple[kopf.Patch, Any]
-        ] = {}  # Of a repeated event, with its result.
+        # The patch and the result of a repeated event.
+        self._unsent: dict[str, tuple[kopf.Patch, Any]] = {}
 
     async def handle(self, replica: Replica, kwargs: Kwargs) -> Any:
         async with self._locks.setdefault(key := key_of(kwargs["body"]), asyncio.Lock()):
