@@ -1,28 +1,49 @@
 """manifests/examples/exec, at the default timings."""
 
+from collections.abc import Iterator
+
 import pytest
 
-from e2e.handovers import exec_installation, gaps, restart, runs, schedulers
+from e2e.handovers import exec_installation, gaps, restart, runs, schedulers, wait_until_settled
 from e2e.kubectl import names
 from e2e.permissions import granted, on_leases
+from e2e.waiting import wait_for
+
+
+@pytest.fixture(scope="module", autouse=True)
+def installation() -> Iterator[None]:
+    with exec_installation():
+        yield
+
+
+def check_one_at_a_time() -> None:
+    assert min(gaps()) > 0
+    tokens = [each.token for each in runs()]
+    assert tokens == sorted(set(tokens))
 
 
 def test_one_command_runs_at_a_time_through_a_rolling_restart(
     capsys: pytest.CaptureFixture[str],
 ) -> None:
-    with exec_installation():
-        assert len(runs()) == 1
-        old = names(schedulers.pods())
+    before, old = len(runs()), names(schedulers.pods())
 
-        restart()
+    restart()
 
-        with capsys.disabled():
-            print("\nseconds with no command:", *(f"{each:.2f}" for each in gaps()))
-        assert min(gaps()) > 0
-        tokens = [each.token for each in runs()]
-        assert tokens == sorted(set(tokens))
-        assert runs()[-1].pod not in old
-        assert set(schedulers.restarts().values()) == {0}
-        assert len(schedulers.leases("scheduler")) == 3  # The old pods have released theirs.
-        permissions = granted(schedulers.namespace, "scheduler", schedulers.namespace)
-        assert permissions == on_leases("get", "list", "watch", "create", "update", "delete")
+    with capsys.disabled():
+        print("\nseconds with no command:", *(f"{each:.2f}" for each in gaps()[before - 1 :]))
+    check_one_at_a_time()
+    assert runs()[-1].pod not in old
+    assert set(schedulers.restarts().values()) == {0}
+    assert len(schedulers.leases("scheduler")) == 3  # The old pods have released theirs.
+    permissions = granted(schedulers.namespace, "scheduler", schedulers.namespace)
+    assert permissions == on_leases("get", "list", "watch", "create", "update", "delete")
+
+
+def test_one_command_runs_at_a_time_through_a_crash_loop_and_its_rollback() -> None:
+    schedulers.kubectl("set", "env", "deployment/scheduler", "CRASH=yes")
+    wait_for(lambda: sum(schedulers.restarts().values()) >= 3, True)
+
+    schedulers.kubectl("rollout", "undo", "deployment/scheduler")
+    wait_until_settled()
+
+    check_one_at_a_time()
