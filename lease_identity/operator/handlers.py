@@ -148,9 +148,9 @@ def install(
     """Make a kopf operator hold a Lease, and collect the expired Leases of its group.
 
     The keywords are the flags of `lease-identity run`, and a wrong one raises `SettingError`.
-    Metrics are served only if `listen` is given. A replica takes keys from its start if it has
-    a `sharded` handler or `takes_keys`, and otherwise from its first use of keys. The startup waits
-    until the group's requirements are checked, and fails if they refuse this replica.
+    Metrics are served only if `listen` is given. A replica takes keys from its first use of them,
+    or its first object if it has a `sharded` handler, or its start with `takes_keys`. The startup
+    waits until the group's requirements are checked, and fails if they refuse this replica.
     """
     settings = OperatorSettings(
         group=group,

@@ -220,6 +220,31 @@ def test_the_operators_own_storage_is_used_and_a_repeated_event_may_patch(widget
     assert not any("annotations" in each["metadata"] for each in widgets.stored().values())
 
 
+def test_a_replica_whose_startup_keeps_failing_gets_no_objects(widgets):
+    stuck = """
+        @kopf.on.startup(backoff=1)
+        def connect(retry, **_):
+            raise kopf.TemporaryError(f"no database at try {retry}", delay=1)
+    """
+    widgets.start(CHANGES, stuck, takes_keys=False).wait_for_log("no database at try 3")
+    widgets.create(NAMES)
+    widgets.start(CHANGES)
+    widgets.wait_for("create", NAMES)
+
+
+def test_a_storage_that_cannot_touch_an_object_is_reported(widgets):
+    storage = """
+        class Storage(kopf.AnnotationsProgressStorage):
+            def touch(self, **_): pass
+
+        @kopf.on.startup()
+        def configure(settings, **_):
+            settings.persistence.progress_storage = Storage()
+    """
+    widgets.create(["w"])
+    widgets.start(CHANGES, storage).wait_for_log("cannot pick up a Widget: the touch of kopf's")
+
+
 def test_peering_pauses_no_replica_and_asking_for_it_is_refused(api, widgets):
     define(api, "kopf.dev", "KopfPeering")
     peering = {"apiVersion": "kopf.dev/v1", "kind": "KopfPeering", "metadata": {"name": "default"}}

@@ -94,17 +94,18 @@ class Widgets:
 
     # The operator
 
-    def start(self, *parts, flags=("--standalone",), verbs=("patch",), kubeconfig=None, **install):
-        """A replica with an account of its own. `kubeconfig` may change the account's file."""
+    def start(self, *parts, flags=("--standalone",), verbs=("patch",), **install):
+        """A replica with an account of its own. It takes keys even if there is no widget yet."""
         account = self._api.create_account(RUN_VERBS)
         resources = ["widgets", "widgets/status"]
         self._api.grant(account, "example.com", resources, "list", "watch", *verbs)
         as_account = self._api.with_token(account.token)
         wait_until(lambda: as_account.request("GET", self.path)[0] == 200)
+        install.setdefault("takes_keys", not self.stored())
         file = self._folder / f"operator_{len(self.replicas)}.py"
         file.write_text("".join(map(textwrap.dedent, (_PREAMBLE, *parts))))
         env = {
-            "KUBECONFIG": kubeconfig(account) if kubeconfig else account.kubeconfig,
+            "KUBECONFIG": account.kubeconfig,
             "INSTALL": json.dumps(self._install | install),
             "GO_ON": self._folder / "go-on",
         }

@@ -82,7 +82,7 @@ class OwnersDiffBase(kopf.DiffBaseStorage):
         check_storages(self._replica.settings)
         if earlier := current_cycle.get(None):
             earlier.end()
-        self._replica.pickup.forget(key_of(body))
+        self._replica.begin_cycle(body)
         current_cycle.set(Cycle(self._replica, body))
         return self.inner.fetch(body=body)
 

@@ -37,12 +37,17 @@ class Replica:
         self._touchers: dict[Kind, Toucher] = {}
         self._operator = asyncio.current_task()
         self._loops = [*map(asyncio.create_task, (self.pickup.run(), self._drain_at_the_stop()))]
-        self.holdings.take_keys()
 
     @property
     def is_stopping(self) -> bool:
         """kopf first cancels the task that ran the startup. Its cleanup comes seconds later."""
         return self.is_closed or (self._operator is not None and self._operator.cancelling() > 0)
+
+    def begin_cycle(self, body: kopf.Body) -> None:
+        """The first one shows that kopf works. A startup or a login can fail for ever."""
+        if not self.holdings.takes_keys:
+            self.holdings.take_keys()
+        self.pickup.forget(key_of(body))
 
     def may_take(self, key: str) -> bool:
         return not self.is_stopping and self.holdings.may_take(key)

@@ -46,8 +46,11 @@ class Toucher:
             if stored := await self._patch(body, dict(patch)):
                 with expecting("an object"):
                     version = str(stored["metadata"]["resourceVersion"])
-                if version != body.metadata.get("resourceVersion"):
-                    self.fresh.wrote(version, share, self._holdings.share)
+                if version == body.metadata.get("resourceVersion"):
+                    raise ApiError(
+                        "the touch of kopf's progress storage does not change the object"
+                    )
+                self.fresh.wrote(version, share, self._holdings.share)
         except ApiError as error:
             await asyncio.sleep(self._retries.failed(error))
             return False
