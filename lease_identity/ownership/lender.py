@@ -17,6 +17,8 @@ from lease_identity.ownership.keeper import Keeper
 from lease_identity.ownership.taker import KeyTaker
 from lease_identity.runtime import timing
 from lease_identity.runtime.clock import monotonic
+from lease_identity.runtime.logs import log
+from lease_identity.runtime.text import plural
 
 
 class Promise(NamedTuple):
@@ -63,6 +65,9 @@ class Lender(KeyTaker):
 
     async def finish(self, hurry: Future[None]) -> None:
         self._last_promise_ends_at = monotonic() + timing.WORK_AFTER_SIGTERM_SECONDS
+        if self._claims:
+            line = "stopping: it waits until the claims on %s are released or have run out"
+            log.info(line, plural(len(self._claims), "key"), extra={"event": "drained"})
         await super().finish(hurry)
 
     def _why_down(self) -> str | None:

@@ -188,6 +188,7 @@ def test_a_promise_is_kept_at_sigterm(sidecar, stable_id):
 
     last = wait_until(lambda: lender.claim(key), satisfies=lambda promise: promise.wanted)
     assert last.token == first.token
+    lender.process.wait_for_log("it waits until the claims on 1 key are released")
     assert lender.claim(unclaimed) is None
     check_kept(last, key, peer)
     assert lender.process.wait_exit() == 0
