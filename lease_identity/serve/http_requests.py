@@ -28,9 +28,8 @@ def parameters(request: web.Request, *known: str) -> dict[str, str]:
     found: dict[str, str] = {}
     for name, value in parse_qsl(request.rel_url.raw_query_string, True, errors="strict"):
         if name not in known or name in found:
-            problem = "is repeated" if name in known else "is not known"
-            message = f"the parameter {quoted(name)} {problem}; use {' and '.join(known)}, once"
-            raise refusal(web.HTTPBadRequest, message)
+            problem = "is repeated" if name in known else f"is not known; use {' or '.join(known)}"
+            raise refusal(web.HTTPBadRequest, f"the parameter {quoted(name)} {problem}")
         found[name] = value
     return found
 

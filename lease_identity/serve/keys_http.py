@@ -50,6 +50,8 @@ def _claim_parameters(request: web.Request, *known: str) -> dict[str, str]:
     """The key may also be a parameter, because clients remove `.` and `..` from a path."""
     if not _is_from_loopback(request):
         raise refusal(web.HTTPForbidden, "claims are accepted only from and at a loopback address")
+    if request.content_length:
+        raise refusal(web.HTTPBadRequest, "the request has a body; put the parameters in the URL")
     given = parameters(request, *known, "key")
     _, _, _, *rest = request.rel_url.raw_path.split("/")
     in_path = unquote("/".join(rest), errors="strict")

@@ -168,6 +168,7 @@ def test_wrong_calls_and_too_many_claims_are_refused(start_sidecar, keys):
         ("PUT /v1/claims/a?for=soon", 400, "'soon'"),
         ("PUT /v1/claims/a?for=", 400, "for"),
         ("PUT /v1/claims/a?for=1s&for=2s", 400, "'for' is repeated"),
+        ("PUT /v1/claims/a for=20s", 400, "has a body"),
         ("PUT /v1/claims/a?group=web", 400, "'group' is not known"),
         ("GET /v1/owner?key=a&group=other", 404, "'other' is not watched here"),
     ]:
@@ -262,7 +263,8 @@ def test_claims_need_loopback_at_both_ends(method, peer, listener, is_allowed):
 
     routes = key_routes(SimpleNamespace(claim=note, release=note), lambda _: None)
     handler = next(each.handler for each in routes if each.method == method)
-    request = SimpleNamespace(get_extra_info=ends.get, rel_url=URL("/v1/claims/a"))
+    url = URL("/v1/claims/a")
+    request = SimpleNamespace(get_extra_info=ends.get, rel_url=url, content_length=0)
     with contextlib.nullcontext() if is_allowed else pytest.raises(web.HTTPForbidden):
         asyncio.run(handler(request))
     assert bool(reached) == is_allowed

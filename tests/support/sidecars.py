@@ -47,11 +47,11 @@ def keys_won_by(name: str, *others: str) -> Iterator[str]:
     return (key for key in map(str, range(1000)) if winner_of(key, [name, *others]) == name)
 
 
-def call(address: str, method: str, path: str) -> tuple[int | None, Any]:
+def call(address: str, method: str, path: str, body: str | None = None) -> tuple[int | None, Any]:
     """The status and the JSON. The status is None if nothing answers."""
     try:
         with contextlib.closing(http.client.HTTPConnection(address, timeout=30)) as connection:
-            connection.request(method, path)
+            connection.request(method, path, body)
             reply = connection.getresponse()
             return reply.status, json.loads(reply.read() or "null")
     except (ConnectionError, http.client.IncompleteRead):
@@ -69,8 +69,8 @@ class Sidecar:
     def name(self) -> str:
         return self.process.lease_name
 
-    def call(self, method: str, path: str) -> tuple[int | None, Any]:
-        return call(self.address, method, path)
+    def call(self, method: str, path: str, body: str | None = None) -> tuple[int | None, Any]:
+        return call(self.address, method, path, body)
 
     def claim(self, key: str, duration: str = "1h") -> Promise | None:
         sent_at = time.monotonic()
