@@ -12,7 +12,6 @@ from lease_identity.hold.heartbeat import Heartbeat
 from lease_identity.hold.rules import OwnLease
 from lease_identity.kube.cluster import Cluster
 from lease_identity.kube.resources import page_deadline
-from lease_identity.lease.key_report import Role, key_name
 from lease_identity.library.instance import Instance
 from lease_identity.library.publisher import Publisher
 from lease_identity.library.settings import CommandSettings, ObserverSettings, OperatorSettings
@@ -115,7 +114,7 @@ def command_manager(
     from lease_identity.ownership.command.runner import CommandRunner  # Not on Windows.
 
     heartbeat = Heartbeat(cluster, settings)
-    keeper = Keeper(cluster, heartbeat, Role(only=key_name(settings.key)))
+    keeper = Keeper(cluster, heartbeat, only_key=settings.key)
     taker = KeyTaker(keeper, lambda: runner.status.done(), 0, 0)
     runner: CommandRunner = CommandRunner(taker, settings.key, command)
     reflector = Reflector(cluster, scope_of_group(settings), heartbeat=heartbeat, follower=taker)

@@ -18,6 +18,7 @@ from lease_identity.lease.key_report import (
     KeyReport,
     Role,
     key_digest,
+    key_name,
     write_key_report,
 )
 from lease_identity.lease.lease import Json, read_lease
@@ -58,12 +59,12 @@ _NOT_FAULTS = (Wait.NEW, Wait.UNSEALED, Wait.ELDERS, Wait.PREDECESSOR)
 class Keeper:
     """One for each holder, because a Lease has one report. All its `Group`s share it."""
 
-    def __init__(self, cluster: Cluster, heartbeat: Heartbeat, role: Role | None = None) -> None:
+    def __init__(
+        self, cluster: Cluster, heartbeat: Heartbeat, *, only_key: str = "", lends: bool = False
+    ) -> None:
         own, self.interval = heartbeat.own, heartbeat.interval
-        self._role = role or Role()
-        self.protocol = Protocol(
-            own.settings.group, own.name, own.holder, self.interval, self._role
-        )
+        self._role = Role(only_key and key_name(only_key), lends)
+        self.protocol = Protocol(own.settings.group, own.name, own.holder, self.interval, only_key)
         self.announcement = heartbeat.announcement
         self.lease_name = own.name
         self.holdings: list[Holdings] = []

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from lease_identity.hold.heartbeat import Heartbeat
 from lease_identity.kube.cluster import Cluster
-from lease_identity.lease.key_report import MOST_HELD_KEYS, Role
+from lease_identity.lease.key_report import MOST_HELD_KEYS
 from lease_identity.ownership.holdings import Hold
 from lease_identity.ownership.keeper import Keeper
 from lease_identity.ownership.taker import KeyTaker
@@ -35,7 +35,7 @@ class Lender(KeyTaker):
     """Use it only in the manager's thread."""
 
     def __init__(self, cluster: Cluster, heartbeat: Heartbeat) -> None:
-        keeper = Keeper(cluster, heartbeat, Role(lends=True))
+        keeper = Keeper(cluster, heartbeat, lends=True)
         patience = max(timing.WORK_AFTER_SIGTERM_SECONDS, timing.ON_TIME * keeper.interval)
         super().__init__(keeper, lambda: self._why_stopped() is not None, 0, patience)
         self._probe = heartbeat.probe

@@ -1,6 +1,9 @@
 """Each worker has one control plane. A test may break it, but must fix it before it ends."""
 
+import json
+
 import pytest
+import yaml
 
 from tests.faults.fleet import Fleet
 from tests.faults.hosts import Hosts
@@ -30,6 +33,16 @@ def control_plane(authority, tmp_path_factory):
 def proxy(control_plane, authority, tmp_path):
     with Proxy(control_plane, authority, tmp_path) as proxy:
         yield proxy
+
+
+@pytest.fixture
+def proxied(api, proxy, tmp_path):
+    """A kubeconfig for a process that reaches the API through the proxy."""
+    config = yaml.safe_load(api.plane.kubeconfig.read_text())
+    cluster = {"server": proxy.url, "certificate-authority": str(proxy.ca_file)}
+    config["clusters"][0]["cluster"] = cluster
+    (path := tmp_path / "proxied").write_text(json.dumps(config))
+    return path
 
 
 @pytest.fixture

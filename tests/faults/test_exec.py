@@ -1,12 +1,10 @@
 """`exec` during faults. The commands ignore SIGTERM, and themselves record when they run."""
 
 import contextlib
-import json
 import signal
 
 import psutil
 import pytest
-import yaml
 
 from tests.faults.injections import swallow
 from tests.faults.member import INTERVAL
@@ -25,15 +23,6 @@ def jobs(api, launcher, tmp_path):
     jobs = Jobs(api, launcher, tmp_path, SLOW)
     yield jobs
     jobs.check()
-
-
-@pytest.fixture
-def proxied(api, proxy, tmp_path):
-    config = yaml.safe_load(api.plane.kubeconfig.read_text())
-    cluster = {"server": proxy.url, "certificate-authority": str(proxy.ca_file)}
-    config["clusters"][0]["cluster"] = cluster
-    (path := tmp_path / "proxied").write_text(json.dumps(config))
-    return path
 
 
 @contextlib.contextmanager
@@ -116,6 +105,17 @@ def test_another_member_goes_on_after_a_kill(jobs, victim):
 
     jobs.wait_until_running(second)
     assert survivors(first) == []
+
+
+def test_the_kill_of_a_member_that_waits_is_not_counted_as_time_without_an_owner(api, jobs):
+    running, waiting = jobs.run_job(), jobs.start_successor()
+    before = running.metric("unowned_keys_seconds_total")
+
+    waiting.kill()
+
+    wait_until(lambda: waiting.lease_name not in str(api.get_lease("web.owners")))
+    assert running.metric("unowned_keys_seconds_total") == before is not None
+    assert len(pids("started", running)) == 1
 
 
 def test_a_refused_member_ends_its_command_before_the_key_moves(api, jobs):

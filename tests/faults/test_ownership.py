@@ -7,7 +7,6 @@ import signal
 import time
 
 import pytest
-import yaml
 from aiohttp import web
 from prometheus_client import CollectorRegistry
 
@@ -32,18 +31,6 @@ def owners(api, launcher, tmp_path):
     owners = Owners(api, launcher, tmp_path, INTERVAL)
     yield owners
     owners.check()
-
-
-@pytest.fixture
-def proxied(api, proxy, tmp_path):
-    """A kubeconfig for a process that reaches the API through the proxy."""
-    config = yaml.safe_load(api.plane.kubeconfig.read_text())
-    config["clusters"][0]["cluster"] = {
-        "server": proxy.url,
-        "certificate-authority": str(proxy.ca_file),
-    }
-    (path := tmp_path / "proxied").write_text(json.dumps(config))
-    return path
 
 
 @contextlib.contextmanager

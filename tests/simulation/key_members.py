@@ -11,7 +11,6 @@ from lease_identity.hold.heartbeat import Heartbeat
 from lease_identity.hold.probe import Probe
 from lease_identity.hold.rules import HolderState
 from lease_identity.hold.settings import HolderSettings
-from lease_identity.lease.key_report import Role, key_name
 from lease_identity.ownership.claim import Claim, KeyLost, hold_of
 from lease_identity.ownership.keeper import Keeper
 from lease_identity.ownership.lender import Lender
@@ -161,15 +160,15 @@ class Member(_Member):
     """
 
     def __init__(
-        self, world, name, program="idle", work=0, grace=None, patience=None, only=None, **rest
+        self, world, name, program="idle", work=0, grace=None, patience=None, only="", **rest
     ):
         super().__init__(world, name, **rest)
-        self.serves, self._role = ((only,), Role(key_name(only))) if only else (KEYS, Role())
+        self.serves, self._only = (only,) if only else KEYS, only
         self.program, self._work, self._options = program, work, (grace, patience)
         self.versions_seen = set()
 
     async def _run_group(self, group):
-        self.keeper = self.keeper or Keeper(self.link, self.heartbeat, self._role)
+        self.keeper = self.keeper or Keeper(self.link, self.heartbeat, only_key=self._only)
         taker = _Taker(self.keeper, group.stop.is_set, *self._options)
         taker.versions_seen, group.holdings = self.versions_seen, taker.holdings
         taker.holdings.take_keys()

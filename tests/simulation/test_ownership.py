@@ -151,6 +151,19 @@ def test_members_with_different_keys_share_a_group():
     assert world.unowned_seconds == {"a": 0, "b": 0, "c": 0}
 
 
+@pytest.mark.parametrize("victim", "abc")
+@pytest.mark.parametrize("first", "abc")
+def test_the_crash_of_a_member_that_only_waits_leaves_no_key_unowned(first, victim):
+    """Whichever ranks highest, the first keeps the key."""
+    role = "only=key-0 program=claims work=inf"
+    script = "".join(f"{0 if v == first else 30} join {v} {role}; " for v in "abc")
+    script += f"30 join other only=key-1; 72 crash {victim}"
+    world = KeyWorld(script, rest=22).run()
+    bystander = world.unowned_seconds.pop("other")
+    assert {each > 0 for each in world.unowned_seconds.values()} == {victim == first}
+    assert bystander is None or victim == first, "it cannot rank the members for key-0"
+
+
 def test_a_member_that_another_puts_in_the_roster_still_serves_only_its_key():
     script = "0 join a; 30 join b only=key-0; 30 fault b refuse roster-put inf; 35 join c"
     world = KeyWorld(script, rest=25).run()

@@ -41,7 +41,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from lease_identity.hold.rules import Write
-from lease_identity.lease.key_report import KeyReport, Place, Role, read_key_report
+from lease_identity.lease.key_report import KeyReport, Place, key_name, read_key_report
 from lease_identity.lease.lease import Lease
 from lease_identity.lease.roster import MOST_MEMBERS, Entry, Roster
 from lease_identity.ownership.rules.elders import Elders, says_it_may_own
@@ -179,9 +179,9 @@ class _Peer:
 
 
 class Protocol:
-    def __init__(self, group: str, name: str, holder: str, interval: float, role: Role) -> None:
+    def __init__(self, group: str, name: str, holder: str, interval: float, only_key: str) -> None:
         self._group, self._name, self._holder, self._interval = group, name, holder, interval
-        self._only = role.only
+        self._only_key, self._only = only_key, only_key and key_name(only_key)
         self._wanted = False
         self._term = _Term(1)
         self._last_end: Wait | None = None
@@ -307,15 +307,34 @@ class Protocol:
         roster = self._roster
         if roster is None or now > self._roster_read_at + timing.ON_TIME * self._interval:
             return None
-        ranked = [each for each in self._peers.values() if not each.entry.left]
-        if not roster.sealed or any(each.is_late or each.over_at != math.inf for each in ranked):
+        ranked = {name: each for name, each in self._peers.items() if not each.entry.left}
+        lost = (name for name, v in ranked.items() if v.is_late or v.over_at != math.inf)
+        had_keys = {self._has_keys(name, roster) for name in lost}
+        if not roster.sealed or True in had_keys:
             return True
         elders = self._elders.at(now)
         if elders and any(each.only for each in roster.members.values()):
             return True  # They leave it keys that it does not serve.
         if (ours := self._own_entry()) and not ours.left:
-            return not (self._term.is_running and self._term.entry)
-        return self._wanted if elders else not any(self._covers_us(v.entry) for v in ranked)
+            is_served = self._term.is_running and self._term.entry is not None
+        elif elders:
+            is_served = not self._wanted
+        else:
+            is_served = any(self._covers_us(each.entry) for each in ranked.values())
+        return None if is_served and None in had_keys else not is_served
+
+    def _has_keys(self, name: str, roster: Roster) -> bool | None:
+        """A peer with one key may only be waiting for it. To tell, we need the key's text."""
+        peer = self._peers[name]
+        if not peer.entry.only or peer.report.held:
+            return True
+        if peer.entry.only != self._only:
+            return None
+        reports = self._reported, *(each.report for each in self._peers.values())
+        held = Obstacles(held=frozenset(each.held for each in reports))
+        rivals = (seed_of(k, v.only) for k, v in roster.members.items() if k != name and not v.left)
+        ranking = Ranking(seed_of(name, self._only), True, frozenset(rivals))
+        return ranking.assigns(self._only_key) and not held.block(self._only_key)
 
     def next_step_at(self, now: float) -> float:
         """When a step may give another result by time alone."""
