@@ -145,6 +145,7 @@ def test_a_join_moves_daemons_and_timers_without_overlap_and_resumes_the_objects
             steps = [each.detail for each in widgets.notes(what) if each.name == name]
             assert steps == (["begin", "end"] * len(steps))[: len(steps)], (name, what)
     assert widgets.count("polite") == once_each(NAMES + moved * 4)
+    assert "cannot pick up" not in first.log + second.log
 
 
 def test_retries_and_timeouts_count_only_real_tries_also_across_owners(widgets):

@@ -41,12 +41,13 @@ class Toucher:
     async def touch(self, body: kopf.Body) -> bool:
         """Return whether it is done. After a failure, it first waits."""
         share, patch = self._holdings.share, kopf.Patch()
+        before = body.metadata.get("resourceVersion")  # kopf updates a daemon's body in place.
         self._storage.touch(body=body, patch=patch, value=datetime.now(UTC).isoformat())
         try:
             if stored := await self._patch(body, dict(patch)):
                 with expecting("an object"):
                     version = str(stored["metadata"]["resourceVersion"])
-                if version == body.metadata.get("resourceVersion"):
+                if version == before:
                     raise ApiError(
                         "the touch of kopf's progress storage does not change the object"
                     )
