@@ -281,6 +281,8 @@ def test_peering_pauses_no_replica_and_asking_for_it_is_refused(api, widgets):
         ("kopf.on.cleanup() membership.sharded functools.cache", "has no owner"),
         ('membership.sharded on.event("widgets")', "put @sharded under"),
         ('on.create("widgets") membership.sharded kopf.timer("widgets")', "put @sharded under"),
+        ('kopf.timer("widgets", timeout=60) membership.sharded', "use retries="),
+        ('kopf.daemon("widgets", timeout=60) membership.sharded', "use retries="),
     ],
 )
 def test_a_wrong_use_is_refused_when_the_handler_is_defined(where, tmp_path, decorators, cause):

@@ -4,6 +4,7 @@ import ast
 import inspect
 import textwrap
 from functools import reduce
+from typing import NamedTuple
 
 import kopf
 
@@ -13,11 +14,18 @@ INDEX = "each replica needs the whole index, also for the objects that it gains 
 WEBHOOK = "the API server may send its request to any replica"
 NO_OBJECT = "it is not called for an object, so it has no owner"
 _ABOVE = "put @sharded under kopf's decorators, or kopf runs the function on every replica"
+_TIMEOUT = "kopf would count the wait for an owner against its timeout=; use retries= instead"
 
 _on = kopf.on
+_IN_BACKGROUND = (kopf.timer, kopf.daemon)
 _WITH_OWNER = (
-    *(_on.create, _on.update, _on.delete, _on.resume, _on.field),
-    *(_on.event, kopf.timer, kopf.daemon),
+    _on.create,
+    _on.update,
+    _on.delete,
+    _on.resume,
+    _on.field,
+    _on.event,
+    *_IN_BACKGROUND,
 )
 _WITHOUT_OWNER = {
     INDEX: (kopf.index,),
@@ -26,22 +34,29 @@ _WITHOUT_OWNER = {
 }
 
 
+class _Line(NamedTuple):
+    name: list[str]  # Split at its dots.
+    keywords: list[str | None]
+
+
 def why_not_shardable(function: Handler) -> str | None:
     """None also if the source does not tell."""
-    names = _decorator_names(function)
-    places = [place for place, name in enumerate(names) if name[-1] == "sharded"]
-    for place, (first, *rest) in enumerate(names if places else ()):
+    lines = _decorator_lines(function)
+    places = [place for place, line in enumerate(lines) if line.name[-1] == "sharded"]
+    for place, ((first, *rest), keywords) in enumerate(lines if places else ()):
         decorator = reduce(lambda v, n: getattr(v, n, None), rest, function.__globals__.get(first))
         for cause, decorators in _WITHOUT_OWNER.items():
             if decorator in decorators:
                 return cause
         if decorator in _WITH_OWNER and place > places[-1]:
             return _ABOVE
+        if decorator in _IN_BACKGROUND and "timeout" in keywords:
+            return _TIMEOUT
     return None
 
 
-def _decorator_names(function: Handler) -> list[list[str]]:
-    """From the top. Each name is split at its dots."""
+def _decorator_lines(function: Handler) -> list[_Line]:
+    """From the top."""
     try:  # A block, because a string in a method may keep `dedent` from working.
         tree = ast.parse("if True:\n" + textwrap.indent(inspect.getsource(function), " "))
     except (OSError, SyntaxError):
@@ -50,4 +65,5 @@ def _decorator_names(function: Handler) -> list[list[str]]:
         v for v in ast.walk(tree) if isinstance(v, ast.FunctionDef | ast.AsyncFunctionDef)
     )
     decorators = next((each.decorator_list for each in definitions), [])
-    return [ast.unparse(v.func if isinstance(v, ast.Call) else v).split(".") for v in decorators]
+    calls = (v if isinstance(v, ast.Call) else ast.Call(v, [], []) for v in decorators)
+    return [_Line(ast.unparse(v.func).split("."), [k.arg for k in v.keywords]) for v in calls]
