@@ -45,7 +45,8 @@ def test_each_key_moves_when_its_claim_has_ended(api, where):
         wait_until(lambda: any(each.wanted for each in claims.values()))
         end(next(key for key, each in claims.items() if each.wanted))
         assert not any(map(second.owns, claims))
-        assert {owner_name(reader, key) for key in claims} == {old.name}
+        # A reader may see the newcomer before the report that names the held keys.
+        wait_for_value(lambda: {owner_name(reader, key) for key in claims}, {old.name})
 
         leaving = pool.submit(first.__exit__)
         wait_until(lambda: all(each.wanted for each in claims.values()))

@@ -108,6 +108,7 @@ def test_a_key_is_claimed_wanted_and_handed_over(where, start_sidecar, keys):
     ends_at = sidecar.claim(expiring, "3s").ends_at
     with python_member(where | {"stable_id": "peer"}) as (me, group):
         with group.claim(free, timeout=30):
+            wait_until(lambda: keys.owner(free).owner.name == me.name)
             status, reply = sidecar.call("PUT", f"/v1/claims/{free}")
             assert (status, reply["error"]) == (409, "the key is another member's")
             assert reply["owner"]["name"] == me.name
