@@ -5,6 +5,7 @@ import contextlib
 import contextvars
 import inspect
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator
+from concurrent.futures import Future
 from functools import partial
 from typing import Any
 
@@ -106,20 +107,23 @@ class PerKeyRunner:
 
     def _block(self) -> None:
         """The loop has a thread of its own, because all greenlets of a thread would share it."""
-        interrupted, ended = latch(), latch()
+        began, interrupted, ended = Future[None](), latch(), latch()
 
         async def run() -> None:
+            if not began.set_running_or_notify_cancel():
+                return
             task = asyncio.create_task(self._run())
             asyncio.wrap_future(interrupted).add_done_callback(lambda _: task.cancel())
             with contextlib.suppress(asyncio.CancelledError):
                 await task
 
-        call_in_thread("run_per_key", partial(contextvars.copy_context().run, run_loop, run), ended)
+        in_context = partial(contextvars.copy_context().run, run_loop, run)
         try:
-            wait_for(ended, None)
+            wait_for(call_in_thread("run_per_key", in_context, ended), None)
         finally:
             interrupted.set_result(None)
-            wait_for(ended, None)
+            if not began.cancel():  # Ctrl-C may come before there is a thread.
+                wait_for(ended, None)
 
     async def _run(self) -> None:
         reading = asyncio.create_task(self._read_keys())

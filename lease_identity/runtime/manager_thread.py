@@ -107,10 +107,14 @@ class ManagerThread:
         if not launched:
             finished = latch()
             finished.add_done_callback(lambda _: self._finish(finished.exception()))
-            if self._host is None:
-                run_in_thread("lease-identity", self._run, finished)
-            else:
-                self._host._run_guest(self, finished)
+            try:
+                if self._host is None:
+                    run_in_thread("lease-identity", self._run, finished)
+                else:
+                    self._host._run_guest(self, finished)
+            except KeyboardInterrupt:  # It may run already, and the caller cannot stop it.
+                self.stop()
+                raise
         return self.started
 
     def call(self, function: Callable[[], T]) -> Future[T]:

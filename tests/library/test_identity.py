@@ -260,3 +260,17 @@ assert not {"kopf", "kubernetes", "grpc"} & set(sys.modules)
     command = [sys.executable, "-c", program, api.plane.kubeconfig, api.namespace]
     result = subprocess.run(command, capture_output=True, text=True, timeout=60)
     assert (result.returncode, result.stderr) == (0, "")
+
+
+def test_ctrl_c_during_the_start_of_its_thread_leaves_no_lease(api, where, monkeypatch):
+    def start(thread):
+        monkeypatch.undo()
+        thread.start()
+        wait_until(api.lease_names)
+        raise KeyboardInterrupt
+
+    identity = Identity(**where)
+    monkeypatch.setattr(threading.Thread, "start", start)
+    with pytest.raises(KeyboardInterrupt), identity:
+        pytest.fail("it was entered")
+    wait_for_value(api.lease_names, set())

@@ -204,6 +204,27 @@ def test_ctrl_c_tells_the_threads_and_waits_for_them():
     assert (told, keys.is_busy(0)) == ([True], False)
 
 
+@pytest.mark.parametrize("has_thread", [False, True])
+def test_ctrl_c_during_the_start_of_its_thread_leaves_no_work_running(monkeypatch, has_thread):
+    keys, told, working = Keys(), [], threading.Event()
+
+    def work(key, claim):
+        working.set()
+        told.append(claim.wait_until_wanted(30))
+
+    def start(thread):
+        monkeypatch.undo()
+        if has_thread:
+            thread.start()
+            assert working.wait(30)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(threading.Thread, "start", start)
+    with pytest.raises(KeyboardInterrupt):
+        PerKeyRunner(keys, ["a"], work, 30, INTERVAL).start()
+    assert (told, keys.is_busy(0)) == ([True] * has_thread, False)
+
+
 def test_a_first_read_of_the_keys_may_fail_or_hang(caplog):
     keys, reads = Keys(), []
 
