@@ -14,10 +14,6 @@ from benchmarks.rig import Row
 from lease_identity.local import ControlPlane
 from lease_identity.serve.v1 import members_pb2 as pb
 from lease_identity.serve.v1.members_pb2_grpc import KeysStub
-from tests.support.api import AdminApi
-from tests.support.command import command_line
-from tests.support.instance import Instance
-from tests.support.launcher import Launcher
 from tests.support.ports import free_port
 from tests.support.sidecars import Sidecar, make_roster
 from tests.support.waiting import wait_until
@@ -76,25 +72,19 @@ def _memory(plane: ControlPlane) -> list[Row]:
         address = f"127.0.0.1:{free_port()}"
         serving = launcher.start("hold", group="serving", members_listen=address, **DEFAULTS)
         lender = Sidecar(launcher, **DEFAULTS)
-        runner = _start_exec(api, launcher)
+        command = "sh", "-c", "echo started; exec sleep 600"
+        runner = launcher.start("exec", "--", *command, group="exec", key="a", **DEFAULTS)
         lender.wait_for_claim("a")
         wait_until(lambda: api.lease_names("plain") and api.lease_names("serving"))
         wait_until(lambda: runner.output)
         time.sleep(SETTLE_SECONDS)
         (guardian,) = psutil.Process(runner.pid).children()
-        guardian_mb = guardian.memory_info().rss / 2**20
         return [
             Row("Memory of hold", f"{rig.memory_mb(plain):.1f} MB"),
             Row("Memory of hold --members-listen", f"{rig.memory_mb(serving):.1f} MB"),
             Row("The same, with --take-keys", f"{rig.memory_mb(lender.process):.1f} MB"),
             Row(
                 "Memory of exec, and of its guardian",
-                f"{rig.memory_mb(runner):.1f} MB + {guardian_mb:.1f} MB",
+                f"{rig.memory_mb(runner):.1f} MB + {rig.memory_mb(guardian):.1f} MB",
             ),
         ]
-
-
-def _start_exec(api: AdminApi, launcher: Launcher) -> Instance:
-    flags = {"kubeconfig": api.plane.kubeconfig, "namespace": api.namespace, "group": "exec"}
-    words = command_line(["exec"], flags | {"key": "a"})
-    return launcher.spawn([*words, "--", "sh", "-c", "echo started; exec sleep 600"], {})

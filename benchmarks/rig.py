@@ -159,7 +159,7 @@ def cpu_seconds(pid: int) -> float:
     return times.user + times.system
 
 
-def memory_mb(instance: Instance, field: str = "VmRSS") -> float:
+def memory_mb(instance: Instance | psutil.Process, field: str = "VmRSS") -> float:
     """Resident memory in MB of 2**20 bytes; `VmHWM` is its peak."""
     lines = Path(f"/proc/{instance.pid}/status").read_text().splitlines()
     return int(next(line for line in lines if line.startswith(field)).split()[1]) / 1024
