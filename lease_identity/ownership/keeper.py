@@ -18,7 +18,6 @@ from lease_identity.lease.key_report import (
     KeyReport,
     Role,
     key_digest,
-    key_name,
     write_key_report,
 )
 from lease_identity.lease.lease import Json, read_lease
@@ -63,8 +62,8 @@ class Keeper:
         self, cluster: Cluster, heartbeat: Heartbeat, *, only_key: str = "", lends: bool = False
     ) -> None:
         own, self.interval = heartbeat.own, heartbeat.interval
-        self._role = Role(only_key and key_name(only_key), lends)
         self.protocol = Protocol(own.settings.group, own.name, own.holder, self.interval, only_key)
+        self._role = Role(self.protocol.only, lends)
         self.announcement = heartbeat.announcement
         self.lease_name = own.name
         self.holdings: list[Holdings] = []

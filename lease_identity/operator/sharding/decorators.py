@@ -3,7 +3,6 @@
 import ast
 import inspect
 import textwrap
-from functools import reduce
 from typing import NamedTuple
 
 import kopf
@@ -43,16 +42,26 @@ def why_not_shardable(function: Handler) -> str | None:
     """None also if the source does not tell."""
     lines = _decorator_lines(function)
     places = [place for place, line in enumerate(lines) if line.name[-1] == "sharded"]
-    for place, ((first, *rest), keywords) in enumerate(lines if places else ()):
-        decorator = reduce(lambda v, n: getattr(v, n, None), rest, function.__globals__.get(first))
+    if not places:
+        return None
+    for place, line in enumerate(lines):
+        decorator = _look_up(line.name, function)
         for cause, decorators in _WITHOUT_OWNER.items():
             if decorator in decorators:
                 return cause
         if decorator in _WITH_OWNER and place > places[-1]:
             return _ABOVE
-        if decorator in _IN_BACKGROUND and "timeout" in keywords:
+        if decorator in _IN_BACKGROUND and "timeout" in line.keywords:
             return _TIMEOUT
     return None
+
+
+def _look_up(name: list[str], function: Handler) -> object:
+    """What the name means in the function's module. None if it is not there."""
+    found = function.__globals__.get(name[0])
+    for attribute in name[1:]:
+        found = getattr(found, attribute, None)
+    return found
 
 
 def _decorator_lines(function: Handler) -> list[_Line]:

@@ -41,7 +41,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from lease_identity.hold.rules import Write
-from lease_identity.lease.key_report import KeyReport, Place, key_name, read_key_report
+from lease_identity.lease.key_report import KeyReport, Place, key_digest, key_name, read_key_report
 from lease_identity.lease.lease import Lease
 from lease_identity.lease.roster import MOST_MEMBERS, Entry, Roster
 from lease_identity.ownership.rules.elders import Elders, says_it_may_own
@@ -181,7 +181,8 @@ class _Peer:
 class Protocol:
     def __init__(self, group: str, name: str, holder: str, interval: float, only_key: str) -> None:
         self._group, self._name, self._holder, self._interval = group, name, holder, interval
-        self._only_key, self._only = only_key, only_key and key_name(only_key)
+        self._only_key = only_key
+        self.only = key_name(only_key) if only_key else ""  # As in `Role`.
         self._wanted = False
         self._term = _Term(1)
         self._last_end: Wait | None = None
@@ -229,7 +230,7 @@ class Protocol:
             term.number,
             self._until(),
             self._roster.epoch,
-            Ranking(seed_of(self._name, self._only), not self._is_leaving(), rivals),
+            Ranking(seed_of(self._name, self.only), not self._is_leaving(), rivals),
             self._obstacles(term.entry, self._roster),
             frozenset((seed_of(each.lease.name), each.may_own_at) for each in elders),
         )
@@ -321,20 +322,22 @@ class Protocol:
             is_served = not self._wanted
         else:
             is_served = any(self._covers_us(each.entry) for each in ranked.values())
-        return None if is_served and None in had_keys else not is_served
+        if not is_served:
+            return True
+        return None if None in had_keys else False
 
     def _has_keys(self, name: str, roster: Roster) -> bool | None:
         """A peer with one key may only be waiting for it. To tell, we need the key's text."""
         peer = self._peers[name]
         if not peer.entry.only or peer.report.held:
             return True
-        if peer.entry.only != self._only:
+        if peer.entry.only != self.only:
             return None
         reports = self._reported, *(each.report for each in self._peers.values())
-        held = Obstacles(held=frozenset(each.held for each in reports))
-        rivals = (seed_of(k, v.only) for k, v in roster.members.items() if k != name and not v.left)
-        ranking = Ranking(seed_of(name, self._only), True, frozenset(rivals))
-        return ranking.assigns(self._only_key) and not held.block(self._only_key)
+        if any(key_digest(self._only_key) in each.held for each in reports):
+            return False  # Another member keeps the key.
+        seeds = {k: seed_of(k, v.only) for k, v in roster.members.items() if not v.left}
+        return name == max(seeds, key=lambda each: seeds[each].rank(self._only_key))
 
     def next_step_at(self, now: float) -> float:
         """When a step may give another result by time alone."""
@@ -648,7 +651,7 @@ class Protocol:
         is_ready = self._wanted and term.is_running and not term.entry
         if is_ready and self._why_not_enter(changed, now) is None:
             since = members[self._name].since if self._name in members else epoch
-            entry = Entry(self._holder, term.number, self._interval, epoch, since, only=self._only)
+            entry = Entry(self._holder, term.number, self._interval, epoch, since, only=self.only)
             members[self._name] = entry
         return changed
 
@@ -683,7 +686,7 @@ class Protocol:
 
     def _covers_us(self, entry: Entry) -> bool:
         """Whether it has a rank for every key that we serve."""
-        return not entry.left and entry.only in ("", self._only)
+        return not entry.left and entry.only in ("", self.only)
 
     def _why_not_enter(self, roster: Roster, now: float) -> Wait | None:
         term, members = self._term, roster.members
