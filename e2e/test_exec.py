@@ -25,12 +25,13 @@ def check_one_at_a_time() -> None:
 def test_one_command_runs_at_a_time_through_a_rolling_restart(
     capsys: pytest.CaptureFixture[str],
 ) -> None:
-    before, old = len(runs()), names(schedulers.pods())
+    assert len(runs()) == 1
+    old = names(schedulers.pods())
 
     restart()
 
     with capsys.disabled():
-        print("\nseconds with no command:", *(f"{each:.2f}" for each in gaps()[before - 1 :]))
+        print("\nseconds with no command:", *(f"{each:.2f}" for each in gaps()))
     check_one_at_a_time()
     assert runs()[-1].pod not in old
     assert set(schedulers.restarts().values()) == {0}

@@ -114,7 +114,8 @@ def test_the_kill_of_a_member_that_waits_is_not_counted_as_time_without_an_owner
     waiting.kill()
 
     wait_until(lambda: waiting.lease_name not in str(api.get_lease("web.owners")))
-    assert running.metric("unowned_keys_seconds_total") == before is not None
+    assert before is not None
+    assert running.metric("unowned_keys_seconds_total") == before
     assert len(pids("started", running)) == 1
 
 

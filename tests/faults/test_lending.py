@@ -257,6 +257,8 @@ def test_the_keys_move_while_the_probe_fails_and_then_come_back(sidecar):
             promise = renewed
             assert time.monotonic() < deadline, "it still gives claims"
             time.sleep(0.1)
+        status, reply = lender.call("PUT", f"/v1/claims/{key}")
+        assert status in (409, 503), reply
         check_kept(promise, key, peer)
 
         moved = peer.wait_for_claim(key)
