@@ -1,19 +1,27 @@
 """Windows CPython under Wine, against the real control plane on Linux."""
 
+from pathlib import Path
+
 import pytest
 import yaml
 
 from tests.support.api import kubeconfig_token
-from tests.support.programs import require_linux, require_program
+from tests.support.programs import not_tested, require_linux, require_program
 from tests.windows.machine import new_machine
 from tests.windows.program import Program
+
+DEBIAN_LOADER = Path("/usr/lib/wine/wine64")
 
 
 @pytest.fixture(scope="session")
 def windows(tmp_path_factory):
     require_linux("Windows CPython under Wine", machine="x86_64")
     for program in ("wine", "wineserver"):
-        require_program(program, package="wine wine64")
+        require_program(program, package="wine wine64 wine64-preloader")
+    # Wine needs the address 0x7ffe0000. Unless the preloader reserves it, Linux sometimes puts the
+    # heap there, and the program exits with 1 before it has started. Debian ships it separately.
+    if DEBIAN_LOADER.exists() and not DEBIAN_LOADER.with_name("wine64-preloader").exists():
+        not_tested("Wine has no preloader. To install it: sudo apt-get install wine64-preloader")
     with new_machine(tmp_path_factory.mktemp("windows")) as machine:
         yield machine
 

@@ -46,7 +46,7 @@ class Machine:
             "PYTHONUSERBASE": str(_USER_BASE),
             "WINEPREFIX": str(folder / "prefix"),
             "WINEPATH": self.search_path,
-            "WINEDEBUG": "-all",
+            "WINEDEBUG": "-all,err+virtual",  # Quiet, unless it cannot map a program's memory.
             # Wine would offer to download Mono and Gecko, and would add to the desktop's menu.
             "WINEDLLOVERRIDES": "mscoree,mshtml,winemenubuilder.exe=",
         }
@@ -70,6 +70,7 @@ class Machine:
             timeout=120,
         )
         print(f"> {' '.join(map(_text, words))}\n{result.stdout}{result.stderr}")
+        print(f"exit status {result.returncode}")
         return result
 
     def trust(self, authority: Path) -> None:
