@@ -7,8 +7,10 @@ import yaml
 
 from tests.faults.fleet import Fleet
 from tests.faults.hosts import Hosts
+from tests.faults.member import INTERVAL
 from tests.faults.proxy import Proxy
 from tests.support.certificates import Authority
+from tests.support.owners import Owners
 from tests.support.plane import audited_plane
 
 _ETCD_QUOTA = 32 * 2**20  # Small enough to fill in a moment.
@@ -43,6 +45,14 @@ def proxied(api, proxy, tmp_path):
     config["clusters"][0]["cluster"] = cluster
     (path := tmp_path / "proxied").write_text(json.dumps(config))
     return path
+
+
+@pytest.fixture
+def owners(api, launcher, tmp_path):
+    """After the test, the records must show one owner for each key, and rising tokens."""
+    owners = Owners(api, launcher, tmp_path, INTERVAL)
+    yield owners
+    owners.check()
 
 
 @pytest.fixture

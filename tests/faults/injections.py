@@ -1,6 +1,7 @@
-"""What the proxy can do to one request."""
+"""What the proxy can do to requests."""
 
 import asyncio
+import contextlib
 import json
 import threading
 import time
@@ -89,6 +90,13 @@ async def lose_reply(exchange: Exchange):
 
 async def swallow(exchange: Exchange):
     await asyncio.Event().wait()
+
+
+@contextlib.contextmanager
+def cut_off(proxy):
+    with proxy.injecting(swallow):
+        proxy.silence_connections()
+        yield
 
 
 def _status(code: int) -> dict:

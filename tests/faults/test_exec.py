@@ -1,12 +1,11 @@
 """`exec` during faults. The commands ignore SIGTERM, and themselves record when they run."""
 
-import contextlib
 import signal
 
 import psutil
 import pytest
 
-from tests.faults.injections import swallow
+from tests.faults.injections import cut_off
 from tests.faults.member import INTERVAL
 from tests.faults.outages import frozen
 from tests.support.jobs import Jobs, pids, signals_of, survivors
@@ -23,13 +22,6 @@ def jobs(api, launcher, tmp_path):
     jobs = Jobs(api, launcher, tmp_path, SLOW)
     yield jobs
     jobs.check()
-
-
-@contextlib.contextmanager
-def cut_off(proxy):
-    with proxy.injecting(swallow):
-        proxy.silence_connections()
-        yield
 
 
 def first_signals(job):

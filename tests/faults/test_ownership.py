@@ -11,7 +11,7 @@ from aiohttp import web
 from prometheus_client import CollectorRegistry
 
 from lease_identity import Group, Identity
-from tests.faults.injections import pass_on, refuse, swallow
+from tests.faults.injections import cut_off, pass_on, refuse
 from tests.faults.member import INTERVAL
 from tests.faults.outages import frozen
 from tests.support.clocks import faketime_variables
@@ -23,21 +23,6 @@ ROSTER, ROSTER_TEXT = "web.owners", "lease-identity/owners"
 FAST = INTERVAL / 2
 # For a member that must never be late, or must still own its keys well after it is cut off.
 SLOW = 2 * INTERVAL
-
-
-@pytest.fixture
-def owners(api, launcher, tmp_path):
-    """After the test, the records must show one owner for each key, and rising tokens."""
-    owners = Owners(api, launcher, tmp_path, INTERVAL)
-    yield owners
-    owners.check()
-
-
-@contextlib.contextmanager
-def cut_off(proxy):
-    with proxy.injecting(swallow):
-        proxy.silence_connections()
-        yield
 
 
 def test_the_records_show_two_owners_and_falling_tokens_if_there_are(api, launcher, tmp_path):

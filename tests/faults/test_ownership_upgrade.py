@@ -5,7 +5,7 @@ import pytest
 from tests.faults.injections import swallow
 from tests.faults.member import INTERVAL
 from tests.faults.outages import frozen
-from tests.support.owners import Owners, keys_that_were, shares_of
+from tests.support.owners import keys_that_were, shares_of
 from tests.support.releases import RELEASED, install_release
 from tests.support.waiting import wait_until
 
@@ -14,13 +14,6 @@ from tests.support.waiting import wait_until
 def release(tmp_path_factory):
     install_release(RELEASED, folder := tmp_path_factory.mktemp("release"))
     return folder
-
-
-@pytest.fixture
-def owners(api, launcher, tmp_path):
-    owners = Owners(api, launcher, tmp_path, INTERVAL)
-    yield owners
-    owners.check()
 
 
 @pytest.fixture
