@@ -23,6 +23,11 @@ TABLES = """
 """
 
 
+def say(line: str) -> None:
+    # Each key has its own thread. If `print` added the newline, lines could run into each other.
+    print(line + "\n", end="", flush=True)
+
+
 def connect() -> psycopg.Connection:
     db = psycopg.connect(os.environ["DATABASE_URL"], autocommit=True)
     # If we are paused inside a transaction, its lock on the fence blocks the new owner.
@@ -42,7 +47,7 @@ def fence(db: psycopg.Connection, claim: Claim) -> None:
         (claim.key, claim.token),
     )
     if stored.rowcount == 0:
-        print(f"{claim.key}: the token {claim.token} is refused", flush=True)
+        say(f"{claim.key}: the token {claim.token} is refused")
         raise KeyLost(claim.key)
 
 
@@ -54,7 +59,7 @@ def next_amount(account: str) -> int:
 def keep_books(account: str, claim: Claim) -> None:
     with connect() as db:
         fence(db, claim)  # First of all. From now on, no earlier owner can write.
-        print(f"{account}: ours, with the token {claim.token}", flush=True)
+        say(f"{account}: ours, with the token {claim.token}")
         while not claim.wanted:
             amount = next_amount(account)
             with db.transaction():

@@ -1,5 +1,6 @@
 """The examples that write to a database, with a real PostgreSQL."""
 
+import subprocess
 import sys
 from pathlib import Path
 
@@ -87,6 +88,17 @@ ENDLESS_WORK = "example.next_amount = lambda account: (say('working'), time.slee
 def tokens_by_account(rows):
     """In the order of the writes."""
     return dict(rows("SELECT account, array_agg(token ORDER BY id) FROM entries GROUP BY account"))
+
+
+def test_the_lines_of_its_threads_stay_whole():
+    program = """
+import threading, fenced_write
+for _ in range(3):
+    threading.Thread(target=lambda: [fenced_write.say("ours") for _ in range(20_000)]).start()
+"""
+    output = subprocess.check_output([sys.executable, "-Bc", program], cwd=EXAMPLES, text=True)
+
+    assert set(output.splitlines()) == {"ours"}
 
 
 def test_the_fenced_accounts_move_to_the_next_copy(run, rows):
