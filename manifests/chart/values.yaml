@@ -24,6 +24,25 @@ extraEnv: []
 clusterWide:
   enabled: false
 
+# Add the sidecar to each pod that has the label lease-identity/inject: "true". See docs/injection.md.
+injection:
+  enabled: false
+  # What is empty here comes from `image`.
+  image:
+    repository: ""
+    tag: ""
+    digest: ""
+    pullPolicy: ""
+  resources:
+    requests: {cpu: 5m, memory: 48Mi}
+    limits: {memory: 128Mi}
+  # More flags for `hold`, in every sidecar.
+  extraArgs: []
+
+# The ClusterRole lease-identity-holder, which lets a pod change only its own Lease.
+# Unless you set holderRole.enabled, it is installed with clusterWide or injection.
+holderRole: {}
+
 # Post Kubernetes Events about the members. clusterWide includes this.
 events:
   enabled: false
