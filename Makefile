@@ -14,7 +14,7 @@ UV := .tools/uv/bin/uv
 READY := .venv/.synced
 ALERT_SCENARIOS := tests/monitoring/test_rules.py
 
-.PHONY: demo test alerts faults windows e2e bench image lint format proto manual clean
+.PHONY: demo test alerts faults windows e2e bench image sidecar-image lint format proto manual clean
 
 # Without the test tools: some of them have no wheel for macOS, and would need a compiler.
 demo: | $(UV)
@@ -46,10 +46,13 @@ bench: $(READY)
 	$(BIN)/python -m compileall -q lease_identity
 	$(BIN)/python -m benchmarks $(ARGS)
 
-IMAGE ?= lease-identity:dev
+image: IMAGE ?= lease-identity:dev
+image: STAGE := full
+sidecar-image: IMAGE ?= lease-identity:dev-sidecar
+sidecar-image: STAGE := sidecar
 BUILDER ?= $(shell docker info >/dev/null 2>&1 && echo docker || echo buildah)
-image:
-	$(BUILDER) build --tag $(IMAGE) \
+image sidecar-image:
+	$(BUILDER) build --target $(STAGE) --tag $(IMAGE) \
 		--build-arg VERSION=$(shell sed -n 's/^VERSION = "\(.*\)"/\1/p' lease_identity/runtime/version.py) \
 		--build-arg REVISION=$(shell git rev-parse HEAD 2>/dev/null) $(ARGS) .
 
@@ -74,7 +77,7 @@ manual: $(READY)
 clean:
 	rm -rf .venv .tools build dist
 
-$(READY): Makefile pyproject.toml uv.lock | $(UV)
+$(READY): Makefile pyproject.toml slim/pyproject.toml uv.lock | $(UV)
 	$(UV) sync --quiet --locked --all-extras --compile-bytecode --python $(VENV_PYTHON)
 	$(BIN)/python -m compileall -q lease_identity
 	@touch $@
