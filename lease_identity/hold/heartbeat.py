@@ -68,10 +68,12 @@ class _Unhealthy(Exception):
 class Heartbeat(Runnable):
     name = "heartbeat"
 
-    def __init__(self, cluster: Cluster, settings: HolderSettings) -> None:
+    def __init__(
+        self, cluster: Cluster, settings: HolderSettings, owners: tuple[Json, ...] = ()
+    ) -> None:
         super().__init__(settings.renew_interval)
         self.settings = settings
-        self.own = make_own_lease(settings, uuid.uuid4())
+        self.own = make_own_lease(settings, uuid.uuid4(), owners)
         self.lease_name = self.own.name
         self.probe = Probe(settings.probe_target) if settings.probe_target else None
         self.renewals = WriteProof(self.interval)

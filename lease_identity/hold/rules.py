@@ -34,6 +34,7 @@ class OwnLease:
     settings: HolderSettings
     name: str
     holder: str
+    owners: tuple[Json, ...] = ()  # The `ownerReferences` of a new Lease.
 
     def is_holder_of(self, stored: Json) -> bool:
         return bool((stored.get("spec") or {}).get("holderIdentity") == self.holder)
@@ -44,6 +45,7 @@ class OwnLease:
         wall_time: datetime,
         profile: Profile | None = None,
         stats: Stats | None = None,
+        writer: str | None = None,
     ) -> Json:
         """The Lease to write. It replaces all that any holder wrote. What others added stays."""
         settings = self.settings
@@ -51,6 +53,8 @@ class OwnLease:
         # If they are left out, the server updates them.
         from_holders = _labels_of_holders(metadata.pop("managedFields", None) or [])
         labels, annotations = metadata.get("labels") or {}, metadata.get("annotations") or {}
+        if self.owners and not stored:
+            metadata["ownerReferences"] = list(self.owners)
         metadata["name"] = self.name
         metadata["namespace"] = settings.namespace
         metadata["labels"] = {
@@ -62,6 +66,7 @@ class OwnLease:
         metadata["annotations"] = {
             **{key: text for key, text in annotations.items() if not naming.is_ours(key)},
             **self._about_us(profile or settings.profile, stats),
+            **({naming.WRITER_ANNOTATION: writer} if writer else {}),
             naming.HOSTNAME_ANNOTATION: settings.hostname[:_LONGEST_HOSTNAME],
             naming.INTERVAL_ANNOTATION: format_duration(settings.renew_interval),
         }
@@ -153,12 +158,14 @@ def see_other_holder(
     return OtherHolder(lease, max(since, stamped_at))
 
 
-def make_own_lease(settings: HolderSettings, process_id: UUID) -> OwnLease:
+def make_own_lease(
+    settings: HolderSettings, process_id: UUID, owners: tuple[Json, ...] = ()
+) -> OwnLease:
     suffix = str(process_id)
     if settings.stable_id is not None:
         suffix = naming.stable_suffix(settings.stable_id, settings.group)
     holder = f"{naming.hostname_label(settings.hostname)}_{process_id}"
-    return OwnLease(settings, name=f"{settings.group}-{suffix}", holder=holder)
+    return OwnLease(settings, name=f"{settings.group}-{suffix}", holder=holder, owners=owners)
 
 
 class HolderState(enum.StrEnum):

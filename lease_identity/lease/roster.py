@@ -45,7 +45,10 @@ def roster_name(group: str) -> str:
     return group + naming.ROSTER_SUFFIX
 
 
-def roster_lease(roster: Roster, namespace: str, group: str, stored: Json | None) -> Json:
+def roster_lease(
+    roster: Roster, namespace: str, group: str, stored: Json | None, writer: str | None = None
+) -> Json:
+    """The first `writer` stays. Otherwise a pod with wider rights would lock the others out."""
     document = {
         "version": _FORMAT,
         # With it the text always changes, so the server records us as its only writer.
@@ -57,6 +60,9 @@ def roster_lease(roster: Roster, namespace: str, group: str, stored: Json | None
     if roster.sealed and stored:  # The seal needs the uid, which a new Lease does not have yet.
         document["seal"] = _seal(document, stored["metadata"]["uid"])
     annotations = {naming.ROSTER_ANNOTATION: write_object(document)}
+    before = (stored["metadata"].get("annotations") if stored else None) or {}
+    if writer := before.get(naming.WRITER_ANNOTATION) or writer:
+        annotations[naming.WRITER_ANNOTATION] = writer
     labels = {naming.ROSTER_LABEL: group}
     return lease_to_write(stored, namespace, roster_name(group), labels, annotations)
 
