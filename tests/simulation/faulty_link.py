@@ -90,7 +90,7 @@ def _kind_of(method, path, body):
 class Link:
     """The `Cluster` of one process."""
 
-    login = SimpleNamespace(patiently=lambda read: read())
+    login = SimpleNamespace(patiently=lambda read: read(), authorization="")
 
     def __init__(self, server, random, shared_faults):
         self.clock, self.faults, self.sent = Clock(), [], Counter()

@@ -172,7 +172,7 @@ class Server:
 class Client:
     """The `Cluster` of one process. `delay` says how long a request is on its way."""
 
-    login = SimpleNamespace(patiently=lambda read: read())
+    login = SimpleNamespace(patiently=lambda read: read(), authorization="")
 
     def __init__(self, server, delay, loss):
         self.clock, self.is_cut_off, self.is_dead = Clock(), False, False
