@@ -1,4 +1,4 @@
-# docs/chart.md explains these values.
+# docs/chart.md explains these values, and what null does.
 
 image:
   # There is no published image. Build one with `make image`, and push it.
@@ -33,9 +33,10 @@ injection:
     tag: ""
     digest: ""
     pullPolicy: ""
-  resources:
-    requests: {cpu: 5m, memory: 48Mi}
-    limits: {memory: 128Mi}
+  # The defaults are in the templates, so that `helm upgrade --reuse-values` gets them too.
+  # resources:
+  #   requests: {cpu: 5m, memory: 48Mi}
+  #   limits: {memory: 128Mi}
   # More flags for `hold`, in every sidecar.
   extraArgs: []
 
@@ -150,6 +151,7 @@ containerSecurityContext:
 priorityClassName: ""
 nodeSelector: {}
 tolerations: []
+# In these two, a term without a labelSelector selects the pods of the same Deployment.
 affinity: {}
 # Empty means one pod on each node, if there are enough nodes.
 topologySpreadConstraints: []

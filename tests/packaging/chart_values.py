@@ -7,8 +7,11 @@ COMPONENTS = {
     "flow-schema": {"flowSchema": ON},
     "monitoring": {"prometheus": {"podmonitor": ON, "rules": ON}},
     "network-policy": {"networkPolicy": ON},
+    "holder-role": {"holderRole": ON},
     "cluster-wide": {"clusterWide": ON},
 }
+# tests/inject compares these with the chart.
+OTHER_COMPONENTS = {"injection", "injection-beta", "injection-check"}
 
 
 def values_for(components) -> dict:

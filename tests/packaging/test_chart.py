@@ -1,7 +1,7 @@
 """What the chart makes of its values, and which values it refuses."""
 
+import json
 import re
-import shutil
 from itertools import combinations
 
 import pytest
@@ -12,8 +12,10 @@ from tests.packaging.chart_values import EVERYTHING, ON
 from tests.support.manifests import CHART, HELM_MAJORS, HelmError, helm, only, template
 
 DEFAULTS = yaml.safe_load((CHART / "values.yaml").read_text())
+SCHEMA = json.loads((CHART / "values.schema.json").read_text())
 FREE_FORM = {"labels", "annotations", "customLabels", "podLabels", "podAnnotations", "nodeSelector"}
 FREE_FORM |= {"seccompProfile", "capabilities"}
+NO_HOLDER_ROLE = {"holderRole": {"enabled": False}}  # A cluster has only one.
 each_helm = pytest.mark.parametrize("major", HELM_MAJORS)
 
 
@@ -26,6 +28,15 @@ def paths(values, prefix=""):
         yield prefix + key
         if isinstance(value, dict) and key not in FREE_FORM:
             yield from paths(value, f"{prefix}{key}.")
+
+
+def documented_paths(schema, prefix=""):
+    for key, each in schema["properties"].items():
+        each = SCHEMA["definitions"]["switch"] if each.get("$ref", "").endswith("switch") else each
+        if "properties" in each:
+            yield from documented_paths(each, f"{prefix}{key}.")
+        else:
+            yield prefix + key
 
 
 @each_helm
@@ -44,9 +55,7 @@ def test_it_has_the_version_of_the_program():
 def test_the_manual_names_every_value():
     page = (CHART.parents[1] / "docs/chart.md").read_text()
     names = set(re.findall(r"`([\w.]+)`", page))
-    leaves = [path for path in paths(DEFAULTS) if not re.search(r"(resources|Context)\.", path)]
-    leaves = [path for path in leaves if not any(other.startswith(f"{path}.") for other in leaves)]
-    assert set(leaves) <= names
+    assert {path for path in documented_paths(SCHEMA) if path not in names} == set()
 
 
 @each_helm
@@ -80,7 +89,11 @@ def test_a_misspelt_name_is_refused_at_every_level(major):
         ("--set=podLabels.lease-identity/group=web", "the chart selects by that label"),
         ("--set=podAnnotations.lease-identity/expected=3", "use the value expected"),
         ("--set=serviceAccount.create=false", "set serviceAccount.name"),
-        ("--set=global.logLevel=2", "does not read global.logLevel"),
+        ("--set=global.imageRegistry=https://example.com", "imageRegistry"),
+        ("--set=resources.limits.memory=128MB", "memory"),
+        ("--set=resources.requests.memory=0.6Gi", "is 0.6Gi, which is over the limit of 512Mi"),
+        ("--set=injection.resources.limits.cpu=4m", "raise injection.resources.limits.cpu"),
+        ("--set=topologySpreadConstraints[0].topologyKey=zone", "maxSkew"),
         ("--namespace=kube-system", "cannot install in kube-system"),
         ("--kube-version=1.24.9", "kubeVersion"),
         ("--kube-version=1.28.4-eks-1", "needs Kubernetes 1.30"),
@@ -124,19 +137,26 @@ def test_the_settings_reach_every_pod():
         "nodeSelector": {"pool": "system"},
         "priorityClassName": "high",
         "tolerations": [{"operator": "Exists"}],
+        "affinity": {"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": []}},
     }
     image = {"repository": "registry.example.com:5000/li", "tag": "1", "digest": "sha256:0a"}
     labels = {"customLabels": {"team": "platform"}, "podLabels": {"tier": "system"}}
-    objects = template(EVERYTHING | shared | labels | {"image": image})
+    own = {"extraEnv": [{"name": "HTTPS_PROXY", "value": "a"}], "resources": {"limits": {"cpu": 1}}}
+    others = {"image": image, "apiservers": ON | own, "podAnnotations": {"mesh/inject": False}}
+    objects = template(EVERYTHING | shared | labels | own | others)
 
     assert {each["metadata"]["labels"]["team"] for each in objects} == {"platform"}
-    pods = [each["spec"]["template"] for each in objects if each["kind"] == "Deployment"]
+    pods = [each["spec"]["template"] for each in objects if each["kind"] in ("Deployment", "Job")]
     pods += [each for each in objects if each["kind"] == "Pod"]
-    assert len(pods) == 4
+    assert len(pods) == 5
     for pod in pods:
         assert pod["metadata"]["labels"].items() >= {("team", "platform"), ("tier", "system")}
         assert pod["spec"].items() >= shared.items()
-        assert pod["spec"]["containers"][0]["image"] == "registry.example.com:5000/li@sha256:0a"
+        assert pod["metadata"]["annotations"]["mesh/inject"] == "false"
+        (container,) = pod["spec"]["containers"]
+        assert container["image"] == "registry.example.com:5000/li@sha256:0a"
+        assert container["env"][-1:] == own["extraEnv"]
+        assert container["resources"]["limits"]["cpu"] == 1
 
 
 def test_the_test_pods_may_reach_the_api_and_are_not_in_the_service():
@@ -169,7 +189,7 @@ def test_the_name_and_the_budget_can_be_set_as_in_other_charts():
 
 def test_the_policy_confines_an_account_that_the_chart_did_not_make():
     account = {"serviceAccount": {"create": False, "name": "mine"}, "rbac": {"create": False}}
-    objects = template(account | {"clusterWide": ON}, namespace="ops")
+    objects = template(account | {"clusterWide": ON} | NO_HOLDER_ROLE, namespace="ops")
     assert not [each for each in objects if re.search("Role|Account", each["kind"])]
     (condition,) = only(objects, "ValidatingAdmissionPolicy")["spec"]["matchConditions"]
     assert condition["expression"].endswith("== 'system:serviceaccount:ops:mine'")
@@ -193,7 +213,7 @@ def test_two_releases_share_no_object_and_select_only_their_own_pods():
     long = "x" * 52
     places = [("a", "b-c"), ("d", "b-c"), ("a", "e"), (f"{long}1", "e"), (f"{long}2", "e")]
     places += [("lease-identity", "e"), ("lease-identity-test", "e")]
-    values = EVERYTHING | {"dashboard": ON | {"namespace": "grafana"}}
+    values = EVERYTHING | NO_HOLDER_ROLE | {"dashboard": ON | {"namespace": "grafana"}}
     releases = [template(values, release=name, namespace=namespace) for name, namespace in places]
 
     def identities(objects):
@@ -207,14 +227,4 @@ def test_two_releases_share_no_object_and_select_only_their_own_pods():
         specs = [o.get("spec", {}) for o in objects if "-sidecars" not in o["metadata"]["name"]]
         selectors = [spec[key] for spec in specs for key in {"selector", "podSelector"} & {*spec}]
         instances = [s.get("matchLabels", s)["app.kubernetes.io/instance"] for s in selectors]
-        assert instances == [name] * 7
-
-
-@each_helm
-def test_it_works_as_part_of_another_chart(major, tmp_path):
-    shutil.copytree(CHART, tmp_path / "charts/lease-identity")
-    (tmp_path / "Chart.yaml").write_text("{apiVersion: v2, name: platform, version: 1.0.0}")
-    values = {"global": {"imagePullSecrets": ["pull"], "domain": "example.com"}}
-    text = helm(major, "template", tmp_path, "--kube-version=1.34.0", values=values)
-    pod = only([*filter(None, yaml.safe_load_all(text))], "Deployment")["spec"]["template"]
-    assert pod["spec"]["imagePullSecrets"] == [{"name": "pull"}]
+        assert instances == [name] * 8

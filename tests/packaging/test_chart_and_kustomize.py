@@ -7,7 +7,7 @@ from cloudcoil.models.prometheus_operator import v1 as prometheus_operator
 
 from tests.monitoring import sources
 from tests.monitoring.schemas import check_schema
-from tests.packaging.chart_values import COMPONENTS, EVERYTHING, values_for
+from tests.packaging.chart_values import COMPONENTS, EVERYTHING, OTHER_COMPONENTS, values_for
 from tests.support.manifests import HELM_MAJORS, MANIFESTS, kustomize, only, template
 
 HELM_LABELS = {
@@ -38,25 +38,27 @@ def by_name(objects):
 
 def test_every_component_has_a_value():
     shipped = {path.name for path in (MANIFESTS / "components").iterdir()}
-    assert shipped == {*COMPONENTS, "evict-unready"}  # The chart decides that one by the version.
+    # The chart decides on evict-unready by the version.
+    assert shipped == {*COMPONENTS, *OTHER_COMPONENTS, "evict-unready"}
 
 
 @pytest.mark.parametrize(
     "components", [[], *([name] for name in COMPONENTS), [*COMPONENTS]], ids=str
 )
 def test_the_values_give_what_the_components_give(components, tmp_path):
-    if "cluster-wide" in components:  # It includes Events.
-        components = [name for name in components if name != "events"]
+    values = values_for(components) | {"image": {"tag": "dev"}}
+    if "cluster-wide" in components:  # It includes Events. In the chart, it also brings the role.
+        components = sorted({*components, "holder-role"} - {"events"})
     images = [{"name": "lease-identity", "newTag": "dev"}]
     expected = by_name(kustomize(tmp_path, [*components, "evict-unready"], images=images))
     del expected["Namespace", "kube-apiserver-lease"]
     if "monitoring" in components:  # Where an overlay puts the runbook's URL.
         del expected["PrometheusRule", "lease-identity"]["metadata"]["annotations"]
 
-    values = values_for(components) | {"image": {"tag": "dev"}}
     for major in HELM_MAJORS:
-        rendered = by_name(template(values, major=major))
-        assert {key: each for key, each in rendered.items() if "test" not in key[1]} == expected
+        rendered = by_name(template(values, "--no-hooks", major=major))
+        rendered.pop(("NetworkPolicy", "lease-identity.test"), None)
+        assert rendered == expected
 
 
 @pytest.fixture(scope="module", params=["chart", "kustomize"])

@@ -1,9 +1,22 @@
-{{/* (list . IMAGE): the full reference. */}}
+{{/*
+(list . IMAGE): the full reference. global.imageRegistry replaces the repository's registry.
+Rancher adds its own without being asked, so that one is only for a repository that names none.
+*/}}
 {{- define "lease-identity.image" -}}
 {{- $root := first . -}}
 {{- $image := last . -}}
-{{- with ($root.Values.global).imageRegistry }}{{ . }}/{{ end -}}
-{{ $image.repository }}
+{{- $global := $root.Values.global -}}
+{{- $repository := $image.repository -}}
+{{- $path := regexReplaceAll "^(localhost|[^/]*[.:][^/]*)/" $repository "" -}}
+{{- $registry := $global.imageRegistry -}}
+{{- if eq $path $repository -}}
+  {{- $registry = coalesce $registry ($global.cattle).systemDefaultRegistry $global.systemDefaultRegistry -}}
+{{- end -}}
+{{- with $registry -}}
+  {{- $prefix := printf "%s/" (trimSuffix "/" .) -}}
+  {{- if not (hasPrefix $prefix $repository) }}{{ $repository = print $prefix $path }}{{ end -}}
+{{- end -}}
+{{ $repository }}
 {{- with $image.digest }}@{{ . }}{{ else }}:{{ $image.tag | default $root.Chart.AppVersion }}{{ end -}}
 {{- end }}
 

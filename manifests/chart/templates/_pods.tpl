@@ -3,10 +3,15 @@
 {{- define "lease-identity.podSettings" -}}
 # A Service named lease-identity-… would add LEASE_IDENTITY_… variables, which set flags.
 enableServiceLinks: false
-{{- with concat (.Values.imagePullSecrets | default list) ((.Values.global).imagePullSecrets | default list) }}
+{{- $secrets := list }}
+{{- range concat (.Values.imagePullSecrets | default list) (.Values.global.imagePullSecrets | default list) }}
+  {{- if kindIs "string" . }}{{ $secrets = append $secrets . }}{{ else }}{{ $secrets = append $secrets .name }}{{ end }}
+{{- end }}
+{{- /* Server-side apply refuses a name that is there twice. */}}
+{{- with $secrets | compact | uniq }}
 imagePullSecrets:
   {{- range . }}
-- name: {{ if kindIs "string" . }}{{ quote . }}{{ else }}{{ quote .name }}{{ end }}
+- name: {{ quote . }}
   {{- end }}
 {{- end }}
 {{- with .Values.securityContext }}
@@ -25,35 +30,43 @@ tolerations: {{- toYaml . | nindent 0 }}
 
 {{/* (list . COMPONENT) */}}
 {{- define "lease-identity.placement" -}}
-{{- $root := first . -}}
-topologySpreadConstraints:
-{{- with $root.Values.topologySpreadConstraints }}
-{{ toYaml . }}
-{{- else }}
-- topologyKey: kubernetes.io/hostname
-  maxSkew: 1
-  whenUnsatisfiable: ScheduleAnyway
-  matchLabelKeys: [pod-template-hash]
-  labelSelector:
-    matchLabels:
-      {{- include "lease-identity.selectorLabels" $root | nindent 6 }}
-      app.kubernetes.io/component: {{ last . }}
+{{- $spread := (first .).Values.topologySpreadConstraints | default (list (dict
+  "topologyKey" "kubernetes.io/hostname"
+  "maxSkew" 1
+  "whenUnsatisfiable" "ScheduleAnyway"
+  "matchLabelKeys" (list "pod-template-hash"))) | deepCopy -}}
+{{- include "lease-identity.selectOwnPods" (append . $spread) -}}
+topologySpreadConstraints: {{- toYaml $spread | nindent 0 }}
+{{- include "lease-identity.affinity" (append . (first .).Values.affinity) }}
 {{- end }}
-{{- with $root.Values.affinity }}
+
+{{/* (list . COMPONENT AFFINITY) */}}
+{{- define "lease-identity.affinity" -}}
+{{- with last . | default dict | deepCopy }}
+  {{- range pick . "podAffinity" "podAntiAffinity" }}
+    {{- $terms := .requiredDuringSchedulingIgnoredDuringExecution | default list }}
+    {{- range .preferredDuringSchedulingIgnoredDuringExecution }}
+      {{- $terms = append $terms (.podAffinityTerm | default dict) }}
+    {{- end }}
+    {{- include "lease-identity.selectOwnPods" (append (initial $) $terms) }}
+  {{- end }}
 affinity: {{- toYaml . | nindent 2 }}
 {{- end }}
 {{- end }}
 
+{{/* (list . COMPONENT TERMS): fills in each labelSelector that is left out. It would select no pod. */}}
+{{- define "lease-identity.selectOwnPods" -}}
+{{- $labels := include "lease-identity.selectorLabels" (first .) | fromYaml -}}
+{{- $_ := set $labels "app.kubernetes.io/component" (index . 1) -}}
+{{- range last . -}}
+  {{- if not (hasKey . "labelSelector") }}{{ $_ = set . "labelSelector" (dict "matchLabels" $labels) }}{{ end -}}
+{{- end -}}
+{{- end }}
+
 {{- define "lease-identity.container" -}}
 name: lease-identity
-{{- with .Values.image }}
-  {{- if .digest }}
-image: {{ printf "%s@%s" .repository .digest | quote }}
-  {{- else }}
-image: {{ printf "%s:%s" .repository (.tag | default $.Chart.AppVersion) | quote }}
-  {{- end }}
-imagePullPolicy: {{ .pullPolicy }}
-{{- end }}
+image: {{ include "lease-identity.image" (list . .Values.image) | quote }}
+imagePullPolicy: {{ .Values.image.pullPolicy }}
 {{- with .Values.containerSecurityContext }}
 securityContext: {{- toYaml . | nindent 2 }}
 {{- end }}

@@ -1,3 +1,4 @@
+{{- include "lease-identity.prepare" . }}
 {{- if .Values.clusterWide.enabled }}
 {{- $name := include "lease-identity.clusterName" . }}
 # Leader elections and nodes use Leases too. This keeps our ServiceAccount away from theirs.

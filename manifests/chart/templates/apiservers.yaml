@@ -1,3 +1,4 @@
+{{- include "lease-identity.prepare" . }}
 {{- if .Values.apiservers.enabled }}
 {{- $name := printf "%s-apiservers" (include "lease-identity.fullname" .) }}
 {{- $role := printf "%s.%s" $name .Release.Namespace }}
@@ -48,7 +49,7 @@ spec:
       {{- include "lease-identity.placement" (list . "apiservers") | nindent 6 }}
       containers:
       - {{ include "lease-identity.container" . | indent 8 | trim }}
-        args: {{ concat (list "observe" "--apiservers") (.Values.apiservers.extraArgs | default list) | toJson }}
+        args: {{ concat (list "observe" "--apiservers") .Values.apiservers.extraArgs | toJson }}
         env:
         - name: LEASE_IDENTITY_EXPECTED
           value: {{ include "lease-identity.text" .Values.apiservers.expected | quote }}

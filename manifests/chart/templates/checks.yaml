@@ -1,3 +1,4 @@
+{{- include "lease-identity.prepare" . }}
 {{- /* Refuses the settings that values.schema.json cannot judge. This file makes no object. */ -}}
 
 {{- if has .Release.Namespace (list "kube-system" "kube-node-lease") }}
@@ -70,12 +71,24 @@
   {{- fail "podAnnotations cannot have lease-identity/expected; use the value expected" }}
 {{- end }}
 
-{{- /* A parent chart passes all its global values down, so the schema must allow any. */}}
-{{- if .Chart.IsRoot }}
-  {{- if hasKey .Values "enabled" }}
-    {{- fail "the value enabled is only for the condition of a parent chart" }}
+{{- if and .Chart.IsRoot (hasKey .Values "enabled") }}
+  {{- fail "the value enabled is only for the condition of a parent chart" }}
+{{- end }}
+
+{{- /* The API would refuse the pods only when the other objects are installed. */}}
+{{- range $prefix, $values := dict "" .Values "apiservers." .Values.apiservers "injection." .Values.injection }}
+  {{- range $name, $limit := ($values.resources).limits }}
+    {{- $request := get ($values.resources.requests | default dict) $name | default 0 }}
+    {{- if gt (include "lease-identity.amount" $request | float64) (include "lease-identity.amount" $limit | float64) }}
+      {{- fail (printf "%sresources.requests.%s is %v, which is over the limit of %v; raise %sresources.limits.%s, or set it to null" $prefix $name $request $limit $prefix $name) }}
+    {{- end }}
   {{- end }}
-  {{- range keys (omit (.Values.global | default dict) "imagePullSecrets") }}
-    {{- fail (printf "the chart does not read global.%s; see values.yaml for the names" .) }}
-  {{- end }}
+{{- end }}
+
+{{- /* A quantity, such as 500m or 1Gi, as a number. */}}
+{{- define "lease-identity.amount" }}
+  {{- $unit := regexFind "[a-zA-Z]*$" (toString .) }}
+  {{- $units := dict "" 1 "n" 1e-9 "u" 1e-6 "m" 1e-3 "k" 1e3 "M" 1e6 "G" 1e9 "T" 1e12 "P" 1e15 "E" 1e18
+    "Ki" 0x1p10 "Mi" 0x1p20 "Gi" 0x1p30 "Ti" 0x1p40 "Pi" 0x1p50 "Ei" 0x1p60 }}
+  {{- mulf (toString . | trimSuffix $unit) (get $units $unit) }}
 {{- end }}

@@ -1,3 +1,4 @@
+{{- include "lease-identity.prepare" . }}
 {{- if and .Values.clusterWide.enabled .Values.rbac.create }}
 {{- $name := include "lease-identity.clusterName" . }}
 apiVersion: rbac.authorization.k8s.io/v1

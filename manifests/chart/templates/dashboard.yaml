@@ -1,3 +1,4 @@
+{{- include "lease-identity.prepare" . }}
 {{- with .Values.dashboard }}
 {{- if .enabled }}
 apiVersion: v1

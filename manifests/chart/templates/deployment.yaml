@@ -1,6 +1,6 @@
+{{- include "lease-identity.prepare" . }}
 {{- $ours := dict "app.kubernetes.io/component" "operator" "lease-identity/group" .Values.group }}
-{{- $memory := ternary "512Mi" "256Mi" .Values.clusterWide.enabled }}
-{{- $args := prepend (.Values.extraArgs | default list) "run" }}
+{{- $args := prepend .Values.extraArgs "run" }}
 {{- /* The flag overrides the variable that sets the label pod. */}}
 {{- if regexMatch " --label[= ]" (join " " $args) }}{{ $args = append $args "--label=pod=$(POD_NAME)" }}{{ end }}
 apiVersion: apps/v1
@@ -37,7 +37,7 @@ spec:
         args: {{ toJson $args }}
         env:
         {{- /* Server-side apply refuses two variables of one name, and $(NAME) needs their order. */}}
-        {{- $extra := .Values.extraEnv | default list }}
+        {{- $extra := .Values.extraEnv }}
         {{- range $variable := include "lease-identity.env" . | fromYamlArray }}
           {{- range $extra }}
             {{- if eq .name $variable.name }}{{ $variable = . }}{{ $extra = without $extra . }}{{ end }}
@@ -46,8 +46,9 @@ spec:
         {{- end }}
         {{- with $extra }}{{ toYaml . | nindent 8 }}{{ end }}
         {{- include "lease-identity.serving" . | nindent 8 }}
-        resources:
-          {{- mergeOverwrite (dict "limits" (dict "memory" $memory)) (.Values.resources | default dict) | toYaml | nindent 10 }}
+        {{- with .Values.resources }}
+        resources: {{- toYaml . | nindent 10 }}
+        {{- end }}
 
 {{- define "lease-identity.env" -}}
 - name: POD_NAME

@@ -1,3 +1,4 @@
+{{- include "lease-identity.prepare" . }}
 {{- if .Values.podDisruptionBudget.enabled }}
 apiVersion: policy/v1
 kind: PodDisruptionBudget

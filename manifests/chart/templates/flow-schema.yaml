@@ -1,3 +1,4 @@
+{{- include "lease-identity.prepare" . }}
 {{- if .Values.flowSchema.enabled }}
 {{- $name := printf "%s-heartbeats.%s" (include "lease-identity.fullname" .) .Release.Namespace }}
 # A separate priority level, so that renewals do not wait behind other workloads, and cannot delay

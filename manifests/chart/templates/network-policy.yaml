@@ -1,3 +1,4 @@
+{{- include "lease-identity.prepare" . }}
 {{- if .Values.networkPolicy.enabled }}
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
@@ -21,9 +22,7 @@ metadata:
   labels: {{- include "lease-identity.labels" (list .) | nindent 4 }}
 spec:
   podSelector:
-    matchLabels:
-      app.kubernetes.io/name: lease-identity-test
-      app.kubernetes.io/instance: {{ quote .Release.Name }}
+    matchLabels: {{- include "lease-identity.testSelector" . | nindent 6 }}
   policyTypes: [Egress]
   egress: {{- .Values.networkPolicy.egress | default list | toYaml | nindent 4 }}
 {{- end }}

@@ -1,3 +1,4 @@
+{{- include "lease-identity.prepare" . }}
 {{- with .Values.prometheus.podmonitor }}
 {{- if .enabled }}
 apiVersion: monitoring.coreos.com/v1

@@ -1,3 +1,4 @@
+{{- include "lease-identity.prepare" . }}
 {{- with .Values.prometheus.rules }}
 {{- if .enabled }}
 {{- $rules := $.Files.Get "files/rules.yaml" | replace `"kube-apiserver-lease"` (quote $.Release.Namespace) }}

@@ -1,3 +1,4 @@
+{{- include "lease-identity.prepare" . }}
 {{- $name := include "lease-identity.fullname" . }}
 {{- $account := include "lease-identity.serviceAccountName" . }}
 {{- if .Values.serviceAccount.create }}

@@ -1,3 +1,4 @@
+{{- include "lease-identity.prepare" . }}
 apiVersion: v1
 kind: Service
 metadata:
