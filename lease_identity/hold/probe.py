@@ -40,6 +40,9 @@ class Probe:
         self._target = target
         self._ask = _choose(target.scheme)
         self._tls = ProbeTls(target) if target.scheme in ("https", "grpcs") else None
+        if target.is_timeout_cut:
+            line = "the probe's timeout is longer than the renew interval, so it is cut to %s"
+            log.warning(line, format_duration(target.timeout), extra={"event": "probe_timeout_cut"})
 
     @property
     def failed_often_enough(self) -> bool:
@@ -127,7 +130,7 @@ class HttpProbe:
     async def _follow(self, session: aiohttp.ClientSession, target: ProbeTarget) -> str | None:
         url: URL | str = f"{target.scheme}://{target.address}{target.path}"
         for redirects in range(_MOST_REQUESTS):
-            async with session.get(url, allow_redirects=False) as reply:
+            async with session.get(url, headers=target.headers, allow_redirects=False) as reply:
                 with contextlib.suppress(asyncio.IncompleteReadError):
                     await reply.content.readexactly(_MOST_BODY_BYTES)
             location = reply.headers.get("Location")

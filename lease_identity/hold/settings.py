@@ -3,8 +3,8 @@
 import math
 import re
 import socket
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
 from typing import ClassVar
 from urllib.parse import SplitResult, urlsplit
 
@@ -57,6 +57,8 @@ _RESERVED_LABELS = {
 _SCHEMES = ("http", "https", "tcp", "grpc", "grpcs")
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 _HOST = re.compile(r"[\w.:%-]+")
+_IPV4_IN_BRACKETS = re.compile(r"(?<=://)\[([0-9.]+)\]")
+_HEADER_NAME = re.compile(r"[-!#$%&'*+.^_`|~0-9A-Za-z]+")
 _KUBELET_TIMEOUT = 1.0
 
 
@@ -226,6 +228,8 @@ class ProbeTarget:
     port: int
     path: str  # With its query for HTTP; "/service" or "" for gRPC.
     timeout: float
+    is_timeout_cut: bool = False
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
     ca: str | None = None
     cert: str | None = None
     key: str | None = None
@@ -246,7 +250,8 @@ def _to_probe_url(_: str, url: str) -> SplitResult:
     # Errors do not include the URL, because it may contain a password.
     form = f"use SCHEME://HOST:PORT[/PATH], where SCHEME is one of {', '.join(_SCHEMES)}"
     try:
-        parts = urlsplit(str(url))
+        # So that one manifest can say [$(POD_IP)] for both kinds of address.
+        parts = urlsplit(_IPV4_IN_BRACKETS.sub(r"\1", str(url), count=1))
         port = _DEFAULT_PORTS.get(parts.scheme) if parts.port is None else parts.port
         (parts.hostname or "").encode("idna")  # The resolver will do the same.
     except ValueError:
@@ -267,6 +272,28 @@ def _to_probe_url(_: str, url: str) -> SplitResult:
             "probe", "a gRPC probe cannot have a query; use grpc://HOST:PORT[/SERVICE]"
         )
     return parts
+
+
+def _read_headers(setting: str, lines: Iterable[str]) -> dict[str, str]:
+    headers: dict[str, str] = {}
+    for name, colon, value in (line.partition(":") for line in lines):
+        if not colon:
+            raise SettingError(setting, "a header has no ':'; use 'NAME: VALUE'")
+        name, value = name.strip(), value.strip()
+        headers[name] = f"{headers[name]}, {value}" if name in headers else value
+    return headers
+
+
+def _to_headers(setting: str, headers: Mapping[str, str]) -> dict[str, str]:
+    # Errors do not include the text, because it may be a credential.
+    if not isinstance(headers, Mapping):
+        raise SettingError(setting, f"use a mapping of names to text, not {type(headers).__name__}")
+    for name, value in headers.items():
+        if not (isinstance(name, str) and _HEADER_NAME.fullmatch(name)):
+            raise SettingError(setting, "a name is not valid; use letters, digits and '-'")
+        if not (isinstance(value, str) and value.replace("\t", " ").isprintable()):
+            raise SettingError(setting, f"the value of {name} must be one line of text")
+    return dict(headers)
 
 
 class HolderSettings(GroupSettings):
@@ -346,15 +373,25 @@ class HolderSettings(GroupSettings):
         "SCHEME://HOST:PORT[/PATH or /SERVICE]. SCHEME is http, https, tcp, grpc or grpcs.",
         metavar="URL",
     )
+    probe_headers: Mapping[str, str] = setting(
+        _to_headers,
+        "A header for an HTTP probe. You can repeat this flag. "
+        "In the environment variable, give each header its own line.",
+        unset=dict,
+        metavar="'NAME: VALUE'",
+        flags=("--probe-header",),
+        repeat=str.splitlines,
+        read=_read_headers,
+    )
     probe_ca: str | None = setting(to_path, "The CA of the probed server.", metavar="PATH")
     probe_cert: str | None = setting(to_path, "The probe's client certificate.", metavar="PATH")
     probe_key: str | None = setting(to_path, "The key for --probe-cert.", metavar="PATH")
     probe_insecure: bool = switch("Do not verify the probed server's certificate.")
     probe_timeout: float | None = setting(
         to_seconds,
-        "How long to wait for an answer before the probe fails.",
+        "How long to wait for an answer before the probe fails. It waits one interval at most.",
         metavar="DURATION",
-        shown_default="1s, or the interval if that is shorter",
+        shown_default="1s",
     )
     probe_failures: int | None = whole_number(
         "Make the member stale after this many failed probes in a row.",
@@ -407,7 +444,8 @@ class HolderSettings(GroupSettings):
         tls = "probe_ca", "probe_cert", "probe_key", "probe_insecure"
         tls_given = [name for name in tls if getattr(self, name)]
         if (url := self.probe) is None:
-            if given := tls_given + sorted(self.given & {"probe_timeout", "probe_failures"}):
+            others = self.given & {"probe_timeout", "probe_failures", "probe_headers"}
+            if given := tls_given + sorted(others):
                 raise SettingError(
                     given[0], "there is no probe; set the probe's URL, or remove this setting"
                 )
@@ -415,6 +453,10 @@ class HolderSettings(GroupSettings):
         if tls_given and url.scheme not in ("https", "grpcs"):
             raise SettingError(
                 tls_given[0], f"{url.scheme}:// does not use TLS; use https:// or grpcs://"
+            )
+        if self.probe_headers and url.scheme not in _DEFAULT_PORTS:
+            raise SettingError(
+                "probe_headers", f"{url.scheme}:// sends no headers; use http:// or https://"
             )
         if self.probe_key and not self.probe_cert:
             raise SettingError(
@@ -426,18 +468,17 @@ class HolderSettings(GroupSettings):
             )
         if (timeout := self.probe_timeout) is None:
             timeout = min(_KUBELET_TIMEOUT, self.renew_interval)
-        if not 0 < timeout <= self.renew_interval:
-            raise SettingError(
-                "probe_timeout",
-                "it must be more than 0, and at most the renew interval "
-                f"({format_duration(self.renew_interval)})",
-            )
+        if not timeout > 0:
+            raise SettingError("probe_timeout", "it must be more than 0")
         return ProbeTarget(
             scheme=url.scheme,
             host=str(url.hostname),
             port=url.port or _DEFAULT_PORTS[url.scheme],
             path=f"{url.path}?{url.query}" if url.query else url.path,
-            timeout=timeout,
+            # An injected sidecar has the timeout of the kubelet's probe, whatever the interval is.
+            timeout=min(timeout, self.renew_interval),
+            is_timeout_cut=timeout > self.renew_interval,
+            headers=self.probe_headers,
             ca=self.probe_ca,
             cert=self.probe_cert,
             key=self.probe_key,

@@ -1,0 +1,8 @@
+# Refuses a pod that asks for the sidecar and would run without it. holder-role includes this.
+apiVersion: kustomize.config.k8s.io/v1alpha1
+kind: Component
+resources:
+- policy.yaml
+- binding.yaml
+configurations:
+- binding-follows-policy.yaml
