@@ -9,6 +9,7 @@ from typing import Any
 from ruamel.yaml import YAML
 from ruamel.yaml.constructor import DuplicateKeyError
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.representer import RoundTripRepresenter
 
 from lease_identity.inject.objects import Injector
 from lease_identity.inject.rules import Refusal
@@ -16,6 +17,15 @@ from lease_identity.inject.rules import Refusal
 # In YAML, this starts a document even inside a block of text. kubectl splits there too.
 _BEFORE_DOCUMENT = re.compile(r"^(?=---(?:\s|$))", re.MULTILINE)
 _MAY_ASK = re.compile(r"lease-identity\\?/inject")
+
+
+class _SpellsOutNull(RoundTripRepresenter):
+    """The library forgets how a null was written. kubectl writes `null`, and people nothing."""
+
+
+_SpellsOutNull.add_representer(
+    type(None), lambda writer, _: writer.represent_scalar("tag:yaml.org,2002:null", "null")
+)
 
 
 def inject_text(text: str, injector: Injector) -> str:
@@ -80,6 +90,8 @@ def _inject_document(text: str, line: int, injector: Injector) -> str:
     yaml = YAML()
     yaml.preserve_quotes = True
     yaml.width = 2**31  # Never fold a line.
+    if ": null" in text:
+        yaml.Representer = _SpellsOutNull
     head, body, tail = _cut(text)
     try:
         document = yaml.load(body)

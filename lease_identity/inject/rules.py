@@ -225,9 +225,8 @@ def _probed_port(server: Json) -> int | None:
 def _free_port(pod: Json, group: str, others: list[Json], server: Json) -> int:
     first = _PORT
     if (chosen := _annotation(pod, "port")) is not None:
-        if not (
-            re.fullmatch("[1-9][0-9]{3,4}", chosen) and 1024 <= (first := int(chosen)) <= 65000
-        ):
+        first = int(chosen) if re.fullmatch("[1-9][0-9]{3,4}", chosen) else 0
+        if not 1024 <= first <= 65000:
             raise Refusal("the annotation lease-identity/port must be a number from 1024 to 65000")
     elif pod["spec"].get("hostNetwork"):
         # All groups on a node share its ports. CEL has no hash function, but it can do this.

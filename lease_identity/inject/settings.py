@@ -17,7 +17,7 @@ OWN_FLAGS = re.compile(
     r"(^|\s)(-n|--(namespace|group|listen|pod|pod-uid|container|server-container|probe)(=|\s|$)"
     r"|--data(=|\s+)version=)"
 )
-_PULL_POLICIES = ("IfNotPresent", "Always", "Never")
+_PULL_POLICIES = {name.lower(): name for name in ("IfNotPresent", "Always", "Never")}
 _QUANTITY = re.compile(r"(\d+\.?\d*|\.\d+)([numkMGTPE]|[KMGTPE]i|[eE][-+]?\d+)?")
 
 
@@ -65,10 +65,10 @@ class InjectSettings(Settings):
         _to_image, "The sidecar's image. You must set it.", unset=_no_image, metavar="IMAGE"
     )
     image_pull_policy: str = setting(
-        lambda _, text: text,
+        lambda _, text: _PULL_POLICIES[text.lower()],
         "When the kubelet pulls that image.",
-        default=_PULL_POLICIES[0],
-        choices=_PULL_POLICIES,
+        default="IfNotPresent",
+        choices=(*_PULL_POLICIES,),
     )
     requests: dict[str, str] = _quantities("The sidecar's requests.", cpu="5m", memory="48Mi")
     limits: dict[str, str] = _quantities("The sidecar's limits.", memory="128Mi")

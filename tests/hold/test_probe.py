@@ -3,7 +3,7 @@
 from grpc_health.v1.health import HealthServicer
 from grpc_health.v1.health_pb2 import HealthCheckResponse
 
-from tests.hold.probed_servers import grpc_server, hang, raw_server
+from tests.hold.probed_servers import answering, grpc_server, hang, raw_server
 from tests.support.waiting import wait_for_value, wait_until
 
 
@@ -66,3 +66,16 @@ def test_a_wrong_ca_is_status_2(api, cli, tmp_path):
     assert result.returncode == 2
     assert result.stderr.startswith("error: --probe-ca: cannot read")
     assert api.audit() == []
+
+
+def test_headers_are_sent_and_a_long_timeout_is_cut(api, start):
+    heard = []
+    headers = ["Host: shop.example", "X-Key: secret", "X-Key: 2", "User-Agent: kube-probe"]
+    with raw_server(answering(200, heard=heard)) as port:
+        flags = {"probe": f"http://[127.0.0.1]:{port}", "probe_timeout": "1h"}
+        holder = start("hold", probe_header=headers, **flags)
+        wait_until(api.lease_names)
+    lines = set(heard[0].decode().split("\r\n"))
+    assert {"Host: shop.example", "X-Key: secret, 2", "User-Agent: kube-probe"} < lines
+    assert "longer than the renew interval" in holder.log
+    assert "secret" not in holder.log

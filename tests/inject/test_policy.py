@@ -178,7 +178,7 @@ def check_settings(api, _):
 @pytest.mark.parametrize("major", HELM_MAJORS)
 def test_the_chart_refuses_a_cluster_without_the_api(api, major):
     where = [f"--kubeconfig={api.plane.kubeconfig}", f"--namespace={api.namespace}"]
-    with pytest.raises(HelmError, match="does not serve it.*run `lease-identity inject`"):
+    with pytest.raises(HelmError, match=r"does not serve it.*run `lease-identity inject`"):
         helm(major, "install", "leases", CHART, *where, values=VALUES)
 
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.inject.pods import injected, sidecar_of
 from tests.recipes.hooks import migration_with_hook
 from tests.support.api import kubeconfig_token
 from tests.support.manifests import MANIFESTS
@@ -48,20 +49,17 @@ def test_the_script_migrates_after_the_rollout_and_version_1_needs_a_lift(api, c
     assert cli("require", "checkout").stdout == ""
 
 
-def test_the_patches_of_both_recipes_fit_together(api, open_page, page, tmp_path):
+def test_the_changes_of_both_recipes_fit_together(api, open_page, page, tmp_path):
     workload = Workload(api, "checkout", 1)
     containers = [{"name": "server", "image": "checkout:1"}]
     api.call("PATCH", workload.path, {"spec": {"template": {"spec": {"containers": containers}}}})
     team = open_page("add-a-team")
     (tmp_path / "identity.yaml").write_text(team.block("yaml", "# identity.yaml"))
     team.run("--patch-file")
-    page.run("patch deployment")
+    page.run("set image")
 
-    spec = api.call("GET", workload.path)["spec"]["template"]["spec"]
-    [server], [sidecar] = spec["containers"], spec["initContainers"]
-    assert server["image"].endswith(":2")
-    assert {"name": "LEASE_IDENTITY_DATA", "value": "version=2"} in sidecar["env"]
-    assert sidecar["startupProbe"]["httpGet"]["path"] == "/startupz"
+    sidecar = sidecar_of(injected(api.call("GET", workload.path))["spec"]["template"])
+    assert {"--group=checkout", "--data=version=2"} < set(sidecar["args"])
 
 
 def test_the_jobs_role_is_enough_for_its_gate_and_protects_the_members(api, cli, page, tmp_path):
