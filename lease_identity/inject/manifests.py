@@ -16,6 +16,7 @@ from lease_identity.inject.rules import Refusal
 
 # In YAML, this starts a document even inside a block of text. kubectl splits there too.
 _BEFORE_DOCUMENT = re.compile(r"^(?=---(?:\s|$))", re.MULTILINE)
+_OTHER_NEWLINE = re.compile(r"\r\n?")
 _MAY_ASK = re.compile(r"lease-identity\\?/inject")
 
 
@@ -30,14 +31,15 @@ _SpellsOutNull.add_representer(
 
 def inject_text(text: str, injector: Injector) -> str:
     """YAML or JSON, with any number of documents. Raises `Refusal`."""
-    original, text = text, text.replace("\r\n", "\n")
+    original, text = text, _OTHER_NEWLINE.sub("\n", text)
     if (documents := _json_documents(text)) is not None:
         result = "".join(_inject_json(text, documents, injector))
     else:
         result = "".join(_inject_yaml(text, injector))
     if result == text:
         return original
-    return result.replace("\n", "\r\n") if "\r\n" in original else result
+    newline = _OTHER_NEWLINE.search(original)
+    return result.replace("\n", newline[0]) if newline else result
 
 
 def joined(texts: list[str]) -> str:

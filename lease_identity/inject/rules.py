@@ -216,8 +216,8 @@ def _probe_action(server: Json) -> tuple[str, Json]:
 
 def _probed_port(server: Json) -> int | None:
     port = _probe_action(server)[1].get("port")
-    if port is None or isinstance(port, int):
-        return port
+    if not isinstance(port, str):
+        return port and int(port)
     named = (each for each in _list(server, "ports") if each.get("name") == port)
     return next((each["containerPort"] for each in named), None)
 
@@ -251,7 +251,7 @@ def _annotated_args(pod: Json) -> list[str]:
             "the annotation lease-identity/args has a flag that the injection sets itself; "
             "use the labels and the other annotations"
         )
-    words = re.findall(rf"""(?:{_QUOTED}|[^\s"'])+""", text, re.ASCII)
+    words = re.findall(rf"""(?:{_QUOTED}|[^ \t\n\f\r"'])+""", text)
     return [re.sub(_QUOTED, lambda part: part[0][1:-1], word) for word in words]
 
 

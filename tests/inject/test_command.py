@@ -72,11 +72,11 @@ def diff(before, after):
 
 
 @pytest.mark.parametrize("text", [SERVICE + DEPLOYMENT + "...\n# End\n---\n", INDENTED])
-@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 def test_it_only_adds_lines_and_only_once(text, newline):
     result = inject(text := text.replace("\n", newline))
     assert {line[0] for line in diff(text, result)} == {"+"}
-    assert result.count("\n") == result.count(newline)
+    assert result == newline.join(result.splitlines()) + newline
     assert load(result) == [*map(injected, load(text))] != load(text)
     assert inject(result) == result
 

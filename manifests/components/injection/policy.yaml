@@ -66,7 +66,7 @@ spec:
         .orValue(variables.tag == 'latest' ? '' : variables.tag)).trim()
   - name: args
     expression: |
-      string(variables.annotations[?'lease-identity/args'].orValue(''))
+      string(variables.annotations[?'lease-identity/args'].orValue('')).trim()
         .findAll(r'''("[^"]*"|'[^']*'|[^\s"'])+''')
         .map(word, word.findAll(r'''"[^"]*"|'[^']*'|[^"']+''')
           .map(part, part.matches('^["\']') ? part.substring(1, size(part) - 1) : part).join())
