@@ -6,12 +6,14 @@ from dataclasses import dataclass
 import pytest
 import yaml
 
+from e2e import node
 from e2e.installing import ROOT
 from e2e.kubectl import KubectlError, items, kubectl, names
 from e2e.waiting import wait_for
 from e2e.workload import OPERATOR, Workload
 from tests.monitoring.sources import code_blocks
-from tests.support.manifests import CHART, helm
+from tests.support.manifests import CHART, HelmError, helm
+from tests.support.releases import RELEASED, export_release
 
 NAMESPACE = "e2e-helm"
 CRDS = ROOT / "e2e/monitoring-crds.yaml"
@@ -46,11 +48,20 @@ class Release:
         ours = {"group": self.name, "replicaCount": replicas}
         ours["image"] = {"repository": "lease-identity", "tag": "dev"}
         self.helm(command, CHART, "--wait", "--timeout=2m", values=values | ours)
+        self.wait_until_live(replicas, "dev")
+
+    def wait_until_live(self, replicas: int, tag: str) -> None:
         wait_for(self.operator.is_rolled_out, True)
         wait_for(lambda: self.operator.count("live", self.name), [replicas] * replicas)
+        images = {pod["spec"]["containers"][0]["image"] for pod in self.operator.pods()}
+        assert images == {f"lease-identity:{tag}"}
 
     def objects(self) -> list[dict]:
         return items(KINDS, "--all-namespaces", "--selector", self.label)
+
+    def remains(self) -> set[str]:
+        made = items("pods,jobs,replicasets", "-n", NAMESPACE, "--selector", self.label)
+        return names(self.objects() + made + self.operator.leases(self.name))
 
 
 RELEASES = [Release(3), Release(4)]
@@ -68,15 +79,26 @@ def namespace() -> Iterator[None]:
 
 
 @each_release
-def test_install(release: Release) -> None:
-    release.deploy("install", 1, {})
+def test_upgrade_from_the_latest_release_with_its_values_and_back(release, tmp_path) -> None:
+    export_release(RELEASED, tmp_path)
+    values = {"group": release.name, "replicaCount": 1, "image": {"tag": "released"}}
+    release.helm("install", tmp_path / "manifests/chart", values=values)
+    release.wait_until_live(1, "released")
+
+    release.helm("upgrade", CHART, "--reuse-values", "--set=image.tag=dev")
+    release.wait_until_live(1, "dev")
     wait_for(lambda: release.operator.metric("expected_members"), [1])
+
+    release.helm("rollback")
+    release.wait_until_live(1, "released")
 
 
 @each_release
 def test_upgrade_to_the_recipes_values_and_every_other_part(release: Release) -> None:
     on = {"enabled": True}
     others = {"flowSchema": on, "networkPolicy": on, "apiservers": on | {"replicaCount": 1}}
+    others |= {"podAnnotations": {"sidecar.istio.io/inject": False}}
+    others |= {"global": {"cattle": {"clusterId": "local"}, "systemDefaultRegistry": ""}}
     release.deploy("upgrade", 2, RECIPE | others)
 
     assert len({each["kind"] for each in release.objects()}) == len(KINDS.split(","))
@@ -102,16 +124,43 @@ def test_each_account_is_confined_by_its_own_policy(release: Release, node_name:
         kubectl("-n", "kube-node-lease", "delete", "lease", node_name, "--dry-run=server", account)
 
 
+def test_a_lease_outlives_its_pod_while_the_release_is_installed() -> None:
+    """The uninstall below must then remove this stale Lease too."""
+    operator = (release := RELEASES[0]).operator
+    lease = operator.leases(release.name)[0]["metadata"]
+    pod = next(each["name"] for each in lease["ownerReferences"] if each["kind"] == "Pod")
+    (status,) = (each["status"] for each in operator.pods() if each["metadata"]["name"] == pod)
+    node.kill_container(status["containerStatuses"][0], "SIGSTOP")  # So that it cannot release.
+    operator.kubectl("delete", "pod", pod, "--force")
+
+    kinds = "--output=jsonpath={.metadata.ownerReferences[*].kind}"
+    wait_for(lambda: operator.kubectl("get", "lease", lease["name"], kinds), "ServiceAccount")
+
+
 @each_release
-def test_uninstall_removes_only_that_release(release: Release) -> None:
+def test_uninstall_leaves_nothing_and_takes_nothing_else(release: Release) -> None:
     (other,) = set(RELEASES) - {release}
-    theirs = names(other.objects())
 
-    release.operator.scale(0)
-    wait_for(release.operator.pods, [])
-    release.helm("uninstall", "--wait")
+    def theirs() -> set[str]:
+        found = other.objects() + other.operator.leases(other.name)
+        found += items("pods", "-n", NAMESPACE, "--selector", other.label)
+        return {each["metadata"]["uid"] for each in found}
 
-    assert release.objects() == []
-    assert release.operator.leases(release.name) == []
-    assert names(other.objects()) == theirs
+    before = theirs()
+    assert {f"{release.operator.name}-test{end}" for end in ("", "-apiservers")} < release.remains()
+    release.helm("uninstall")
+
+    wait_for(release.remains, set())
+    assert theirs() == before
     assert NAMESPACE in names(items("namespaces"))
+
+
+@each_release
+def test_uninstall_needs_no_image(release: Release) -> None:
+    release.helm("install", CHART, "--set=replicaCount=1,image.tag=absent,image.pullPolicy=Never")
+    with pytest.raises(HelmError):
+        release.helm("test", "--timeout=2s")
+    assert f"{release.operator.name}-test" in release.remains()
+
+    release.helm("uninstall", "--timeout=1m")
+    wait_for(release.remains, set())

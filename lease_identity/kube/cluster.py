@@ -118,6 +118,7 @@ class Cluster:
     ) -> None:
         self.server = str(server.with_user(None).with_query(None).with_fragment(None)).rstrip("/")
         self.login = login
+        self.pod_token: Path | None = None  # Set if we log in as our pod, to its own cluster.
         self.clock = Clock()
         agent = f"lease-identity/{VERSION}"
         self.headers = [("User-Agent", agent), ("Accept", "application/json"), *headers]
@@ -179,7 +180,9 @@ def _from_service_account(config: Kubeconfig, overrides: Overrides) -> Cluster |
         problem = f"no kubeconfig found, so the pod's service account is needed: {failure}"
         raise SettingError("kubeconfig", problem) from None
     if overrides == NO_OVERRIDES:
-        return Cluster(server, None, login, [])
+        own_cluster = Cluster(server, None, login, [])
+        own_cluster.pod_token = token
+        return own_cluster
     trust = {"certificate-authority": str(authority)} if authority.exists() else {}
     cluster = replace(_FLAGS, values={"server": str(server), **trust})
     user = replace(_FLAGS, values={"tokenFile": str(token)})
