@@ -126,9 +126,10 @@ def test_a_name_that_a_service_cannot_have_is_refused():
 def test_a_number_may_be_in_quotes():
     numbers = "replicaCount=2,podDisruptionBudget.maxUnavailable=2"
     numbers += ",apiservers.replicaCount=2,apiservers.expected=2"
-    assert template(EVERYTHING, f"--set-string={numbers}") == template(
-        EVERYTHING, f"--set={numbers}"
-    )
+    numbers += ",topologySpreadConstraints[0].maxSkew=2"
+    spread = {"topologyKey": "zone", "whenUnsatisfiable": "DoNotSchedule"}
+    values = EVERYTHING | {"topologySpreadConstraints": [spread]}
+    assert template(values, f"--set-string={numbers}") == template(values, f"--set={numbers}")
 
 
 def test_the_settings_reach_every_pod():

@@ -35,6 +35,7 @@ tolerations: {{- toYaml . | nindent 0 }}
   "maxSkew" 1
   "whenUnsatisfiable" "ScheduleAnyway"
   "matchLabelKeys" (list "pod-template-hash"))) | deepCopy -}}
+{{- range $spread }}{{ $_ := set . "maxSkew" (int .maxSkew) }}{{ end -}}
 {{- include "lease-identity.selectOwnPods" (append . $spread) -}}
 topologySpreadConstraints: {{- toYaml $spread | nindent 0 }}
 {{- include "lease-identity.affinity" (append . (first .).Values.affinity) }}
