@@ -46,9 +46,11 @@ def test_every_component_has_a_value():
     "components", [[], *([name] for name in COMPONENTS), [*COMPONENTS]], ids=str
 )
 def test_the_values_give_what_the_components_give(components, tmp_path):
-    values = values_for(components) | {"image": {"tag": "dev"}}
     if "cluster-wide" in components:  # It includes Events. In the chart, it also brings the role.
-        components = sorted({*components, "holder-role"} - {"events"})
+        components = [name for name in components if name not in ("events", "holder-role")]
+    values = values_for(components) | {"image": {"tag": "dev"}}
+    if "cluster-wide" in components:
+        components = [*components, "holder-role"]
     images = [{"name": "lease-identity", "newTag": "dev"}]
     expected = by_name(kustomize(tmp_path, [*components, "evict-unready"], images=images))
     del expected["Namespace", "kube-apiserver-lease"]
