@@ -41,10 +41,12 @@ def _demo(once: bool) -> int:
     from lease_identity.demo.story import DemoDisplay, StepNotSeen, play
     from lease_identity.kube.errors import ApiError
     from lease_identity.local import ControlPlane, ControlPlaneError
+    from lease_identity.runtime.installs import need
     from lease_identity.runtime.process import run_interruptibly
     from lease_identity.status.screen import Screen
     from lease_identity.status.tables import Layout
 
+    need("demo", "kopf", extra="local")  # For its replicas. Say so before the download.
     logging.disable()  # A log line would break the table.
     write("Starting a real etcd and kube-apiserver on loopback. Your cluster is not used.")
     try:

@@ -3,24 +3,20 @@
 import os
 import signal
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections import UserDict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from difflib import get_close_matches
+from importlib import import_module
 from itertools import islice
 from typing import Any, NoReturn
 
 import click
-from click.shell_completion import ShellComplete
 
 from lease_identity.cli import options
-from lease_identity.cli.demo import demo
 from lease_identity.cli.exec import exec_command
 from lease_identity.cli.hold import hold
 from lease_identity.cli.observe import observe
-from lease_identity.cli.prune import prune
-from lease_identity.cli.require import require
 from lease_identity.cli.run import run
-from lease_identity.cli.status import status
-from lease_identity.cli.wait import wait
 from lease_identity.runtime.flags import variable_for, variable_warnings
 from lease_identity.runtime.settings import SettingError, flag_for
 from lease_identity.runtime.text import printable
@@ -29,6 +25,7 @@ from lease_identity.runtime.version import VERSION
 _WRONG_SETTING = 2
 _INTERRUPTED = 128 + signal.SIGINT
 _DAEMONS = [run, hold, observe]
+_TOOLS = dict.fromkeys(["status", "wait", "require", "prune", "inject", "demo"])
 
 PROGRAM = "kubectl lease-identity"
 DEFAULT_COMMAND = "status"
@@ -37,17 +34,35 @@ DEFAULT_COMMAND = "status"
 _OFFER_FILES, _OFFER_NO_FILES = ":0", ":4"
 
 
+class _NotInstalled(click.ClickException):
+    exit_code = _WRONG_SETTING
+
+
+class _ByName(UserDict[str, Any]):
+    """A tool is imported at first use, so that no sidecar keeps it in memory."""
+
+    def __getitem__(self, name: str) -> Any:
+        return self.data[name] or getattr(import_module(f"lease_identity.cli.{name}"), name)
+
+
+def _variables_of(commands: Iterable[click.Command]) -> set[str]:
+    return {str(flag.envvar) for command in commands for flag in command.params if flag.envvar}
+
+
 class _Commands(click.Group):
     def variables(self) -> set[str]:
-        flags = (flag for command in self.commands.values() for flag in command.params)
-        return {str(flag.envvar) for flag in flags if flag.envvar}
+        return _variables_of(self.commands.values())
 
     def invoke(self, ctx: click.Context) -> Any:
-        ctx.obj = variable_warnings(self.variables())
+        # Only a variable that no daemon knows makes us import the tools.
+        ctx.obj = variable_warnings(_variables_of(_DAEMONS)) and variable_warnings(self.variables())
         try:
             return super().invoke(ctx)
         except (SettingError, click.UsageError):
             _print_warnings(ctx.obj)  # There may be no log yet, and they may explain the error.
+            raise
+        except ModuleNotFoundError as error:
+            _explain(error, str(ctx.invoked_subcommand))
             raise
         except KeyboardInterrupt:
             # A signal is the normal way to stop a daemon. Any other command has not finished.
@@ -55,15 +70,41 @@ class _Commands(click.Group):
             return 0 if command in _DAEMONS else _INTERRUPTED
 
 
+def _explain(error: ModuleNotFoundError, command: str) -> None:
+    """Raise what to install, unless the error is a bug."""
+    from lease_identity.runtime.installs import FULL_ONLY, MissingPackage, missing
+
+    if isinstance(error, MissingPackage):
+        raise _NotInstalled(str(error))
+    if (module := str(error.name).partition(".")[0]) in FULL_ONLY:
+        raise _NotInstalled(str(missing(command, module)))
+
+
+def _print_version(ctx: click.Context, _: click.Parameter, wanted: bool) -> None:
+    if wanted and not ctx.resilient_parsing:
+        from lease_identity.runtime.installs import overlap_warning
+
+        click.echo(f"lease-identity {VERSION}")
+        _print_warnings([*filter(None, [overlap_warning()])])
+        ctx.exit()
+
+
 @click.group(
     cls=_Commands,
-    commands=[*_DAEMONS, exec_command, status, wait, require, prune, demo],
+    commands=_ByName(run=run, hold=hold, observe=observe, exec=exec_command, **_TOOLS),
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog="You can also set each flag with an environment variable. For example, "
     "--renew-interval is LEASE_IDENTITY_RENEW_INTERVAL.\n"
     + options.examples("demo", "status -A", "-n shop status checkout", "run -A --pods --events"),
 )
-@click.version_option(VERSION, message="lease-identity %(version)s")
+@click.option(
+    "--version",
+    is_flag=True,
+    is_eager=True,
+    expose_value=False,
+    callback=_print_version,
+    help="Show the version and exit.",
+)
 @click.pass_context
 def cli(ctx: click.Context) -> None:
     """Count the live copies of a server with Kubernetes identity Leases."""
@@ -77,12 +118,12 @@ def main(program: str = "lease-identity", default: str | None = None) -> NoRetur
         signal.signal(number, signal.default_int_handler)
     try:
         words = as_click_expects(cli, sys.argv[1:], default)
+        if not words:
+            click.echo(cli.make_context(program, [], resilient_parsing=True).get_help(), err=True)
+            sys.exit(_WRONG_SETTING)
         sys.exit(cli.main(words, prog_name=program, standalone_mode=False))
     except (click.Abort, KeyboardInterrupt):
         sys.exit(_INTERRUPTED)
-    except click.exceptions.NoArgsIsHelpError as error:
-        error.show()
-        sys.exit(_WRONG_SETTING)
     except SettingError as error:
         _fail(f"{_name(error.setting)}: {error.problem}", _WRONG_SETTING)
     except click.BadParameter as error:
@@ -123,6 +164,8 @@ def _fail(message: str, exit_status: int) -> NoReturn:
 
 def completions(cli: click.Group, words: list[str]) -> list[str]:
     """The lines that kubectl expects. The last word is the one being typed."""
+    from click.shell_completion import ShellComplete
+
     *before, typed = words or [""]
     if before or typed.startswith("-"):
         before = as_click_expects(cli, before, DEFAULT_COMMAND)
@@ -144,7 +187,9 @@ def as_click_expects(
         return [] if default is None else [default]
     if words[0] in ("-h", "--help", "--version"):
         return [*words]
-    before, rest = _split_at_command(_options_of(*cli.commands.values()), words)
+    flags_come_first = words[0].startswith("-")
+    known = _options_of(*cli.commands.values()) if flags_come_first else {}
+    before, rest = _split_at_command(known, words)
     if not rest and default is None:
         if "-h" in before or "--help" in before:
             return ["--help"]

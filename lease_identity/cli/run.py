@@ -28,6 +28,9 @@ def run(**flags: Any) -> int:
 
     There is no leader: every instance collects. With -A, its own Lease stays in --namespace.
     """
+    from lease_identity.runtime.installs import need
+
+    need("run", "kopf")
     from lease_identity.operator.handlers import run_operator
     from lease_identity.operator.membership import Membership
     from lease_identity.runtime.process import run_process

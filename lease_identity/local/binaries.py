@@ -14,6 +14,7 @@ from typing import IO
 from lease_identity.local.envtest import install_from_envtest, this_platform
 from lease_identity.local.errors import OTHER_WAY, ControlPlaneError
 from lease_identity.local.install import PROGRAMS, DownloadDisplay, as_range, install
+from lease_identity.runtime.installs import to_get_extra
 
 _DOWNLOADER = Path(__file__).with_name("downloader.py")
 
@@ -87,7 +88,7 @@ def install_from_conda_forge(prefix: Path, version: str | None) -> None:
     if importlib.util.find_spec("rattler") is None:
         raise ControlPlaneError(
             "downloading the control plane needs the 'local' extra: "
-            f"run pip install '.[local]' in a clone of the repository, {OTHER_WAY}"
+            f"{to_get_extra('local')}, {OTHER_WAY}"
         )
     install(prefix, "conda-forge", functools.partial(_download, as_range(version)))
 

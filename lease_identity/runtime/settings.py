@@ -119,11 +119,17 @@ def as_given(_: str, value: Any) -> Any:
 
 @contextmanager
 def importing_grpc(setting: str, feature: str = "this") -> Iterator[None]:
+    from lease_identity.runtime.installs import to_get_extra, too_old
+
+    extra = "grpc-probe" if setting == "probe" else "grpc"
     try:
-        yield
-    except ModuleNotFoundError:
-        advice = "run pip install '.[grpc]' in a clone of the repository"
-        raise SettingError(setting, f"{feature} needs the 'grpc' extra; {advice}") from None
+        if not (found := extra == "grpc" and too_old("grpc")):
+            yield
+            return
+        why = f", because grpcio {found} is too old"
+    except ImportError as error:  # One that is too old can lack a name.
+        why = "" if isinstance(error, ModuleNotFoundError) else f" ({error})"
+    raise SettingError(setting, f"{feature} needs the '{extra}' extra{why}; {to_get_extra(extra)}")
 
 
 def to_switch(setting: str, value: bool) -> bool:
