@@ -1,11 +1,11 @@
 """The suite needs KUBECONFIG, kubectl, E2E_NODE, and the images that `with-cluster` builds."""
 
 import os
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 
 import pytest
 
-from e2e import node
+from e2e import installing, node
 from e2e.kubectl import KubectlError, items, kubectl, names
 
 
@@ -19,6 +19,12 @@ def node_name() -> str:
     if names(items("nodes")) != {name}:
         pytest.exit(f"E2E_NODE reaches {name}, which is not the cluster's only node", 2)
     return name
+
+
+@pytest.fixture(scope="module")
+def holder_role() -> Iterator[None]:
+    with installing.holder_role():
+        yield
 
 
 @pytest.hookimpl(wrapper=True)

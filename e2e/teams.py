@@ -45,7 +45,7 @@ class Team(Workload):
 
 
 def account() -> list[Object]:
-    """The ServiceAccount of the pods, with its Role and RoleBinding."""
+    """The ServiceAccount of the pods, with its binding. It needs the fixture `holder_role`."""
     return [*yaml.safe_load_all((EXAMPLE / "server-rbac.yaml").read_text())]
 
 

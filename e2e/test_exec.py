@@ -5,8 +5,7 @@ from collections.abc import Iterator
 import pytest
 
 from e2e.handovers import exec_installation, gaps, restart, runs, schedulers, wait_until_settled
-from e2e.kubectl import names
-from e2e.permissions import granted, on_leases
+from e2e.kubectl import KubectlError, names
 from e2e.waiting import wait_for
 
 
@@ -36,8 +35,9 @@ def test_one_command_runs_at_a_time_through_a_rolling_restart(
     assert runs()[-1].pod not in old
     assert set(schedulers.restarts().values()) == {0}
     assert len(schedulers.leases("scheduler")) == 3  # The old pods have released theirs.
-    permissions = granted(schedulers.namespace, "scheduler", schedulers.namespace)
-    assert permissions == on_leases("get", "list", "watch", "create", "update", "delete")
+    with pytest.raises(KubectlError, match="Policy 'lease-identity-holder'"):
+        account = f"--as=system:serviceaccount:{schedulers.namespace}:scheduler"
+        schedulers.kubectl("delete", "lease", "scheduler.owners", "--dry-run=server", account)
 
 
 def test_one_command_runs_at_a_time_through_a_crash_loop_and_its_rollback() -> None:

@@ -102,7 +102,7 @@ class OnCall:
 
 
 @pytest.fixture(scope="module")
-def on_call(tmp_path_factory: pytest.TempPathFactory) -> Iterator[OnCall]:
+def on_call(tmp_path_factory: pytest.TempPathFactory, holder_role: None) -> Iterator[OnCall]:
     folder = tmp_path_factory.mktemp("missing-pods")
     launcher = Launcher(Path(os.environ["KUBECONFIG"]), healthy.namespace, folder)
     try:

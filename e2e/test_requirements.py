@@ -55,7 +55,7 @@ def write_chart(folder: Path, version: int, *others: Object) -> Path:
 
 
 @pytest.fixture(scope="module", autouse=True)
-def version_1(tmp_path_factory: pytest.TempPathFactory) -> Iterator[None]:
+def version_1(tmp_path_factory: pytest.TempPathFactory, holder_role: None) -> Iterator[None]:
     team.create_namespace()
     try:
         release("install", write_chart(tmp_path_factory.mktemp("chart"), 1))

@@ -11,6 +11,7 @@ its pending entry, so an entry that is gone is never committed. So it is safe to
 entry at any time, and a wrong clock can only make `require` try again.
 """
 
+import contextlib
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
@@ -181,6 +182,10 @@ def record_lease(record: Record, namespace: str, group: str, stored: Json | None
         naming.REQUIREMENTS_ANNOTATION: write_object(committed),
         naming.PENDING_ANNOTATION: write_object(pending) if pending else None,
     }
+    with contextlib.suppress(UnreadableRecord, KeyError):
+        if stored and read_record(stored).committed == record.committed:
+            # A person may have written it in another form, and a holder may not change its text.
+            del annotations[naming.REQUIREMENTS_ANNOTATION]
     labels = {naming.RECORD_LABEL: group}
     return lease_to_write(stored, namespace, record_name(group), labels, annotations)
 

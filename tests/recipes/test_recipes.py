@@ -4,6 +4,7 @@ import signal
 
 import pytest
 
+from tests.support.holders import BoundPod, holder_role
 from tests.support.programs import require_program
 from tests.support.waiting import wait_for_value, wait_until
 
@@ -82,14 +83,21 @@ def operator_account(api):
     return account
 
 
-def test_a_kopf_operator_needs_only_the_permissions_of_the_recipe(api, open_page, curl):
+@pytest.fixture
+def operator_pod(api, tmp_path):
+    with holder_role(api):
+        yield BoundPod(api, tmp_path, "greeter-0", operator_account(api).name)
+
+
+def test_a_kopf_operator_needs_only_the_permissions_of_the_recipe(
+    api, open_page, curl, operator_pod
+):
     page = open_page("kopf-operator")
-    account = operator_account(api)
     api.call("POST", f"/api/v1/namespaces/{api.namespace}/configmaps", {"metadata": {"name": "a"}})
     api.create_lease(group="greeter")  # The other replica.
     page.run("create role")
     page.save("greeter.py")
-    replica = page.start("kopf run", port=9090, KUBECONFIG=account.kubeconfig).wait_ready()
+    replica = page.start("kopf run", port=9090, KUBECONFIG=operator_pod.kubeconfig).wait_ready()
 
     replica.wait_for_log(r"greeter-\S+ says hello to a")
     assert page.run("status").endswith("\n2 live (expected 2)\n")

@@ -18,16 +18,29 @@ spec:
       apiVersions: ["*"]
       resources: [leases]
       operations: [CREATE, UPDATE, DELETE]
-  # A variable is computed only if it is used. So a holder's renewal never asks the authorizer.
+  # Renewals end here, which costs less: a pod's renewal of its own Lease, and any write by an
+  # account that has `create` from another role.
+  matchConditions:
+  - name: not-a-renewal
+    expression: |
+      !(
+        request.operation == 'UPDATE' &&
+        !request.name.endsWith('.owners') && !request.name.endsWith('.requirements') &&
+        object.metadata.?labels == oldObject.metadata.?labels &&
+        oldObject.metadata.?annotations[?'lease-identity/writer'].orValue('').split(':') == [
+          request.userInfo.username.replace('system:serviceaccount:' + request.namespace + ':', ''),
+          request.userInfo.?extra[?'authentication.kubernetes.io/pod-name'].orValue([':'])[0]
+        ] &&
+        ['lease-identity/writer', 'lease-identity/pod', 'lease-identity/pod-uid'].all(key,
+          object.metadata.?annotations[?key] == oldObject.metadata.?annotations[?key])
+      ) &&
+      !authorizer.group('coordination.k8s.io').resource('leases').namespace(request.namespace)
+        .name((object == null ? oldObject : object).metadata.name).check('create').allowed()
   variables:
   - name: name
     expression: "string((object == null ? oldObject : object).metadata.name)"
 
-  # Who is confined: a caller that has our role, and no other role that writes this Lease.
-  - name: mayCreate
-    expression: |
-      authorizer.group('coordination.k8s.io').resource('leases').namespace(request.namespace)
-        .name(variables.name).check('create').allowed()
+  # Of the other callers, those with our role are confined, unless they may patch this Lease.
   - name: mayPatch
     expression: |
       authorizer.group('coordination.k8s.io').resource('leases').namespace(request.namespace)
@@ -37,7 +50,7 @@ spec:
       authorizer.group('coordination.k8s.io').resource('leases').namespace(request.namespace)
         .check('hold-own').allowed()
   - name: exempt
-    expression: variables.mayCreate || !variables.hasRole || variables.mayPatch
+    expression: "!variables.hasRole || variables.mayPatch"
 
   # The caller. A name has its namespace in front if that is not the Lease's.
   - name: user

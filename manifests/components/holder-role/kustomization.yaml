@@ -5,5 +5,7 @@ apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 resources:
 - holder-role.yaml
+components:
+- ../injection-check
 configurations:
 - binding-follows-policy.yaml

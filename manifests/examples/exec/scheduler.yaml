@@ -42,19 +42,11 @@ kind: ServiceAccount
 metadata:
   name: scheduler
 ---
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata:
-  name: scheduler
-rules:
-- apiGroups: [coordination.k8s.io]
-  resources: [leases]
-  verbs: [get, list, watch, create, update, delete]
----
+# The role is in ../../components/holder-role. Install that first.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
-  name: scheduler
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: scheduler}
+  name: scheduler-holder
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: lease-identity-holder}
 subjects:
 - {kind: ServiceAccount, name: scheduler}

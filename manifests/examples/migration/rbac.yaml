@@ -17,9 +17,11 @@ rules:
 - apiGroups: [apps]
   resources: [deployments, statefulsets, daemonsets, replicasets]
   verbs: [list]
-# Only for `require`, which writes the Lease GROUP.requirements. RBAC cannot limit `create` by name.
+# Only for `require`, which writes the Lease GROUP.requirements. RBAC sees no name in a POST, so
+# keep the empty one. A rule with no names would free this account from the policy for holders.
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
+  resourceNames: ["", checkout.requirements]
   verbs: [create]
 - apiGroups: [coordination.k8s.io]
   resources: [leases]

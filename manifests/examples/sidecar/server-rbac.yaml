@@ -3,23 +3,11 @@ kind: ServiceAccount
 metadata:
   name: checkout
 ---
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata:
-  name: checkout-identity
-rules:
-- apiGroups: [coordination.k8s.io]
-  resources: [leases]
-  verbs: [get, create, update, delete]
----
+# The role is in ../../components/holder-role. Install that first.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
-  name: checkout-identity
-roleRef:
-  apiGroup: rbac.authorization.k8s.io
-  kind: Role
-  name: checkout-identity
+  name: checkout-holder
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: lease-identity-holder}
 subjects:
-- kind: ServiceAccount
-  name: checkout
+- {kind: ServiceAccount, name: checkout}

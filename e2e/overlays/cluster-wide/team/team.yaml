@@ -4,19 +4,10 @@ metadata:
   name: team
 ---
 apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata:
-  name: web
-rules:
-- apiGroups: [coordination.k8s.io]
-  resources: [leases]
-  verbs: [get, create, update, delete]
----
-apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
   name: web
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: web}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: lease-identity-holder}
 subjects:
 - {kind: ServiceAccount, name: web}
 ---
