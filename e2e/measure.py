@@ -11,9 +11,13 @@ import time
 from collections import Counter
 from pathlib import Path
 
+from e2e.injecting import GRPC_SERVER, SHOP, injection, manifest
 from e2e.installing import installed
 from e2e.kubectl import Object, kubectl
+from e2e.teams import Team
+from e2e.waiting import wait_for
 from e2e.workload import Workload
+from tests.inject.pods import ready
 
 MINUTES = 5
 NAMESPACE, EXAMPLE = "kube-apiserver-lease", "lease-identity-example"
@@ -25,6 +29,7 @@ COMMANDS = {
     "hold --probe": Workload(EXAMPLE, "checkout", "app.kubernetes.io/name=checkout"),
     "run --watch-group --grpc-listen": Workload(EXAMPLE),
 }
+INJECTED = Team.named(SHOP, "store")
 
 
 def container_usage(pod: Object) -> Object:
@@ -58,8 +63,11 @@ def report(before: Object, after: Object, start_up: list[bytes], idle: list[byte
 
 def main() -> None:
     audit_log = Path(os.environ["E2E_AUDIT_LOG"])
-    with installed("e2e/overlays/measure", *COMMANDS.values()):
-        pods = {command: workload.pods()[0] for command, workload in COMMANDS.items()}
+    with installed("e2e/overlays/measure", *COMMANDS.values()), injection():
+        INJECTED.apply(manifest(INJECTED, "Deployment", GRPC_SERVER, **ready("grpc")))
+        wait_for(INJECTED.is_rolled_out, True)
+        workloads = COMMANDS | {"injected, with a gRPC probe": INJECTED}
+        pods = {command: workload.pods()[0] for command, workload in workloads.items()}
         time.sleep(20)  # The kubelet's figures lag, and start-up must not count as idle time.
         before = {command: container_usage(pod) for command, pod in pods.items()}
         start_up = audit_log.read_bytes()

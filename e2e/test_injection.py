@@ -12,52 +12,16 @@ from collections.abc import Iterator
 import pytest
 
 from e2e import node
-from e2e.installing import ROOT
-from e2e.kubectl import KubectlError, Object, kubectl, names
-from e2e.teams import IMAGE, Team
+from e2e.injecting import GRPC_SERVER, HTTP_SERVER, SHOP, injection, manifest
+from e2e.kubectl import KubectlError, Object, names
+from e2e.teams import Team
 from e2e.waiting import wait_for
 from e2e.workload import is_ready
-from tests.inject.pods import container, pod, ready, workload
-from tests.monitoring.sources import code_blocks
+from tests.inject.pods import ready
 from tests.support.command import run_cli
-from tests.support.manifests import CHART, helm
 from tests.support.waiting import wait_until
 
-PLATFORM, SHOP = "e2e-injection", "e2e-injection-shop"
 web, store, agent, report = (Team.named(SHOP, name) for name in ("web", "store", "agent", "report"))
-
-# Each listens only on the pod's IP, and exits at SIGTERM although it is process 1.
-PRELUDE = "import os, signal; signal.signal(15, lambda *_: os._exit(0)); ip = os.environ['IP']\n"
-HTTP_SERVER = """
-import http.server
-class Handler(http.server.BaseHTTPRequestHandler):
-    def do_GET(self):
-        self.send_response(200 if self.headers['Host'] == 'shop.example' else 400)
-        self.end_headers()
-http.server.HTTPServer((ip, 8000), Handler).serve_forever()
-"""
-GRPC_SERVER = """
-import concurrent.futures, grpc
-from grpc_health.v1 import health, health_pb2_grpc
-server = grpc.server(concurrent.futures.ThreadPoolExecutor(2))
-health_pb2_grpc.add_HealthServicer_to_server(health.HealthServicer(), server)
-server.add_insecure_port(f'{ip}:8000')
-server.start()
-server.wait_for_termination()
-"""
-
-
-def manifest(team: Team, kind: str, program: str, says=None, spec=None, **server) -> Object:
-    ip = {"name": "IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}}
-    command = ["python", "-c", PRELUDE + program]
-    group = {"lease-identity/group": team.name}
-    template = pod(
-        container("server", "shop:1", command=command, env=[ip], **server),
-        labels=group | {"lease-identity/inject": "true"},
-        says=says,
-        spec={"automountServiceAccountToken": False, **(spec or {})},
-    )
-    return workload(kind, template) | {"metadata": {"name": team.name, "labels": group}}
 
 
 def cli(command: str, team: Team, *flags: str) -> subprocess.CompletedProcess[str]:
@@ -72,37 +36,10 @@ def live_versions(team: Team) -> list[str]:
     return sorted(each["data"]["version"] for each in members(team) if each["state"] == "live")
 
 
-def is_injecting() -> bool:
-    labels = "--labels=lease-identity/group=a,lease-identity/inject=true"
-    try:
-        return "hold" in web.kubectl("run", "a", "--image=a", labels, "--dry-run=server", "-ojson")
-    except KubectlError:
-        return False
-
-
 @pytest.fixture(scope="module", autouse=True)
 def platform() -> Iterator[None]:
-    for tag in ("1", "2"):
-        images = (f"docker.io/library/{name}" for name in (IMAGE, f"shop:{tag}"))
-        node.run("ctr", "--namespace=k8s.io", "images", "tag", "--force", *images)
-    values = {
-        "image": {"tag": "dev"},
-        "replicaCount": 1,
-        "clusterWide": {"enabled": True},
-        "injection": {"enabled": True, "image": {"tag": "dev-sidecar"}},
-    }
-    kubectl("create", "namespace", SHOP)
-    helm(4, "install", "leases", CHART, "-n", PLATFORM, "--create-namespace", values=values)
-    try:
-        recipe = code_blocks(ROOT / "docs/recipes/add-a-team.md", "sh")
-        [binding] = (block for block in recipe if "--clusterrole=lease-identity-holder" in block)
-        subprocess.run(["sh", "-ec", binding.replace("shop", SHOP)], check=True)
-        wait_for(is_injecting, True)
+    with injection():
         yield
-    finally:
-        kubectl("delete", "namespace", SHOP, "--wait=false")
-        helm(4, "uninstall", "leases", "-n", PLATFORM)
-        kubectl("delete", "namespace", PLATFORM, "--wait=false")
 
 
 def test_each_kind_of_workload_joins() -> None:
@@ -125,7 +62,7 @@ def test_each_kind_of_workload_joins() -> None:
     print(cli("status", web, "--expected=auto").stdout)
 
     report.kubectl("wait", "job/report", "--for=condition=Complete", "--timeout=90s")
-    assert "holding" in report.kubectl("logs", "job/report", "--container=lease-identity")
+    assert "released Lease" in report.kubectl("logs", "job/report", "--container=lease-identity")
     assert members(report) == []
     with pytest.raises(KubectlError, match="No such file"):  # Only the sidecar has a token.
         web.kubectl("exec", "deployment/web", "-c", "server", "--", "ls", "/var/run/secrets")
