@@ -63,7 +63,7 @@ def report(before: Object, after: Object, start_up: list[bytes], idle: list[byte
 
 def main() -> None:
     audit_log = Path(os.environ["E2E_AUDIT_LOG"])
-    with installed("e2e/overlays/measure", *COMMANDS.values()), injection():
+    with injection(), installed("e2e/overlays/measure", *COMMANDS.values()):
         INJECTED.apply(manifest(INJECTED, "Deployment", GRPC_SERVER, **ready("grpc")))
         wait_for(INJECTED.is_rolled_out, True)
         workloads = COMMANDS | {"injected, with a gRPC probe": INJECTED}
