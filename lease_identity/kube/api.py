@@ -65,7 +65,7 @@ class Api(Connection):
             message += f" {HTTPStatus(code).phrase}"
         reason = status.get("message")
         if isinstance(reason, str) and reason not in message:
-            message += f": {printable(self._cluster.login.redact(reason), 400)}"
+            message += f": {printable(self._cluster.login.redact(reason), 800)}"
         if code in _ABOUT_AN_OBJECT:
             if status.get("kind") != "Status":  # A gateway's 404 does not say that a Lease is gone.
                 return ApiError(f"{_NOT_THE_API}: {message}")

@@ -65,6 +65,7 @@ class Keeper:
         self.protocol = Protocol(own.settings.group, own.name, own.holder, self.interval, only_key)
         self._role = Role(self.protocol.only, lends)
         self.announcement = heartbeat.announcement
+        self._heartbeat = heartbeat
         self.lease_name = own.name
         self.holdings: list[Holdings] = []
         self.turn = asyncio.Lock()  # One of the Groups runs the keeper, with its own view.
@@ -288,8 +289,8 @@ class Keeper:
             if not isinstance(self.protocol.request(monotonic()), WriteRoster):
                 self._conflicts = 0  # Another member has made our change.
         else:
-            settings = self._own.settings
-            body = roster_lease(request.roster, settings.namespace, settings.group, self._stored)
+            where = self._own.settings.namespace, self._own.settings.group
+            body = roster_lease(request.roster, *where, self._stored, self._heartbeat.writer)
             stored = await (leases.update(body) if self._stored else leases.create(body))
             roster, self._conflicts = self._parse(stored, sent_at), 0
             self.protocol.wrote_roster(roster, sent_at, monotonic())

@@ -71,6 +71,11 @@ class Login:
         """The plugin or login that is running now, which may explain a missed deadline."""
         return self._grants.waiting_for if self._grants else None
 
+    @property
+    def authorization(self) -> str:
+        """The header as it was last read. This never runs a plugin."""
+        return self._credentials.authorization
+
     def limit_pauses(self, seconds: float) -> None:
         """Set the longest wait before the files are read again, or the issuer is asked again."""
         self._reread_interval = min(self._reread_interval, seconds)
