@@ -9,6 +9,7 @@ from lease_identity.collect.collector import Collector
 from lease_identity.collect.rules import CollectionRule
 from lease_identity.gate.records import RecordReader
 from lease_identity.hold.heartbeat import Heartbeat
+from lease_identity.hold.owner_references import owner_references
 from lease_identity.hold.rules import OwnLease
 from lease_identity.kube.cluster import Cluster
 from lease_identity.kube.resources import page_deadline
@@ -28,6 +29,7 @@ from lease_identity.report.membership_log import MembershipLog
 from lease_identity.runtime.manager import Manager
 from lease_identity.runtime.manager_thread import ManagerThread
 from lease_identity.runtime.metrics import MetricSources, Source, labels_of
+from lease_identity.runtime.settings import SettingError
 from lease_identity.runtime.threads import latch
 from lease_identity.serve.servers import MemberSources, serving
 from lease_identity.view.reflector import Reflector
@@ -46,7 +48,8 @@ def operator_instance(
     cluster: Cluster, settings: OperatorSettings, *, has_group: bool, grace: float | None = None
 ) -> Instance:
     """`run`, or with `has_group`, `install()`."""
-    heartbeat = Heartbeat(cluster, settings)
+    owners = () if has_group else owner_references(cluster.pod_token, settings)
+    heartbeat = Heartbeat(cluster, settings, owners)
     keeper: Future[Keeper] = latch()
     taker = None
     if has_group:
@@ -158,6 +161,12 @@ def group_publisher(
 
 
 def _event_poster(cluster: Cluster, own: OwnLease) -> EventPoster:
+    from lease_identity.runtime.installs import MissingPackage, need
+
+    try:
+        need("this", "kubernetes")
+    except MissingPackage as error:
+        raise SettingError("events", str(error)) from None
     from lease_identity.report.event_client import EventClient  # Slow to import.
 
     interval, pod = own.settings.renew_interval, own.settings.profile.pod
