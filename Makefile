@@ -14,7 +14,7 @@ UV := .tools/uv/bin/uv
 READY := .venv/.synced
 ALERT_SCENARIOS := tests/monitoring/test_rules.py
 
-.PHONY: demo test alerts faults windows e2e bench image sidecar-image lint format proto manual clean
+.PHONY: demo test alerts faults bounds windows e2e bench image sidecar-image lint format proto manual clean
 
 # Without the test tools: some of them have no wheel for macOS, and would need a compiler.
 demo: | $(UV)
@@ -23,7 +23,7 @@ demo: | $(UV)
 	@$(BIN)/lease-identity demo $(ARGS)
 
 # With fewer garbage collections, a control plane starts in a fifth less CPU time.
-test alerts faults: export GOGC ?= 400
+test alerts faults bounds: export GOGC ?= 400
 
 # The tests often wait for timers, so it is faster to use more workers than cores.
 test: $(READY)
@@ -35,6 +35,10 @@ alerts: $(READY)
 
 faults: $(READY)
 	$(BIN)/pytest -n 4 --dist worksteal tests/faults $(ARGS)
+
+# The oldest and the newest dependencies. ARGS names some of: slim-oldest full-oldest full-newest.
+bounds: $(READY)
+	$(BIN)/python -m tests.packaging.bounds $(ARGS)
 
 windows: $(READY)
 	$(BIN)/pytest tests/windows $(ARGS)
@@ -67,9 +71,14 @@ format: $(READY)
 	$(BIN)/ruff format
 
 PROTO_OUT ?= .
+PROTOC := python -m grpc_tools.protoc --proto_path=. lease_identity/serve/v1/members.proto
+# Generated code needs a protobuf at least as new as its generator, so the generator is the oldest
+# that runs on Python 3.11. The type stubs never run, and come from a current one.
 proto: $(READY)
-	$(BIN)/python -m grpc_tools.protoc --proto_path=. --python_out=$(PROTO_OUT) \
-		--pyi_out=$(PROTO_OUT) --grpc_python_out=$(PROTO_OUT) lease_identity/serve/v1/members.proto
+	$(BIN)/uv run --quiet --isolated --no-project --python 3.11 --with grpcio-tools==1.49.1 \
+		--with protobuf==4.21.3 --with 'setuptools<80' \
+		$(PROTOC) --python_out=$(PROTO_OUT) --grpc_python_out=$(PROTO_OUT)
+	$(BIN)/$(PROTOC) --pyi_out=$(PROTO_OUT)
 
 manual: $(READY)
 	$(BIN)/python -m tests.support.manual

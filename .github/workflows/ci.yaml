@@ -20,7 +20,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        target: [lint, test, alerts, faults, windows, e2e]
+        target: [lint, test, alerts, faults, bounds, windows, e2e]
     steps:
     - uses: actions/checkout@v4
       with:

@@ -206,7 +206,7 @@ def test_a_url_that_could_never_work_is_refused_at_once(url):
 def test_without_the_extra_a_grpc_probe_says_what_to_install(monkeypatch):
     monkeypatch.delitem(sys.modules, "lease_identity.hold.grpc_probe", raising=False)
     monkeypatch.setitem(sys.modules, "h2.connection", None)
-    with pytest.raises(SettingError, match=r"pip install '\.\[grpc-probe\]'"):
+    with pytest.raises(SettingError, match=r"pip install '\.(/slim)?\[grpc-probe\]'"):
         checker("grpc://127.0.0.1:1")
 
 

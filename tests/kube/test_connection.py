@@ -4,13 +4,13 @@ import asyncio
 import contextlib
 import json
 import socket
-from importlib.metadata import version
 
 import pytest
 
 from lease_identity import Identity
 from lease_identity.kube import cluster as cluster_module
 from lease_identity.kube.errors import ApiError
+from lease_identity.runtime.version import VERSION
 from tests.faults.injections import pass_on
 from tests.faults.proxy import Proxy
 from tests.kube.asking import user_info
@@ -44,7 +44,7 @@ def test_the_query_is_sent_as_given_with_our_user_agent(client, api):
     path = f"{api.leases_path}?labelSelector=k8s.io%2Fcomponent%3Da%2Cb"
     assert status_of(client, "GET", path) == 200
     [event] = wait_until(lambda: api.audit(user="alice"))
-    assert (event.uri, event.user_agent) == (path, f"lease-identity/{version('lease-identity')}")
+    assert (event.uri, event.user_agent) == (path, f"lease-identity/{VERSION}")
 
 
 def test_a_redirect_is_not_followed(client):

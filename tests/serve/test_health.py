@@ -2,11 +2,13 @@
 
 import json
 import socket
+from importlib.metadata import version
 
 import grpc
 import pytest
 from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
 from grpc_health.v1.health_pb2_grpc import HealthStub
+from packaging.version import Version
 
 from tests.serve.calls import refusal
 from tests.support.api import HOLD_VERBS
@@ -38,8 +40,9 @@ def test_readiness_follows_the_lease_and_liveness_does_not(api, start, connect, 
     assert "grpc.health.v1.Health" in grpcurl(address, "list").split()
     answer = grpcurl("-d", '{"service": "liveness"}', address, "grpc.health.v1.Health/Check")
     assert json.loads(answer) == {"status": "SERVING"}
-    listed = json.loads(grpcurl(address, "grpc.health.v1.Health/List"))
-    assert listed["statuses"].keys() == {"startup", "liveness", "readiness", ""}
+    if Version(version("grpcio-health-checking")) >= Version("1.85"):  # As the manual says.
+        listed = json.loads(grpcurl(address, "grpc.health.v1.Health/List"))
+        assert listed["statuses"].keys() == {"startup", "liveness", "readiness", ""}
 
     api.set_verbs(account, [])
     assert next(readiness).status == NOT_SERVING

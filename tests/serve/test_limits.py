@@ -69,7 +69,7 @@ def test_a_slow_reader_is_cut_off_alone(api, start, client, connect, socket_path
     for turn in map(str, range(SLACK // len(busy) + 10)):
         for name in busy:
             api.patch_lease(name, {"metadata": {"labels": {"turn": turn}}})
-        assert [next(prompt).member.labels for _ in busy] == [{"turn": turn}] * len(busy)
+        assert [{**next(prompt).member.labels} for _ in busy] == [{"turn": turn}] * len(busy)
 
     words = refusal(lambda: [*itertools.islice(slow, SLACK)], StatusCode.RESOURCE_EXHAUSTED)
     assert "too far behind" in words

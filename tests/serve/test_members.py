@@ -30,7 +30,7 @@ def test_list_and_get(api, start, client, socket_path, grpcurl):
     assert not answer.next_page_token
 
     member = client.get("a").member
-    assert (member.hostname, member.holder, member.labels) == (shown, shown, {"zone": "x"})
+    assert (member.hostname, member.holder, {**member.labels}) == (shown, shown, {"zone": "x"})
     assert (member.renew_time, member.lease_duration_seconds) == (live["spec"]["renewTime"], 3600)
     assert client.get("b").member.age_seconds > 50
     assert not client.get("d").member.HasField("age_seconds")
@@ -82,7 +82,7 @@ def test_a_watch_sends_the_members_a_marker_and_each_change(api, start, client, 
     api.delete_lease("new")
     assert gist(next(watch)) == ("DELETED", "new", "LIVE")
     api.patch_lease("old", {"metadata": {"labels": {"zone": "y"}}})
-    assert next(watch).member.labels == {"zone": "y"}
+    assert {**next(watch).member.labels} == {"zone": "y"}
 
     assert observer.terminate() == 0
     refusal(lambda: next(watch), StatusCode.UNAVAILABLE)

@@ -27,9 +27,16 @@ def windows(tmp_path_factory):
 
 
 @pytest.fixture
-def settings(control_plane, namespace):
+def releases():
+    """Parametrize it to try the "oldest" psutil and truststore too."""
+    return "locked"
+
+
+@pytest.fixture
+def settings(control_plane, namespace, windows, releases):
     """Variables that point every command at the test's namespace."""
     return {
+        **({"PYTHONPATH": windows.python.with_name("oldest")} if releases == "oldest" else {}),
         "KUBECONFIG": control_plane.kubeconfig,
         "LEASE_IDENTITY_NAMESPACE": namespace,
         "LEASE_IDENTITY_RENEW_INTERVAL": "1s",

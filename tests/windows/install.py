@@ -10,6 +10,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import rattler
@@ -36,6 +37,12 @@ def _install_wheels(target: Path) -> None:
         input=locked,
         check=True,
     )
+
+    # The packages that only Windows needs, at their lower bounds.
+    declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    oldest = [each.replace(">=", "==") for each in declared if "win32" in each]
+    into = f"--target={target.parents[1] / 'oldest'}"
+    subprocess.run([*program, "pip", "install", *platform, into, "--no-deps", *oldest], check=True)
 
 
 def _provide() -> Path:

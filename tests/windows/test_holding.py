@@ -22,6 +22,7 @@ def serve(spawn):
     return serve
 
 
+@pytest.mark.parametrize("releases", ["locked", "oldest"])
 def test_hold_outlives_its_duration_and_releases_at_ctrl_c(serve, start, api):
     collector = start("run", renew_interval="1s", lease_duration="5s")
     members = MembersApi()

@@ -151,6 +151,7 @@ def test_oidc_tokens_are_saved(status, write, token, tmp_path):
     assert b'refresh-token: "new"\r\n' in path.read_bytes()
 
 
+@pytest.mark.parametrize("releases", ["locked", "oldest"])
 def test_the_systems_store_is_trusted_only_without_a_ca(
     windows, status, write, control_plane, token, tmp_path
 ):
