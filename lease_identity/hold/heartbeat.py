@@ -25,6 +25,7 @@ from lease_identity.hold.rules import (
 )
 from lease_identity.hold.settings import HolderSettings
 from lease_identity.hold.stats import make_meter
+from lease_identity.hold.writer import writer_of
 from lease_identity.hold.writes import Creation, release, write_key_status, write_note
 from lease_identity.kube.cluster import Cluster
 from lease_identity.kube.errors import ApiError, is_changed_or_gone
@@ -81,7 +82,7 @@ class Heartbeat(Runnable):
         self.listeners: list[Callable[[Write], None]] = []  # A view may start after the heartbeat.
         self.predecessor: Lease | None = None  # The last Lease that we took from another holder.
         self.joined_at = math.inf  # When our Lease was last created or taken over.
-        self._clock = cluster.clock
+        self._clock, self._login = cluster.clock, cluster.login
         self._retries = RetryTracker("renew the Lease", self.interval)
         self._attempts = {"success": 0, "failure": 0}
         self._durations = Histogram(_DURATIONS)
@@ -107,6 +108,10 @@ class Heartbeat(Runnable):
         self._other_holder: OtherHolder | None = None
         self._known_at = -math.inf  # When the last request that showed us the Lease was sent.
         self._changed_by_admission: list[str] = []
+
+    @property
+    def writer(self) -> str | None:
+        return writer_of(self._login.authorization, self.settings.namespace)
 
     def describe(self) -> list[str]:
         pod, meter = self.settings.profile.pod, self._meter
@@ -314,7 +319,7 @@ class Heartbeat(Runnable):
         profile, stats = self.announcement.profile, self._meter.read() if self._meter else None
         if self.requirements.retries.error is not None:
             profile = profile._replace(takes_keys=False)  # Nobody would serve them.
-        body = self.own.renewal(stored, wall_time, profile, stats)
+        body = self.own.renewal(stored, wall_time, profile, stats, self.writer)
         if stored and not self.own.is_holder_of(stored):
             self.predecessor, self.joined_at = read_lease(stored), math.inf
         elif stored is None and self.joined_at != math.inf:
