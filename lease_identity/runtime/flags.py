@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from lease_identity.runtime.settings import Setting, SettingError, Settings, flag_for, to_switch
 from lease_identity.runtime.text import printable, quoted
@@ -33,7 +34,10 @@ def options_for(settings: type[Settings], without: Collection[str] = ()) -> list
 
 
 def _option(keyword: str, setting: Setting) -> click.Option:
-    def read(_context: click.Context, _option: click.Parameter, value: Any) -> Any:
+    def read(context: click.Context, option: click.Parameter, value: Any) -> Any:
+        is_variable = context.get_parameter_source(keyword) is ParameterSource.ENVIRONMENT
+        if value is True and is_variable:  # click 8.2 takes any text for true, even "false".
+            value = click.BOOL.convert(os.environ[variable_for(keyword)], option, context)
         if value in (None, ()):
             return None
         return setting.read(keyword, value) if setting.read else value

@@ -13,14 +13,14 @@ from typing import NamedTuple
 
 from packaging.version import Version
 
-from tests.support.distributions import FULL, NEIGHBOURS, SLIM, lower_bounds
+from tests.support.distributions import FULL, NEIGHBOURS, OLDEST_PYTHON, SLIM, lower_bounds
 
 UV = Path(sys.executable).with_name("uv")
-OLDEST_PYTHON = "3.11"  # The oldest releases have no wheels for a later one.
 TOOLS = "cryptography hypothesis pip psutil pytest pytest-timeout pytest-xdist".split()  # noqa: SIM905
 ONLY_ON_WINDOWS = {"psutil", "truststore"}
 
 SLIM_TESTS = """
+cli/test_switches.py
 cli/test_plugin.py::test_the_plugin_is_status_with_its_exit_status
 cli/test_plugin.py::test_words_as_kubectl_takes_them
 cli/test_plugin.py::test_yaml_quotes_text_that_another_reader_takes_for_a_number
@@ -39,6 +39,7 @@ status/test_status.py::test_the_table_has_each_state_and_ends_with_a_summary
 status/test_watch.py::test_a_tall_table_fits_the_terminal_with_problems_first
 """.split()  # noqa: SIM905
 FULL_TESTS = """
+cli/test_switches.py
 gate/test_require.py::test_a_member_that_did_not_check_is_marked_and_reported
 inject/test_command.py
 library/test_group.py::test_the_metrics_are_those_of_run
@@ -60,7 +61,7 @@ class Setup(NamedTuple):
 SETUPS = {
     "slim-oldest": Setup(SLIM, SLIM_TESTS, {*lower_bounds(SLIM)} - ONLY_ON_WINDOWS, NEIGHBOURS),
     "full-oldest": Setup(FULL, FULL_TESTS, {*lower_bounds(FULL)} - {*lower_bounds(SLIM)}),
-    "full-newest": Setup(FULL, SLIM_TESTS + FULL_TESTS, set()),
+    "full-newest": Setup(FULL, sorted({*SLIM_TESTS, *FULL_TESTS}), set()),
 }
 
 
@@ -70,7 +71,7 @@ def call(*command: object) -> str:
 
 def install(setup: Setup, venv: Path) -> None:
     python = OLDEST_PYTHON if setup.at_bound else sys.executable
-    call(UV, "venv", "--quiet", "--python", sys.executable if is_oldest_python() else python, venv)
+    call(UV, "venv", "--quiet", "--python", python, venv)
     here = "--quiet", "--python", venv
     resolution = "--resolution=lowest-direct" if setup.at_bound else "--refresh"
     pins = venv / "pins.txt"
@@ -86,10 +87,6 @@ def install(setup: Setup, venv: Path) -> None:
     print(*(f"{name}=={found[name]}" for name in bounds if name not in ONLY_ON_WINDOWS), flush=True)
     if missed := [name for name in setup.at_bound if Version(found[name]) != bounds[name]]:
         sys.exit(f"not installed at the lower bound, which is then not tested: {missed}")
-
-
-def is_oldest_python() -> bool:
-    return sys.version.startswith(f"{OLDEST_PYTHON}.")
 
 
 def passes(name: str) -> bool:

@@ -11,7 +11,7 @@ from packaging.version import Version
 
 from lease_identity.runtime.installs import FULL_ONLY, OLDEST
 from tests.support.command import prefix_for, run_cli
-from tests.support.distributions import FULL, NEIGHBOURS, SLIM, lower_bounds, project
+from tests.support.distributions import FULL, NEIGHBOURS, OLDEST_PYTHON, SLIM, lower_bounds, project
 
 UV = Path(sys.executable).with_name("uv")
 GET_FULL = "uninstall lease-identity-slim and run pip install "
@@ -23,7 +23,7 @@ def uv(*words):
 
 def installed(venv, *packages):
     if not venv.exists():
-        uv("venv", "--python", sys.executable, venv)
+        uv("venv", "--python", OLDEST_PYTHON, venv)
     uv("pip", "install", "--python", venv, *packages)
     return venv
 

@@ -1,5 +1,6 @@
 """What the two distributions declare."""
 
+import sys
 import tomllib
 from pathlib import Path
 
@@ -9,6 +10,8 @@ from packaging.version import Version
 FULL = Path(__file__).parents[2]
 SLIM = FULL / "slim"
 NEIGHBOURS = ("kubernetes<32", "pydantic<2", "protobuf<5")  # Slim must work beside these.
+# Old releases have no wheels for a later Python. uv finds or downloads this one.
+OLDEST_PYTHON = sys.executable if sys.version_info[:2] == (3, 11) else "3.11"
 
 
 def project(folder: Path) -> dict:
