@@ -22,7 +22,7 @@ _STDIN = "-"
     InjectSettings,
     short_help="Add the sidecar to manifests.",
     epilog=options.examples(
-        "inject --image registry.example.com/lease-identity:1 app.yaml | kubectl apply -f -",
+        "inject --image registry.example.com/lease-identity:1 app.yaml",
         "inject --image registry.example.com/lease-identity:1 --in-place deploy/*.yaml",
     ),
 )
