@@ -12,6 +12,7 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 
 from lease_identity.hold.announcement import Announcement
+from lease_identity.hold.pod_token import writer_of
 from lease_identity.hold.probe import Probe
 from lease_identity.hold.requirement_check import CannotJoinYet, RequirementCheck
 from lease_identity.hold.rules import (
@@ -25,7 +26,6 @@ from lease_identity.hold.rules import (
 )
 from lease_identity.hold.settings import HolderSettings
 from lease_identity.hold.stats import make_meter
-from lease_identity.hold.writer import writer_of
 from lease_identity.hold.writes import Creation, release, write_key_status, write_note
 from lease_identity.kube.cluster import Cluster
 from lease_identity.kube.errors import ApiError, is_changed_or_gone

@@ -9,7 +9,7 @@ from lease_identity.collect.collector import Collector
 from lease_identity.collect.rules import CollectionRule
 from lease_identity.gate.records import RecordReader
 from lease_identity.hold.heartbeat import Heartbeat
-from lease_identity.hold.owner_references import owner_references
+from lease_identity.hold.pod_token import owner_references
 from lease_identity.hold.rules import OwnLease
 from lease_identity.kube.cluster import Cluster
 from lease_identity.kube.resources import page_deadline

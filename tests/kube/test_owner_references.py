@@ -5,7 +5,7 @@ import shutil
 import pytest
 from yarl import URL
 
-from lease_identity.hold.owner_references import owner_references
+from lease_identity.hold.pod_token import owner_references
 from lease_identity.hold.settings import HolderSettings
 from lease_identity.kube import cluster as cluster_module
 from lease_identity.kube.cluster import load_cluster
