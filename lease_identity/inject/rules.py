@@ -228,7 +228,7 @@ def _free_port(pod: Json, group: str, others: list[Json], server: Json) -> int:
         first = int(chosen) if re.fullmatch("[1-9][0-9]{3,4}", chosen) else 0
         if not 1024 <= first <= 65000:
             raise Refusal("the annotation lease-identity/port must be a number from 1024 to 65000")
-    elif pod["spec"].get("hostNetwork"):
+    elif str(pod["spec"].get("hostNetwork") or "no").lower() not in ("no", "n", "off"):  # YAML 1.1
         # All groups on a node share its ports. CEL has no hash function, but it can do this.
         letters = "abcdefghijklmnopqrstuvwxyz0123456789-."
         weights = (place * (2 + letters.index(each)) for place, each in enumerate(group, 1))

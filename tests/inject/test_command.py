@@ -45,7 +45,7 @@ spec:
           --- of text.
 
     spec:
-      automountServiceAccountToken: no
+      hostNetwork: no
       volumes:
       - name: keys
         secret: {secretName: keys, defaultMode: 0400}
