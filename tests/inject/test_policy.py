@@ -72,7 +72,8 @@ def test_the_policy_and_inject_agree(subtests):
         api.call("POST", path_of(api, older), older)
 
         release(api, "install", {"holderRole": {"enabled": True}})
-        wait_until(lambda: isinstance(admit(api, pod()), str))
+        for refused in (pod(), workload("Job", REFUSED["exec"][0])):  # One for each binding.
+            wait_until(lambda refused=refused: isinstance(admit(api, refused), str))
         for check in (check_refusals, check_without_injection):
             check(api, subtests)
         with subtests.test("an older workload can still be scaled"):
@@ -190,8 +191,8 @@ def test_the_chart_refuses_a_flag_that_the_injection_sets():
 
 def policies(objects):
     ours = (each for each in objects if "injection" in each["metadata"]["name"])
-    text = json.dumps({each["kind"]: [each["apiVersion"], each["spec"]] for each in ours})
-    return json.loads(text.replace(".kube-apiserver-lease", ""))
+    parts = ([o["kind"], o["metadata"]["name"], o["apiVersion"], o["spec"]] for o in ours)
+    return sorted(json.loads(json.dumps([*parts]).replace(".kube-apiserver-lease", "")))
 
 
 @pytest.mark.parametrize(
@@ -210,8 +211,7 @@ def test_the_documented_overlay_gives_what_the_chart_gives(component, flag, vers
     values = {"injection": {"enabled": True, "image": {"repository": repository, "tag": tag}}}
 
     expected = policies(kustomize(tmp_path, ["holder-role", component], patches=[patch]))
-    assert len(expected) == 4
-    assert expected["MutatingAdmissionPolicyBinding"][0] == f"{GROUP}/{version}"
+    assert [each[2] for each in expected] == [f"{GROUP}/{version}"] * 2 + [f"{GROUP}/v1"] * 3
     for major in HELM_MAJORS:
         assert policies(template(values, flag, major=major)) == expected
 
@@ -220,5 +220,4 @@ def test_the_component_needs_the_check_and_follows_a_prefix(tmp_path):
     with pytest.raises(subprocess.CalledProcessError):
         kustomize(tmp_path, ["injection"])
     objects = policies(kustomize(tmp_path, ["holder-role", "injection"], namePrefix="a-"))
-    for kind in ("Mutating", "Validating"):
-        assert objects[f"{kind}AdmissionPolicyBinding"][1]["policyName"].startswith("a-")
+    assert [spec["policyName"][:2] for *_, spec in objects if "policyName" in spec] == ["a-"] * 3

@@ -11,7 +11,7 @@
 {{- $marks := dig "metadata" "annotations" dict $found }}
 {{- $owner := list (get $marks "meta.helm.sh/release-namespace") (get $marks "meta.helm.sh/release-name") }}
 {{- if or (not $found) (deepEqual $owner (list .Release.Namespace .Release.Name)) }}
-{{- range .Files.Get "files/holder-role.yaml" | splitList "\n---\n" }}
+{{- range regexSplit "(?m)^---" (.Files.Get "files/holder-role.yaml") -1 }}
 {{- $object := fromYaml . }}
 {{- if or $.Values.rbac.create (ne $object.kind "ClusterRole") }}
 {{- $labels := include "lease-identity.labels" (list $ $object.metadata.labels) | fromYaml }}

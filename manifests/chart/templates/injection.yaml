@@ -1,20 +1,24 @@
 {{- include "lease-identity.prepare" . }}
 {{- /* The two files are copies of the policies in components/injection-check and injection. */}}
-{{- $policies := dict }}
+{{- $objects := list }}
 
 {{- if or .Values.injection.enabled .Values.holderRole.enabled }}
-  {{- $_ := set $policies "injection-check" (.Files.Get "files/injection-check.yaml" | fromYaml) }}
+  {{- range regexSplit "(?m)^---" (.Files.Get "files/injection-check.yaml") -1 }}
+    {{- $objects = append $objects (fromYaml .) }}
+  {{- end }}
 {{- end }}
 
 {{- if .Values.injection.enabled }}
-  {{- $policy := .Files.Get "files/injection.yaml" | fromYaml }}
-  {{- $_ := set $policies "injection" $policy }}
+  {{- $documents := regexSplit "(?m)^---" (.Files.Get "files/injection.yaml") -1 }}
+  {{- $policy := first $documents | fromYaml }}
+  {{- $binding := last $documents | fromYaml }}
+  {{- $objects = concat $objects (list $policy $binding) }}
 
   {{- $group := "admissionregistration.k8s.io" }}
   {{- $served := .Capabilities.APIVersions }}
   {{- if $served.Has (printf "%s/v1/MutatingAdmissionPolicy" $group) }}
   {{- else if $served.Has (printf "%s/v1beta1/MutatingAdmissionPolicy" $group) }}
-    {{- $_ := set $policy "apiVersion" (printf "%s/v1beta1" $group) }}
+    {{- range list $policy $binding }}{{ $_ := set . "apiVersion" (printf "%s/v1beta1" $group) }}{{ end }}
   {{- else if semverCompare "<1.36.0-0" .Capabilities.KubeVersion.Version }}
     {{- fail (printf "injection.enabled needs the API MutatingAdmissionPolicy, and this cluster (%s) does not serve it. It is on from Kubernetes 1.36, and can be turned on in 1.34. Leave injection.enabled off, and run `lease-identity inject` on your manifests. Without a cluster, give --kube-version=1.36.0, or --api-versions=%s/v1beta1/MutatingAdmissionPolicy" .Capabilities.KubeVersion.Version $group) }}
   {{- end }}
@@ -42,24 +46,13 @@
   {{- end }}
 {{- end }}
 
-{{- range $suffix, $policy := $policies }}
-{{- $name := printf "%s-%s.%s" (include "lease-identity.fullname" $) $suffix $.Release.Namespace }}
+{{- $prefix := include "lease-identity.fullname" . }}
+{{- range $objects }}
+  {{- $name := printf "%s%s.%s" $prefix (trimPrefix "lease-identity" .metadata.name) $.Release.Namespace }}
+  {{- $_ := set . "metadata" (dict "name" $name "labels" (include "lease-identity.labels" (list $) | fromYaml)) }}
+  {{- with .spec }}{{ if .policyName }}
+    {{- $_ = set . "policyName" (printf "%s%s.%s" $prefix (trimPrefix "lease-identity" .policyName) $.Release.Namespace) }}
+  {{- end }}{{ end }}
 ---
-apiVersion: {{ $policy.apiVersion }}
-kind: {{ $policy.kind }}
-metadata:
-  name: {{ $name }}
-  labels: {{- include "lease-identity.labels" (list $) | nindent 4 }}
-spec: {{- toYaml $policy.spec | nindent 2 }}
----
-apiVersion: {{ $policy.apiVersion }}
-kind: {{ $policy.kind }}Binding
-metadata:
-  name: {{ $name }}
-  labels: {{- include "lease-identity.labels" (list $) | nindent 4 }}
-spec:
-  policyName: {{ $name }}
-  {{- if eq $policy.kind "ValidatingAdmissionPolicy" }}
-  validationActions: [Deny]
-  {{- end }}
+{{ toYaml . }}
 {{- end }}

@@ -142,3 +142,34 @@ spec:
   - expression: variables.unchanged || variables.problem == ''
     messageExpression: variables.problem
     reason: Invalid
+---
+# No expression runs for a pod that does not have the label.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: lease-identity-injection-check-pods
+  labels:
+    app.kubernetes.io/name: lease-identity
+spec:
+  policyName: lease-identity-injection-check
+  validationActions: [Deny]
+  matchResources:
+    objectSelector:
+      matchExpressions:
+      - {key: lease-identity/inject, operator: Exists}
+    resourceRules:
+    - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: ["*"]}
+---
+# A selector cannot see the labels of a pod template.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: lease-identity-injection-check-workloads
+  labels:
+    app.kubernetes.io/name: lease-identity
+spec:
+  policyName: lease-identity-injection-check
+  validationActions: [Deny]
+  matchResources:
+    excludeResourceRules:
+    - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: ["*"]}

@@ -4,7 +4,6 @@ apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 resources:
 - policy.yaml
-- binding.yaml
 configurations:
 - binding-follows-policy.yaml
 patches:
