@@ -4,12 +4,11 @@ The signature is not checked here. The apiserver does that, and the policy of th
 compares the `writer` with its result.
 """
 
-import base64
-import json
 from pathlib import Path
 from typing import NamedTuple
 
 from lease_identity.hold.settings import HolderSettings
+from lease_identity.kube.login.jwt import claims_of
 from lease_identity.lease.lease import Json
 
 
@@ -50,11 +49,11 @@ def owner_references(pod_token: Path | None, settings: HolderSettings) -> tuple[
 
 def _read(token: str) -> _Bound | None:
     try:
-        claims = json.loads(base64.urlsafe_b64decode(token.split(".")[1] + "=="))["kubernetes.io"]
+        claims = claims_of(token)["kubernetes.io"]
         pod, account = (
             {"apiVersion": "v1", "kind": kind, "name": each["name"], "uid": each["uid"]}
             for kind, each in (("Pod", claims["pod"]), ("ServiceAccount", claims["serviceaccount"]))
         )
         return _Bound(claims["namespace"], pod, account)
-    except (ValueError, LookupError, TypeError):
+    except (LookupError, TypeError):
         return None

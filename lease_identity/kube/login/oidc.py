@@ -3,7 +3,6 @@
 The `kubernetes` package does not verify the issuer's certificate unless it is given a CA.
 """
 
-import base64
 import json
 import os
 import sys
@@ -22,6 +21,7 @@ from yarl import URL
 from lease_identity.kube.errors import ApiError, describe
 from lease_identity.kube.login.credentials import basic_authorization, read_source
 from lease_identity.kube.login.grants import LONGEST_HEAD_START, Grant
+from lease_identity.kube.login.jwt import claims_of
 from lease_identity.kube.login.kubeconfig import Section, load_kubeconfig
 from lease_identity.kube.login.proxy import proxy_from_environment
 from lease_identity.kube.login.tls import make_context
@@ -127,7 +127,7 @@ class OidcProvider:
 
 def _expiry(token: str) -> float:
     try:
-        return float(json.loads(base64.urlsafe_b64decode(token.split(".")[1] + "=="))["exp"])
+        return float(claims_of(token)["exp"])
     except (ValueError, LookupError, TypeError):
         return 0.0
 
