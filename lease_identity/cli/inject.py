@@ -49,7 +49,8 @@ def inject(files: tuple[str, ...], **flags: Any) -> int:
         name = "stdin" if file == _STDIN else file
         try:
             data = sys.stdin.buffer.read() if file == _STDIN else Path(file).read_bytes()
-            text = data.decode(encoding := json.detect_encoding(data))  # YAML has the same three.
+            # YAML allows the same encodings as JSON.
+            text = data.decode(encoding := json.detect_encoding(data))
             results.append(result := inject_text(text, injector))
         except OSError as error:
             raise click.ClickException(f"cannot read {name}: {error.strerror}") from None

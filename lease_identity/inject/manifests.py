@@ -17,11 +17,12 @@ from lease_identity.inject.rules import Refusal
 # In YAML, this starts a document even inside a block of text. kubectl splits there too.
 _BEFORE_DOCUMENT = re.compile(r"^(?=---(?:\s|$))", re.MULTILINE)
 _OTHER_NEWLINE = re.compile(r"\r\n?")
+_NOT_SPACE = re.compile(r"\S")
 _MAY_ASK = re.compile(r"lease-identity\\?/inject")
 
 
 class _SpellsOutNull(RoundTripRepresenter):
-    """The library forgets how a null was written. kubectl writes `null`, and people nothing."""
+    """The library writes a null as an empty value. This is for documents that say `null`."""
 
 
 _SpellsOutNull.add_representer(
@@ -58,7 +59,8 @@ def joined(texts: list[str]) -> str:
 def _json_documents(text: str) -> list[tuple[Any, int, int]] | None:
     """Each document, with its start and its end. None if the text is not JSON."""
     documents, end = [], 0
-    while (start := len(text) - len(text[end:].lstrip())) < len(text):
+    while content := _NOT_SPACE.search(text, end):
+        start = content.start()
         try:
             document, end = json.JSONDecoder().raw_decode(text, start)
         except json.JSONDecodeError:

@@ -10,12 +10,12 @@ from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 from lease_identity.inject.rules import (
     INJECT_LABEL,
     TOKEN_VOLUME,
-    Json,
     Refusal,
     asks_for_sidecar,
     sidecar_for,
 )
 from lease_identity.inject.settings import InjectSettings
+from lease_identity.lease.lease import Json
 
 _TEMPLATE = ("spec", "template")
 # By API group and kind. Other software has a Job and a StatefulSet too.
@@ -65,22 +65,19 @@ class Injector:
             cause = f"{error} is missing" if isinstance(error, KeyError) else "a type is wrong"
             raise Refusal(f"{name}: this is not a valid pod: {cause}") from None
 
-    def _inject_pod(self, owner: dict[str, Any], path: tuple[str, ...]) -> bool:
-        pod: Json = owner
+    def _inject_pod(self, owner: Json, path: tuple[str, ...]) -> bool:
+        pod = owner
         for key in path:
             pod = pod.get(key) or {}
         if not asks_for_sidecar(owner, pod):
             return False
         self.pods += 1
         wanted = {"initContainers": sidecar_for(pod, self._settings), "volumes": TOKEN_VOLUME}
-        missing = {key: each for key, each in wanted.items() if each not in _at(pod["spec"], key)}
+        spec = pod["spec"]
+        missing = {key: each for key, each in wanted.items() if each not in (spec.get(key) or ())}
         for key, item in missing.items():
             _put(_own_list(owner, (*path, "spec"), key), item)
         return bool(missing)
-
-
-def _at(spec: Json, key: str) -> list[Any]:
-    return spec.get(key) or []
 
 
 def _asks_somewhere(value: Any) -> bool:

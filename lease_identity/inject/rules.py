@@ -6,14 +6,12 @@ same words. tests/inject/test_policy.py holds them equal.
 
 import itertools
 import re
-from collections.abc import Mapping
 from typing import Any
 
 from lease_identity.inject.settings import OWN_FLAGS, InjectSettings
 from lease_identity.lease import naming
+from lease_identity.lease.lease import Json
 from lease_identity.pods.rules.status import image_tag
-
-Json = Mapping[str, Any]
 
 INJECT_LABEL = "lease-identity/inject"
 _SIDECAR = "lease-identity"
@@ -146,7 +144,7 @@ def _other_containers(spec: Json) -> list[Json]:
 
 
 def _server(pod: Json, group: str) -> Json:
-    """It is never a guess, because the tag of a proxy's image could open a gate."""
+    """We do not guess. If we chose a proxy, the tag of its image could open a gate too early."""
     containers: list[Json] = pod["spec"]["containers"]
     name = _annotation(pod, "server-container")
     if name is None:

@@ -34,7 +34,9 @@ def _no_image() -> str:
 def _to_quantities(keyword: str, quantities: Mapping[str, str]) -> dict[str, str]:
     for name, amount in quantities.items():
         if name not in ("cpu", "memory", "ephemeral-storage") or not _QUANTITY.fullmatch(amount):
-            problem = f"{quoted(f'{name}={amount}')} is not valid; use, say, cpu=5m,memory=48Mi"
+            problem = (
+                f"{quoted(f'{name}={amount}')} is not valid; for example, use cpu=5m,memory=48Mi"
+            )
             raise SettingError(keyword, problem)
     return dict(quantities)
 
@@ -54,7 +56,9 @@ def _quantities(help: str, **default: str) -> dict[str, str]:
 
 def _to_args(keyword: str, args: Sequence[str]) -> list[str]:
     if not args[0].startswith("-"):
-        raise SettingError(keyword, f"{quoted(args[0])} is not a flag; use, say, --arg=--stats")
+        raise SettingError(
+            keyword, f"{quoted(args[0])} is not a flag; for example, use --arg=--stats"
+        )
     if own := OWN_FLAGS.search(" ".join(args)):
         raise SettingError(keyword, f"the injection sets {own[2].rstrip('= ')} itself")
     return [*args]

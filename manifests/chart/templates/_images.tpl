@@ -35,8 +35,3 @@ Rancher adds its own without being asked, so that one is only for a repository t
 {{- include "lease-identity.prepare" . -}}
 {{ .Values.injection.image.pullPolicy | default .Values.image.pullPolicy }}
 {{- end }}
-
-{{- define "lease-identity.sidecarResources" -}}
-{{- include "lease-identity.prepare" . -}}
-{{ .Values.injection.resources | default dict | toYaml }}
-{{- end }}

@@ -32,7 +32,7 @@
   {{- end }}
 
   {{- /* JSON is also CEL. Each map must have values of one type. */}}
-  {{- $resources := include "lease-identity.sidecarResources" . | fromYaml }}
+  {{- $resources := .Values.injection.resources | default dict }}
   {{- $settings := dict
     "image" (include "lease-identity.sidecarImage" .)
     "pullPolicy" (include "lease-identity.sidecarPullPolicy" .)
