@@ -16,6 +16,7 @@ COMPONENT = ROOT / "manifests/components/monitoring"
 CHART_FILES = ROOT / "manifests/chart/files"
 RUNBOOKS = ROOT / "docs/alerts.md"
 METRICS_DOC = ROOT / "docs/metrics.md"
+CONTRIBUTORS_DOC = ROOT / "docs/contributing/monitoring.md"
 
 # The rules use it for an alert that has no other namespace.
 INSTALL_NAMESPACE = "kube-apiserver-lease"

@@ -113,7 +113,10 @@ def test_every_metric_that_is_named_is_exported(samples):
 
 
 def test_every_series_is_documented(samples):
-    assert families(samples) | sources.recorded() == names_in(sources.METRICS_DOC.read_text())
+    for_users = names_in(sources.METRICS_DOC.read_text())
+    for_contributors = names_in(sources.CONTRIBUTORS_DOC.read_text())
+    assert for_users - sources.recorded() == families(samples)
+    assert sources.recorded() - for_users == for_contributors
 
 
 @pytest.mark.parametrize(

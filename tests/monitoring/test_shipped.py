@@ -60,7 +60,7 @@ def test_the_dashboard_shows_every_job():
 def test_each_alert_has_a_true_row_and_a_runbook_with_commands():
     page = sources.RUNBOOKS.read_text()
     sections = dict(re.findall(r"^## (LeaseIdentity\w+)\n(.*?)(?=^## )", page, re.M | re.S))
-    rows = re.findall(r"^\| \[(\w+)\]\(#(\w+)\) \| (\w+) \| .* \| (.+) \|$", page, re.M)
+    rows = re.findall(r"^\| \[(\w+)\]\(#(\w+)\) \| (\w+) \| (.+) \|$", page, re.M)
 
     assert list(sections) == list(sources.alerts())
     for (name, rule), row in zip(sources.alerts().items(), rows, strict=True):
