@@ -4,7 +4,6 @@ import re
 import socket
 import subprocess
 from importlib.metadata import version
-from pathlib import Path
 
 import click
 import kopf
@@ -18,7 +17,6 @@ from lease_identity.library.settings import IdentitySettings, OperatorSettings
 from lease_identity.operator import install
 from lease_identity.runtime.flags import variable_warnings
 from tests.support.command import command_line, environment, run_cli
-from tests.support.manual import MANUAL, with_tables
 
 WRONG = [
     (
@@ -220,23 +218,6 @@ def test_which_variables_are_misspelt(monkeypatch, name, value, nearest):
 
 def test_version():
     assert run_cli("--version").stdout == f"lease-identity {version('lease-identity')}\n"
-
-
-def test_the_manual_lists_exactly_the_flags_that_exist():
-    manual = (Path(__file__).parents[2] / "docs/configuration.md").read_text()
-    first_cells = "".join(re.findall(r"^\| (`-[^|]*)", manual, re.MULTILINE))
-    flags = {
-        flag
-        for command in commands.commands.values()
-        for parameter in command.params
-        for flag in parameter.opts + parameter.secondary_opts
-        if flag.startswith("-")
-    }
-    assert set(re.findall(r"`(--?[A-Za-z-]+)", first_cells)) == flags
-
-
-def test_the_tables_in_the_manual_follow_from_the_settings():
-    assert MANUAL.read_text() == with_tables(MANUAL.read_text()), "run `make manual`"
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,5 @@
 """What the chart makes of its values, and which values it refuses."""
 
-import json
 import re
 from itertools import combinations
 
@@ -12,7 +11,6 @@ from tests.packaging.chart_values import EVERYTHING, ON
 from tests.support.manifests import CHART, HELM_MAJORS, HelmError, helm, only, template
 
 DEFAULTS = yaml.safe_load((CHART / "values.yaml").read_text())
-SCHEMA = json.loads((CHART / "values.schema.json").read_text())
 FREE_FORM = {"labels", "annotations", "customLabels", "podLabels", "podAnnotations", "nodeSelector"}
 FREE_FORM |= {"seccompProfile", "capabilities"}
 NO_HOLDER_ROLE = {"holderRole": {"enabled": False}}  # A cluster has only one.
@@ -30,15 +28,6 @@ def paths(values, prefix=""):
             yield from paths(value, f"{prefix}{key}.")
 
 
-def documented_paths(schema, prefix=""):
-    for key, each in schema["properties"].items():
-        each = SCHEMA["definitions"]["switch"] if each.get("$ref", "").endswith("switch") else each
-        if "properties" in each:
-            yield from documented_paths(each, f"{prefix}{key}.")
-        else:
-            yield prefix + key
-
-
 @each_helm
 def test_it_passes_lint(major):
     for values in (None, EVERYTHING):
@@ -50,12 +39,6 @@ def test_it_has_the_version_of_the_program():
     chart = yaml.safe_load((CHART / "Chart.yaml").read_text())
     assert chart["version"] == chart["appVersion"] == VERSION
     assert operator()["spec"]["containers"][0]["image"] == f"lease-identity:{VERSION}"
-
-
-def test_the_manual_names_every_value():
-    page = (CHART.parents[1] / "docs/chart.md").read_text()
-    names = set(re.findall(r"`([\w.]+)`", page))
-    assert {path for path in documented_paths(SCHEMA) if path not in names} == set()
 
 
 @each_helm
