@@ -74,7 +74,8 @@ spec:
           periodSeconds: 1
           timeoutSeconds: 5
           failureThreshold: 86400  # A day. It needs the API, so it must outlast an outage.
-        # No readiness probe: an API outage would remove the server from its Service.
+        # No readiness probe: an API outage would remove the server from its Service. Even so, the
+        # pod is not Ready, and leaves its Service, while this container restarts.
         livenessProbe:
           httpGet: {path: /livez, port: lease-metrics}
           periodSeconds: 10
