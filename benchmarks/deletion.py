@@ -28,8 +28,8 @@ def measure(plane: ControlPlane) -> list[Row]:
         Row(
             "The same, against a bare loop",
             f"{to_bare:.0%} (of {bare:.0f}/s)",
-            "85%",
-            to_bare >= 0.85,
+            "90%",
+            to_bare >= 0.9,
         ),
         Row("DELETEs per Lease, 3 collectors", f"{requests:.2f}", "1.15", requests <= 1.15),
     ]
