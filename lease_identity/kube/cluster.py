@@ -23,6 +23,10 @@ from lease_identity.runtime.settings import SettingError, StrPath, to_path
 from lease_identity.runtime.text import hiding_causes, printable
 from lease_identity.runtime.version import VERSION
 
+SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
+DNS_LIFETIME = 10.0  # aiohttp's default.
+
+_FLAGS = Section(Path("the flags"))  # In place of a context.
 _IMPERSONATION = ("as", "as-uid", "as-groups", "as-user-extra")
 _AUTHORITY = ("certificate-authority", "certificate-authority-data", "insecure-skip-tls-verify")
 
@@ -70,13 +74,6 @@ NO_OVERRIDES = Overrides()
 
 def _without(values: dict[str, Any], keys: tuple[str, ...]) -> dict[str, Any]:
     return {key: value for key, value in values.items() if key not in keys}
-
-
-SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
-DNS_LIFETIME = 10.0  # aiohttp's default.
-
-
-_FLAGS = Section(Path("the flags"), "", {})  # In place of a context.
 
 
 class Clock:
@@ -179,7 +176,7 @@ def _from_service_account(config: Kubeconfig, overrides: Overrides) -> Cluster |
     except (ApiError, OSError) as failure:
         problem = f"no kubeconfig found, so the pod's service account is needed: {failure}"
         raise SettingError("kubeconfig", problem) from None
-    if overrides == NO_OVERRIDES:
+    if overrides is NO_OVERRIDES:
         own_cluster = Cluster(server, None, login, [])
         own_cluster.pod_token = token
         return own_cluster

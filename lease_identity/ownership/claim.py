@@ -1,7 +1,6 @@
 """`Claim`: a key that stays ours until the block ends."""
 
 import asyncio
-import contextlib
 import math
 from collections.abc import Callable
 from contextvars import ContextVar
@@ -12,6 +11,7 @@ from lease_identity.ownership.holdings import Hold, Holdings
 from lease_identity.ownership.waits import Waits, until, wait, wait_async
 from lease_identity.runtime.settings import Duration, to_timeout
 from lease_identity.runtime.text import quoted
+from lease_identity.runtime.threads import CancellableBlock
 
 _MOST_NESTED = 100
 _outer: ContextVar[tuple[Hold, ...]] = ContextVar("lease_identity_claims", default=())
@@ -53,9 +53,7 @@ class Claim:
         self._timeout = _to_seconds(timeout)
         self._why_not = why_not
         self._hold: Hold | None = None
-        self._task: asyncio.Task[object] | None = None
-        self._cancellations = 0  # Those of the task, before the block.
-        self._has_cancelled = False
+        self._block: CancellableBlock | None = None
 
     @property
     def key(self) -> str:
@@ -97,20 +95,13 @@ class Claim:
             raise KeyLost(self._key)
 
     async def __aenter__(self) -> Self:
-        loop = asyncio.get_running_loop()
-
-        def cancel_soon() -> None:
-            with contextlib.suppress(RuntimeError):  # The loop has been closed.
-                loop.call_soon_threadsafe(self._cancel)
-
-        await wait_async(self._take(cancel_soon))
-        self._task, self._has_cancelled = asyncio.current_task(), False
-        self._cancellations = self._task.cancelling() if self._task else 0
+        block = CancellableBlock()
+        await wait_async(self._take(block.cancel))
+        self._block = block
         return self
 
     async def __aexit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        task, self._task = self._task, None
-        is_ours_alone = task and self._has_cancelled and task.uncancel() <= self._cancellations
+        is_ours_alone = self._block is not None and self._block.end()
         self.__exit__(None if is_ours_alone and kind is asyncio.CancelledError else kind)
 
     def __repr__(self) -> str:
@@ -118,7 +109,7 @@ class Claim:
         return f"<Claim on {quoted(self._key)}{token}>"
 
     def _take(self, on_lost: Callable[[], None]) -> Waits:
-        if self._is_open():
+        if self._hold is not None and not self._hold.released:
             raise RuntimeError("this claim is already entered; call claim() again")
         holdings, self._hold = self._holdings, None
         outer = [each for each in _outer.get()[-_MOST_NESTED:] if not each.released]
@@ -137,13 +128,6 @@ class Claim:
             waited = format_duration(self._timeout)
             raise TimeoutError(f"no claim on {quoted(self._key)} after {waited}: {why}")
         _outer.set((*outer, self._hold))
-
-    def _is_open(self) -> bool:
-        return self._hold is not None and not self._hold.released
-
-    def _cancel(self) -> None:
-        if self._task is not None and not self._has_cancelled and self.lost:
-            self._has_cancelled = self._task.cancel()
 
     def _entered(self) -> Hold:
         if self._hold is None:

@@ -43,6 +43,7 @@ from lease_identity.runtime import timing
 from lease_identity.runtime.clock import Signal, chance, monotonic
 from lease_identity.runtime.logs import log
 from lease_identity.runtime.manager import run_until
+from lease_identity.runtime.threads import call_in_loop
 from lease_identity.view.rules.snapshot import Current
 from lease_identity.view.rules.view import View
 
@@ -65,7 +66,6 @@ class Keeper:
         self.protocol = Protocol(own.settings.group, own.name, own.holder, self.interval, only_key)
         self._role = Role(self.protocol.only, lends)
         self.announcement = heartbeat.announcement
-        self._heartbeat = heartbeat
         self.lease_name = own.name
         self.holdings: list[Holdings] = []
         self.turn = asyncio.Lock()  # One of the Groups runs the keeper, with its own view.
@@ -97,9 +97,8 @@ class Keeper:
 
     def wake(self) -> None:
         """Any thread may call this, and so may a signal handler."""
-        if self._loop is not None and not self._is_due.is_set():
-            with contextlib.suppress(RuntimeError):  # The loop has been closed.
-                self._loop.call_soon_threadsafe(self._is_due.set)
+        if not self._is_due.is_set():
+            call_in_loop(self._loop, self._is_due.set)
 
     def step_soon(self) -> None:
         self._is_due.set()

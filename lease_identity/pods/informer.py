@@ -14,18 +14,19 @@ from lease_identity.kube.rules import Deleted
 from lease_identity.pods.rules.store import ObjectStore, T
 from lease_identity.runtime import timing
 from lease_identity.runtime.clock import monotonic, sleep_until
+from lease_identity.runtime.manager import run_until_first_ends
 from lease_identity.view.rules.store import Progress
 
 # Only its clean end shows that a quiet watch worked. If nothing changes, no bookmarks come.
 _LONGEST_WATCH_SECONDS, _LATE_SECONDS = 85, 5
 _RELAXED = 2.7  # Still under the 4 minutes after which some load balancers drop a quiet connection.
-_SHORTEST_GRACE_SECONDS = 2.0
+_SHORTEST_LEEWAY_SECONDS = 2.0
 _SHORTEST_IDLE_SECONDS = 20  # After this, a load balancer may have closed a watch for being idle.
 
 
-def grace(interval: float) -> float:
+def _leeway(interval: float) -> float:
     """How long objects stay known without a watch, or without any answer from the API."""
-    return max(timing.OBJECTS_CURRENT * interval, _SHORTEST_GRACE_SECONDS)
+    return max(timing.OBJECTS_CURRENT * interval, _SHORTEST_LEEWAY_SECONDS)
 
 
 def watch_seconds(interval: float) -> int:
@@ -34,12 +35,12 @@ def watch_seconds(interval: float) -> int:
 
 def trusted_for(seconds: int, interval: float) -> float:
     """How long a watch that opens now is trusted, if the server should end it after `seconds`."""
-    return seconds + min(_LATE_SECONDS, grace(interval))
+    return seconds + min(_LATE_SECONDS, _leeway(interval))
 
 
 def is_in_outage(cluster: Cluster, progress: Progress, now: float) -> bool:
     """A quiet watch cannot tell. The Leases are renewed, watched or listed much more often."""
-    return now - max(cluster.clock.answered_at, progress.as_of) > grace(progress.interval)
+    return now - max(cluster.clock.answered_at, progress.as_of) > _leeway(progress.interval)
 
 
 class Informer(Generic[T]):
@@ -81,7 +82,7 @@ class Informer(Generic[T]):
             self.error, self.has_tried = error, True
             return
         self._store.keep_only(source, uids, monotonic())
-        self._store.trust(source, sent_at + grace(self._interval))
+        self._store.trust(source, sent_at + _leeway(self._interval))
         self.error, self.has_tried = None, True
         self._resource_version = page.resource_version
 
@@ -104,15 +105,9 @@ class Informer(Generic[T]):
     async def _follow(self, changed: Callable[[], None]) -> ApiError | None:
         """Return when it is time for a LIST."""
         try:
-            async with asyncio.TaskGroup() as group:
-                ends = self._keep_watching(changed), self._until_outdated()
-                tasks = [group.create_task(end) for end in ends]
-                done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-                for task in tasks:
-                    task.cancel()
-            return done.pop().result()
+            return await run_until_first_ends(self._keep_watching(changed), self._until_outdated())
         finally:
-            self._store.distrust(self._client.namespace, monotonic() + grace(self._interval))
+            self._store.distrust(self._client.namespace, monotonic() + _leeway(self._interval))
 
     async def _until_outdated(self) -> None:
         """After an outage the watch may be half-open, and the server may have another history."""
@@ -141,7 +136,7 @@ class Informer(Generic[T]):
             if monotonic() - opened_at < shortest:
                 break  # The server is stopping.
             self.is_failing = False
-            self._store.distrust(self._client.namespace, monotonic() + grace(self._interval))
+            self._store.distrust(self._client.namespace, monotonic() + _leeway(self._interval))
         return None
 
     async def _watch(self, seconds: int, changed: Callable[[], None]) -> None:

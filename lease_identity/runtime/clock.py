@@ -10,6 +10,8 @@ from collections import deque
 from collections.abc import AsyncIterator, Sequence
 from typing import Generic, TypeVar
 
+from lease_identity.runtime.threads import call_in_loop
+
 if sys.platform == "win32":
     monotonic = time.monotonic  # It keeps counting while the machine is suspended.
 else:
@@ -69,9 +71,7 @@ class Inbox(Generic[T]):
 
     def put(self, item: T) -> None:
         self._items.append(item)
-        if (loop := self._waiting_in) is not None:
-            with contextlib.suppress(RuntimeError):  # The loop has been closed.
-                loop.call_soon_threadsafe(self._arrived.notify)
+        call_in_loop(self._waiting_in, self._arrived.notify)
 
     async def take(self, until: float = math.inf) -> list[T]:
         """All items, as soon as there are any. The list may also be empty before `until`."""

@@ -191,7 +191,7 @@ def set_up_logs(log_format: str, level: str, redact: Callable[[str], str]) -> No
     logging.basicConfig(handlers=[handler], level=logging.ERROR, force=True)
     logging.captureWarnings(True)
     sys.unraisablehook = _log_unraisable
-    logging.getLogger("lease_identity").setLevel(level.upper())
+    log.setLevel(level.upper())
     # kopf logs a traceback for each failure. `run` logs one line when kopf gives up.
     logging.getLogger("kopf").setLevel(logging.CRITICAL + 1)
 

@@ -160,7 +160,7 @@ async def _stop(runnable: Runnable, task: asyncio.Task[None]) -> None:
     await runnable.close()
 
 
-def _cancel(task: asyncio.Task[None]) -> None:
+def _cancel(task: asyncio.Task[Any]) -> None:
     # Cancel it until it ends, because a timeout at the same moment can swallow one cancellation.
     if task.cancel():
         task.get_loop().call_later(0.25, _cancel, task)
@@ -176,3 +176,13 @@ async def run_until(event: asyncio.Event, *loops: Coroutine[Any, Any, None]) -> 
         finally:
             for task in tasks:
                 _cancel(task)
+
+
+async def run_until_first_ends(*loops: Coroutine[Any, Any, T]) -> T:
+    """Return its result, after the others have been cancelled."""
+    async with asyncio.TaskGroup() as group:
+        tasks = [*map(group.create_task, loops)]
+        done, running = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        for task in running:
+            _cancel(task)
+    return done.pop().result()

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from lease_identity.lease.requirements import RequirementError
 from lease_identity.runtime.logs import log, queueing_logs
 from lease_identity.runtime.manager import LoopDied, Manager
-from lease_identity.runtime.threads import call_in_thread, latch, run_loop, settle
+from lease_identity.runtime.threads import call_in_loop, call_in_thread, latch, run_loop, settle
 
 T = TypeVar("T")
 
@@ -120,9 +120,7 @@ class ManagerThread:
     def call(self, function: Callable[[], T]) -> Future[T]:
         """Call it between two steps of the loops. If they stop first, there may be no result."""
         outcome: Future[T] = latch()
-        if self._loop is not None:
-            with contextlib.suppress(RuntimeError):  # The loop has been closed.
-                self._loop.call_soon_threadsafe(settle, outcome, function)
+        call_in_loop(self._loop, lambda: settle(outcome, function))
         return outcome
 
     def run(self, main: Callable[[], Coroutine[Any, Any, None]], seconds: float) -> None:

@@ -49,6 +49,37 @@ class Bell:
                 rung.set_result(None)
 
 
+def call_in_loop(loop: asyncio.AbstractEventLoop | None, call: Callable[[], object]) -> None:
+    """From any thread, or from a signal handler. Without a loop that is open, nothing happens."""
+    if loop is not None:
+        with contextlib.suppress(RuntimeError):  # The loop has been closed.
+            loop.call_soon_threadsafe(call)
+
+
+class CancellableBlock:
+    """The `async with` block that the current task enters. Any thread may cancel it."""
+
+    def __init__(self) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._task = asyncio.current_task()
+        self._earlier_cancellations = self._task.cancelling() if self._task else 0
+        self._is_cancelled = False
+
+    def cancel(self) -> None:
+        call_in_loop(self._loop, self._cancel)
+
+    def end(self) -> bool:
+        """Take our cancellation back. Return whether there was one, and no other."""
+        task, self._task = self._task, None
+        if task is None or not self._is_cancelled:
+            return False
+        return task.uncancel() <= self._earlier_cancellations
+
+    def _cancel(self) -> None:
+        if self._task is not None and not self._is_cancelled:
+            self._is_cancelled = self._task.cancel()
+
+
 def start_thread(name: str, main: Callable[[], object]) -> None:
     """Start a thread of the operating system. It never keeps the process from exiting."""
     if gevent_threads.is_patched():
@@ -118,8 +149,7 @@ class _Loop(_PlatformLoop):
 
         def run() -> None:
             settle(outcome, call)
-            with contextlib.suppress(RuntimeError):  # The loop has been closed.
-                self.call_soon_threadsafe(self._free_threads.release)
+            call_in_loop(self, self._free_threads.release)
 
         await self._free_threads.acquire()
         try:

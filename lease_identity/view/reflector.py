@@ -19,7 +19,7 @@ from lease_identity.lease.lease import Lease
 from lease_identity.runtime import timing
 from lease_identity.runtime.clock import Signal, monotonic, sleep_until
 from lease_identity.runtime.logs import log
-from lease_identity.runtime.manager import Runnable, run_until
+from lease_identity.runtime.manager import Runnable, run_until, run_until_first_ends
 from lease_identity.runtime.metrics import Sample, Series, labels_of
 from lease_identity.view.rules.groups import Follower, GroupViews
 from lease_identity.view.rules.scope import Scope
@@ -262,12 +262,8 @@ class Reflector(Runnable):
         while True:
             self._watched_resource_version = await self._fresh_list_resource_version()
             began_at, self._watch_opened_at = monotonic(), -math.inf
-            async with asyncio.TaskGroup() as group:
-                ends = self._watch_until_gone(), self._until_stalled(), self._until_restored()
-                tasks = [group.create_task(end) for end in ends]
-                await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-                for task in tasks:
-                    task.cancel()
+            ends = self._watch_until_gone(), self._until_stalled(), self._until_restored()
+            await run_until_first_ends(*ends)
             await sleep_until(began_at + timing.WATCH_PAUSE * self.interval)
 
     async def _watch_until_gone(self) -> None:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from lease_identity.kube.errors import ApiError
-from lease_identity.runtime.threads import start_thread
+from lease_identity.runtime.threads import latch, start_thread
 
 SHORTEST_PAUSE = 1.0
 LONGEST_PAUSE = 2.0
@@ -77,9 +77,7 @@ class GrantCache:
     def _start(self, *, refused: bool) -> Future[None] | None:
         with self._lock:
             if not self._fetching and time.monotonic() >= self._paused_until:
-                done: Future[None] = Future()
-                # A running future cannot be cancelled, so no caller's deadline ends the fetch.
-                done.set_running_or_notify_cancel()
+                done: Future[None] = latch()  # So no caller's deadline ends the fetch.
                 # Do not use the loop's executor, because Python waits for its threads at exit.
                 try:
                     start_thread("login", lambda: self._fetch(done, refused))

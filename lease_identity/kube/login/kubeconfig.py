@@ -44,8 +44,8 @@ class Section:
     """A mapping in a kubeconfig or kuberc. Its errors name the file and the key, never a value."""
 
     file: Path
-    title: str
-    values: dict[str, Any] = field(repr=False)
+    title: str = ""  # Empty for the whole file.
+    values: dict[str, Any] = field(default_factory=dict, repr=False)
 
     def error(self, problem: str) -> SettingError:
         place = f"{self.file}: {self.title}" if self.title else self.file
@@ -118,7 +118,7 @@ def load_kubeconfig(explicit: str | os.PathLike[str] | None) -> Kubeconfig:
         document = _read(path)
         if document is None:
             if explicit:
-                raise _whole(path).error("no such file; use the path of one kubeconfig file")
+                raise Section(path).error("no such file; use the path of one kubeconfig file")
             continue
         merged.found.append(path)
         merged.current_context = merged.current_context or document.text("current-context")
@@ -145,10 +145,6 @@ def _split_list(listed: str) -> list[str]:
     return [name for name in listed.split(os.pathsep) if name]
 
 
-def _whole(path: Path) -> Section:
-    return Section(path, "", {})
-
-
 def _read(path: Path) -> Section | None:
     documents = read_documents(path, most=1)
     if documents is None:
@@ -156,13 +152,13 @@ def _read(path: Path) -> Section | None:
     values = documents[0] if documents else None
     if not isinstance(values, dict | None) or (values or {}).get("kind") not in (None, "Config"):
         problem = "not a kubeconfig; expected `kind: Config` with clusters, users and contexts"
-        raise _whole(path).error(problem)
+        raise Section(path).error(problem)
     return Section(path, "", values or {})
 
 
 def read_documents(path: Path, most: int | None = None) -> list[Any] | None:
     """The documents of a YAML or JSON file, or None if it is missing. Raises SettingError."""
-    error = _whole(path).error
+    error = Section(path).error
     try:
         return list(islice(_parse(path.read_bytes()), most))
     except (FileNotFoundError, NotADirectoryError):

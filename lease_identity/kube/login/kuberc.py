@@ -47,7 +47,7 @@ def load_plugin_policy() -> PluginPolicy:
     if named == "off" or os.environ.get("KUBECTL_KUBERC", "").lower() == "false":
         return PluginPolicy()
     file = Path(named).absolute() if named else kube_folder() / "kuberc"
-    error = Section(file, "", {}).error
+    error = Section(file).error
     documents = read_documents(file)
     if documents is None and named:
         raise error("no such file; fix KUBERC, or set it to off")
