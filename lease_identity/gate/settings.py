@@ -16,11 +16,13 @@ from lease_identity.runtime.settings import (
     Check,
     Duration,
     SettingError,
+    invalid,
     never_split,
     read_data,
     read_lists,
     setting,
     switch,
+    text_check,
     to_seconds,
     to_timeout,
 )
@@ -28,17 +30,13 @@ from lease_identity.runtime.text import quoted
 
 _SELECTOR = re.compile(r"^[^=]*==|,[^=]*=")  # As a value, it would only make us time out.
 
+_key = text_check(naming.is_label_key, "key", f"use {NAME_RULE}")
+
 
 def _items(setting: str, mapping: object) -> list[tuple[str, object]]:
     if not isinstance(mapping, Mapping) or not mapping:
-        raise SettingError(setting, f"{quoted(mapping)} is not valid; use keys and their values")
+        raise invalid(setting, mapping, "use keys and their values")
     return [(_key(setting, key), value) for key, value in mapping.items()]
-
-
-def _key(setting: str, key: object) -> str:
-    if not (isinstance(key, str) and naming.is_label_key(key)):
-        raise SettingError(setting, f"{quoted(key)} is not a valid key; use {NAME_RULE}")
-    return key
 
 
 def _text(setting: str, key: str, value: object) -> str:
@@ -58,7 +56,7 @@ def _version(setting: str, key: str, value: object) -> str:
 
 def _to_silence(setting: str, value: Duration) -> float:
     if not 0 < (seconds := to_seconds(setting, value)) <= LONGEST_DURATION:
-        raise SettingError(setting, f"{quoted(value)} is not valid; use more than 0, such as 5m")
+        raise invalid(setting, value, "use more than 0, such as 5m")
     return seconds
 
 
@@ -71,15 +69,14 @@ def _list(setting: str, value: object) -> list[str]:
     texts = [*value] if isinstance(value, list | tuple | set | frozenset) else [value]
     parts = [split_list(text) if isinstance(text, str) else [] for text in texts]
     if not parts or [] in parts:
-        raise SettingError(setting, f"{quoted(value)} is not valid; use text that is not empty")
+        raise invalid(setting, value, "use text that is not empty")
     return [*dict.fromkeys(item for part in parts for item in part)]
 
 
 def _one_pair_each(setting: str, texts: Sequence[str]) -> Sequence[str]:
     for text in texts:
         if not text.strip() or (_SELECTOR.search(text) and not text.lstrip().startswith("{")):
-            advice = "use one KEY=VALUE in each flag, or a JSON object"
-            raise SettingError(setting, f"{quoted(text)} is not valid; {advice}")
+            raise invalid(setting, text, "use one KEY=VALUE in each flag, or a JSON object")
     return texts
 
 
@@ -207,4 +204,4 @@ class RequireSettings(Conditions):
                 raise SettingError(name, "there is nothing to wait for; give at-least or supports")
         for item in (item for items in self.supports.values() for item in items):
             if not is_item(item):
-                raise SettingError("supports", f"{quoted(item)} is not valid; use printable text")
+                raise invalid("supports", item, "use printable text")

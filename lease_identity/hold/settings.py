@@ -3,7 +3,7 @@
 import math
 import re
 import socket
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import ClassVar
 from urllib.parse import SplitResult, urlsplit
@@ -31,11 +31,13 @@ from lease_identity.runtime.settings import (
     SettingError,
     Settings,
     at_commas,
+    invalid,
     never_split,
     read_data,
     read_labels,
     setting,
     switch,
+    text_check,
     to_path,
     to_seconds,
     to_switch,
@@ -61,25 +63,30 @@ _IPV4_IN_BRACKETS = re.compile(r"(?<=://)\[([0-9.]+)\]")
 _HEADER_NAME = re.compile(r"[-!#$%&'*+.^_`|~0-9A-Za-z]+")
 _KUBELET_TIMEOUT = 1.0
 
-
-def _to_namespace(setting: str, namespace: str) -> str:
-    if not (isinstance(namespace, str) and naming.is_namespace(namespace)):
-        raise SettingError(
-            setting,
-            f"{quoted(namespace)} is not a valid namespace name; use up to 63 lower-case letters, "
-            "digits and '-', with a letter or digit at both ends",
-        )
-    return namespace
-
-
-def to_group(setting: str, group: str) -> str:
-    if not (isinstance(group, str) and naming.is_group(group)):
-        raise SettingError(
-            setting,
-            f"{quoted(group)} is not a valid group name; use up to 63 lower-case letters, digits, "
-            "'-' and '.', with a letter or digit at both ends and on both sides of each '.'",
-        )
-    return group
+_to_namespace = text_check(
+    naming.is_namespace,
+    "namespace name",
+    "use up to 63 lower-case letters, digits and '-', with a letter or digit at both ends",
+)
+to_group = text_check(
+    naming.is_group,
+    "group name",
+    "use up to 63 lower-case letters, digits, '-' and '.', with a letter or digit at both ends "
+    "and on both sides of each '.'",
+)
+_to_text = text_check(bool, "", "use text that is not empty, or remove this setting")
+_to_label_key = text_check(
+    naming.is_label_key, "label key", f"after an optional DNS prefix and '/', use {NAME_RULE}"
+)
+_to_container = text_check(
+    naming.is_container, "container name", "use the name from the pod's spec", strip=True
+)
+_to_pod = text_check(
+    lambda text: parse_pod(text, DEFAULT_NAMESPACE, None),
+    "pod",
+    "use NAME or NAMESPACE/NAME, from the pod's metadata",
+    strip=True,
+)
 
 
 def _to_interval(setting: str, value: Duration) -> float:
@@ -129,15 +136,6 @@ def _to_lease_duration(setting: str, value: Duration) -> float:
     return duration
 
 
-def _to_text(setting: str, text: str) -> str:
-    if not (isinstance(text, str) and text):
-        raise SettingError(
-            setting,
-            f"{quoted(text)} is not valid; use text that is not empty, or remove this setting",
-        )
-    return text
-
-
 def _to_stable_id(setting: str, text: str) -> str:
     if len(naming.to_bytes(_to_text(setting, text))) > _LONGEST_STABLE_ID:
         raise SettingError(setting, f"it is too long; use at most {_LONGEST_STABLE_ID:,} bytes")
@@ -148,43 +146,19 @@ def _to_labels(_: str, labels: Mapping[str, str]) -> dict[str, str]:
     if not isinstance(labels, Mapping):
         raise SettingError("labels", f"{quoted(labels)} is not a mapping of keys to values")
     for key, value in labels.items():
-        if not (isinstance(key, str) and naming.is_label_key(key)):
-            raise SettingError(
-                "labels",
-                f"{quoted(key)} is not a valid label key; "
-                f"after an optional DNS prefix and '/', use {NAME_RULE}",
-            )
-        if key in _RESERVED_LABELS:
+        if _to_label_key("labels", key) in _RESERVED_LABELS:
             raise SettingError("labels", f"{key} is reserved; {_RESERVED_LABELS[key]}")
         if not (isinstance(value, str) and naming.is_label_value(value)):
-            raise SettingError(
-                "labels", f"{quoted(value)} is not a valid value for {key}; use {NAME_RULE}"
-            )
+            raise invalid("labels", value, f"use {NAME_RULE}", f"value for {key}")
     return dict(labels)  # The caller may change them later.
 
 
-def _word(is_valid: Callable[[str], object], form: str) -> Callable[[str, object], str]:
-    def check(setting: str, text: object) -> str:
-        if not (isinstance(text, str) and is_valid(text.strip())):
-            raise SettingError(setting, f"{quoted(text)} is not a valid {form}")
-        return text.strip()
-
-    return check
-
-
-_to_container = _word(naming.is_container, "container name; use the name from the pod's spec")
-_to_pod = _word(
-    lambda text: parse_pod(text, DEFAULT_NAMESPACE, None),
-    "pod; use NAME or NAMESPACE/NAME, from the pod's metadata",
-)
-
-
-def to_peer_address(setting: str, address: str) -> str | None:
-    form = (
-        "address; use a HOST:PORT that peers can reach, such as 10.0.0.5:8000, "
-        "web-0.web:8000 or [fd00::5]:8000"
-    )
-    return parse_peer_address(_word(parse_peer_address, form)(setting, address))
+def to_peer_address(setting: str, address: str) -> str:
+    if isinstance(address, str) and (parsed := parse_peer_address(address.strip())):
+        return parsed
+    examples = "10.0.0.5:8000, web-0.web:8000 or [fd00::5]:8000"
+    advice = f"use a HOST:PORT that peers can reach, such as {examples}"
+    raise invalid(setting, address, advice, "address")
 
 
 def with_data(profile: Profile, changes: Mapping[str, str | None]) -> Profile:
@@ -204,7 +178,7 @@ def _checked_data(data: Mapping[str, object]) -> bytes:
     texts, size = {}, 0
     for key, value in data.items():
         if not (isinstance(key, str) and key and naming.is_label_value(key)):
-            raise SettingError("data", f"{quoted(key)} is not a valid key; use {NAME_RULE}")
+            raise invalid("data", key, f"use {NAME_RULE}", "key")
         if not isinstance(value, str):
             kind = type(value).__name__
             raise SettingError("data", f"the value of {key} must be text, not {kind}")
@@ -337,7 +311,7 @@ class HolderSettings(GroupSettings):
         metavar="[NAMESPACE/]NAME",
     )
     pod_uid: str | None = setting(
-        _word(naming.is_uid, "uid; use the pod's metadata.uid"),
+        text_check(naming.is_uid, "uid", "use the pod's metadata.uid", strip=True),
         "The pod's uid. `run --pods` needs it.",
         metavar="UID",
     )

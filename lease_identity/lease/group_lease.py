@@ -1,7 +1,9 @@
 """What the roster and the record of requirements share: each is a Lease that nobody holds."""
 
+import math
 from collections.abc import Mapping
 
+from lease_identity.lease.annotation_json import parse_object
 from lease_identity.lease.lease import Json
 
 
@@ -28,8 +30,19 @@ def lease_to_write(
     return {**lease, "metadata": metadata}
 
 
-def check_format(version: object, known: int) -> None:
+def read_annotation(text: str | None, longest: float = math.inf) -> Json:
     """Raises `ValueError`, with the end of a sentence about the annotation."""
+    if text is None:
+        raise ValueError("is missing")
+    if len(text) > longest:
+        raise ValueError(f"is over {longest:,} characters")
+    if (document := parse_object(text)) is None:
+        raise ValueError("is not a JSON object")
+    return document
+
+
+def check_format(version: object, known: int) -> None:
+    """Raises `ValueError`, as `read_annotation` does."""
     if version != known:
         is_newer = isinstance(version, int) and version > known
         raise ValueError("is from a newer release" if is_newer else f"is not version {known}")

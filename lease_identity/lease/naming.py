@@ -112,6 +112,11 @@ def is_selector(text: str) -> bool:
     return bool(re.fullmatch(rf"{_REQUIREMENT}(?:,{_REQUIREMENT})*", text))
 
 
+def seen_from(home: str, namespace: str, name: str) -> str:
+    """The name of an object, and its namespace too if that is not `home`."""
+    return name if namespace == home else f"{namespace}/{name}"
+
+
 def hostname_label(hostname: str) -> str:
     """The hostname if it is a valid label value. Otherwise, its readable part and a digest."""
     # A hostname that looks like a generated label also gets a digest, to avoid collisions.

@@ -29,8 +29,7 @@ class Pod:
         return f"{self.namespace}/{self.name}"
 
     def seen_from(self, namespace: str) -> str:
-        """Its name, and its namespace too if that is another one."""
-        return self.name if self.namespace == namespace else str(self)
+        return naming.seen_from(namespace, self.namespace, self.name)
 
 
 class Profile(NamedTuple):

@@ -17,8 +17,8 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
 from lease_identity.lease import naming
-from lease_identity.lease.annotation_json import parse_object, write_object
-from lease_identity.lease.group_lease import check_format, lease_to_write
+from lease_identity.lease.annotation_json import write_object
+from lease_identity.lease.group_lease import check_format, lease_to_write, read_annotation
 from lease_identity.lease.lease import Json
 from lease_identity.lease.versions import parse_version
 
@@ -195,10 +195,10 @@ def read_record(stored: Json) -> Record:
     metadata = stored["metadata"]
     annotations, key = metadata.get("annotations") or {}, naming.REQUIREMENTS_ANNOTATION
     try:
-        document = _read_object(annotations.get(key), LONGEST_RECORD)
+        document = read_annotation(annotations.get(key), LONGEST_RECORD)
         check_format(document.pop("version", None), _FORMAT)
         committed, key = _read_requirements(document), naming.PENDING_ANNOTATION
-        entries = _read_object(annotations.get(key, "{}"), 16 * LONGEST_RECORD)
+        entries = read_annotation(annotations.get(key, "{}"), 16 * LONGEST_RECORD)
         return Record(committed, tuple(_read_pending(*each) for each in entries.items()))
     except ValueError as error:
         raise UnreadableRecord(
@@ -206,14 +206,6 @@ def read_record(stored: Json) -> Record:
             f"requirements: its annotation {key} {error}; repair it, or delete the Lease and run "
             "`require` again"
         ) from None
-
-
-def _read_object(text: str | None, longest: int) -> Json:
-    if text is None or len(text) > longest:
-        raise ValueError("is missing" if text is None else f"is over {longest:,} characters")
-    if (document := parse_object(text)) is None:
-        raise ValueError("is not a JSON object")
-    return document
 
 
 def _read_pending(entry_id: str, document: Any) -> Pending:

@@ -8,8 +8,8 @@ from hashlib import blake2b
 from typing import Any, NamedTuple
 
 from lease_identity.lease import naming
-from lease_identity.lease.annotation_json import parse_object, write_object
-from lease_identity.lease.group_lease import check_format, lease_to_write
+from lease_identity.lease.annotation_json import write_object
+from lease_identity.lease.group_lease import check_format, lease_to_write, read_annotation
 from lease_identity.lease.lease import Json
 
 MOST_MEMBERS = 500  # With the longest names, they fill about two thirds of a Lease's annotations.
@@ -70,8 +70,10 @@ def roster_lease(
 def read_roster(stored: Json) -> Roster:
     """Raises `UnreadableRoster`."""
     metadata = stored["metadata"]
+    annotations = metadata.get("annotations") or {}
     try:
-        document = _read_document((metadata.get("annotations") or {}).get(naming.ROSTER_ANNOTATION))
+        document = read_annotation(annotations.get(naming.ROSTER_ANNOTATION))
+        check_format(document.get("version"), _FORMAT)
         seal, members = document.pop("seal", None), document.get("members")
         if not isinstance(members, dict):
             raise ValueError('has no object "members"')
@@ -89,13 +91,6 @@ def read_roster(stored: Json) -> Roster:
             f"{naming.ROSTER_ANNOTATION} {error}; it is safe to run "
             f"`kubectl delete lease -n {namespace} {name}`"
         ) from None
-
-
-def _read_document(text: str | None) -> Json:
-    if (document := parse_object(text or "")) is None:
-        raise ValueError("is missing" if text is None else "is not a JSON object")
-    check_format(document.get("version"), _FORMAT)
-    return document
 
 
 def _write_entry(entry: Entry) -> Json:

@@ -98,11 +98,8 @@ class Attendance:
             yield _LIVE, labels, roll.live
             yield _STOPPED, labels, roll.stopped or None
             if roll.missing is not None:
-                yield (
-                    _MISSING,
-                    labels,
-                    _NONE_MISSING | Counter(each.reason for each in roll.missing),
-                )
+                reasons = Counter(each.reason for each in roll.missing)
+                yield _MISSING, labels, _NONE_MISSING | reasons
                 for each in roll.missing[:_MOST_NAMED]:
                     yield _INFO, {**labels, "pod": each.pod, "reason": str(each.reason)}, 1
 

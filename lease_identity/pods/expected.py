@@ -159,8 +159,7 @@ class ExpectedCounts(Runnable):
     def samples(self) -> Iterator[Sample]:
         now = monotonic()
         if self.reads_workloads:
-            stores = *self.stores.kinds.values(), self.stores.unlabelled
-            complete = not any(each.overflowed for each in stores)
+            complete = not self.stores.has_overflowed
             source = self._views.scope.read_namespace
             if self._needs_unlabelled and not self.stores.unlabelled.is_current(source, now):
                 complete = False

@@ -59,11 +59,8 @@ class NoteWriter(Runnable):
             for observed in view.store.leases.values():
                 lease, named = observed.lease, observed.lease.profile.pod
                 pod = self._pods.store.last_seen(named) if named else None
-                if (
-                    pod
-                    and view.may_write(lease)
-                    and (note := note_to_write(observed, pod, view.as_of))
-                ):
+                note = pod and view.may_write(lease) and note_to_write(observed, pod, view.as_of)
+                if note:
                     due.append((lease, note))
         return due
 

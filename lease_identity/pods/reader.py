@@ -12,12 +12,7 @@ from lease_identity.kube.retries import RetryTracker
 from lease_identity.lease.lease import Lease
 from lease_identity.lease.naming import DEFAULT_GROUP, POD_GROUP_LABEL
 from lease_identity.lease.profile import Pod
-from lease_identity.pods.informer import (
-    Informer,
-    is_in_outage,
-    trusted_for,
-    watch_seconds,
-)
+from lease_identity.pods.informer import Informer, is_in_outage, trusted_for, watch_seconds
 from lease_identity.pods.rules.status import ObservedPod, read_pod
 from lease_identity.pods.rules.store import PodStore
 from lease_identity.pods.rules.workloads import deployment_of, group_key

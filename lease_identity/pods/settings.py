@@ -5,7 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from lease_identity.runtime.settings import SettingError, Settings, setting, switch
+from lease_identity.runtime.settings import SettingError, Settings, invalid, setting, switch
 from lease_identity.runtime.text import quoted
 from lease_identity.view.rules.scope import GroupKey
 from lease_identity.view.settings import ScopeSettings
@@ -36,11 +36,8 @@ def _to_expected(_: str, value: int | str) -> Expected | Literal["auto"]:
     if text.lower() == AUTO:
         return AUTO
     if (expected := parse_expected(text)) is None:
-        raise SettingError(
-            "expected",
-            f"{quoted(value)} is not valid; use a whole number, 0 or more, "
-            "a range such as 2-10, or auto",
-        )
+        advice = "use a whole number, 0 or more, a range such as 2-10, or auto"
+        raise invalid("expected", value, advice)
     if expected.least > expected.most:
         raise SettingError("expected", f"in {quoted(value)}, the minimum is over the maximum")
     return expected

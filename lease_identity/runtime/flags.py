@@ -9,8 +9,8 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from lease_identity.runtime.settings import Setting, SettingError, Settings, flag_for, to_switch
-from lease_identity.runtime.text import printable, quoted
+from lease_identity.runtime.settings import Setting, Settings, flag_for, invalid, to_switch
+from lease_identity.runtime.text import printable
 
 _PREFIX = "LEASE_IDENTITY_"
 # The kubelet sets these for each Service in the pod's namespace, and a Service may have our name.
@@ -78,8 +78,7 @@ def read_variables(settings: type[Settings], without: Collection[str]) -> dict[s
         return command.make_context(None, []).params
     except click.BadParameter as error:  # click checks only the switches.
         keyword = str(error.param and error.param.name)
-        text = quoted(os.environ[variable_for(keyword)])
-        raise SettingError(keyword, f"{text} is not valid; use true or false") from None
+        raise invalid(keyword, os.environ[variable_for(keyword)], "use true or false") from None
 
 
 def variable_warnings(known: Collection[str], problem: str = "is not known") -> list[str]:

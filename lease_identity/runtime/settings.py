@@ -41,6 +41,23 @@ Check = Callable[[str, Any], Any]
 _FLAGS: dict[str, str] = {}
 
 
+def invalid(keyword: str, value: object, advice: str, thing: str = "") -> SettingError:
+    """`'x' is not a valid THING; ADVICE`. It shows the value, so it is not for a secret."""
+    what = f"a valid {thing}" if thing else "valid"
+    return SettingError(keyword, f"{quoted(value)} is not {what}; {advice}")
+
+
+def text_check(
+    is_valid: Callable[[str], object], thing: str, advice: str, *, strip: bool = False
+) -> Callable[[str, object], str]:
+    def check(keyword: str, value: object) -> str:
+        if isinstance(value, str) and is_valid(text := value.strip() if strip else value):
+            return text
+        raise invalid(keyword, value, advice, thing)
+
+    return check
+
+
 @dataclass(frozen=True)
 class Setting:
     check: Check
@@ -134,7 +151,7 @@ def importing_grpc(setting: str, feature: str = "this") -> Iterator[None]:
 
 def to_switch(setting: str, value: bool) -> bool:
     if not isinstance(value, bool):
-        raise SettingError(setting, f"{quoted(value)} is not valid; use True or False")
+        raise invalid(setting, value, "use True or False")
     return value
 
 
@@ -151,9 +168,7 @@ def whole_number(help: str, most: int | None = None, **details: Any) -> Any:
     def check(keyword: str, value: int) -> int:
         if type(value) is not int or not 1 <= value <= (most or value):
             limit = "or more" if most is None else f"to {most}"
-            raise SettingError(
-                keyword, f"{quoted(value)} is not valid; use a whole number, 1 {limit}"
-            )
+            raise invalid(keyword, value, f"use a whole number, 1 {limit}")
         return value
 
     def read(_: str, text: str) -> int | str:
@@ -182,9 +197,7 @@ def to_seconds(setting: str, value: Duration) -> float:
         return float(value)
     seconds = parse_duration(value) if isinstance(value, str) else None
     if seconds is None:
-        raise SettingError(
-            setting, f"{quoted(value)} is not a valid duration; examples: 500ms, 10s, 1h30m"
-        )
+        raise invalid(setting, value, "examples: 500ms, 10s, 1h30m", "duration")
     return seconds
 
 
@@ -192,10 +205,7 @@ def to_timeout(setting: str, value: Duration, *, may_be_zero: bool = False) -> f
     seconds = to_seconds(setting, value)
     if not (0 < seconds <= LONGEST_DURATION or (may_be_zero and seconds == 0)):
         least = "0 or more" if may_be_zero else "more than 0"
-        raise SettingError(
-            setting,
-            f"{quoted(value)} is not a valid timeout; use {least} and at most {LONGEST_DURATION}s",
-        )
+        raise invalid(setting, value, f"use {least} and at most {LONGEST_DURATION}s", "timeout")
     return seconds
 
 
@@ -220,10 +230,7 @@ def parse_address(setting: str, text: str) -> Address | None:
         return None
     match = _ADDRESS.fullmatch(str(text))
     if match is None or int(match["port"]) > 65535:
-        raise SettingError(
-            setting,
-            f"{quoted(text)} is not a valid address; use HOST:PORT, :PORT (every interface) or off",
-        )
+        raise invalid(setting, text, "use HOST:PORT, :PORT (every interface) or off", "address")
     return Address(match["ipv6"] or match["host"], int(match["port"]))
 
 

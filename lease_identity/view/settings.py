@@ -5,20 +5,16 @@ from typing import Any
 
 from lease_identity.hold.settings import GroupSettings, to_group
 from lease_identity.lease import naming
-from lease_identity.runtime.settings import SettingError, setting, switch
-from lease_identity.runtime.text import quoted
+from lease_identity.runtime.settings import SettingError, setting, switch, text_check
 from lease_identity.view.rules.scope import APISERVER, Scope, group_selector
 
 _APISERVER_NAMESPACE = "kube-system"
 
-
-def _to_selector(setting: str, selector: str) -> str:
-    if not isinstance(selector, str) or (selector and not naming.is_selector(selector)):
-        raise SettingError(
-            setting,
-            f"{quoted(selector)} is not a valid label selector; example: 'app=web,zone in (a,b)'",
-        )
-    return selector
+_to_selector = text_check(
+    lambda text: not text or naming.is_selector(text),
+    "label selector",
+    "example: 'app=web,zone in (a,b)'",
+)
 
 
 def _to_groups(setting: str, value: str | Sequence[str]) -> list[str]:
@@ -100,7 +96,7 @@ class ScopeSettings(GroupSettings):
 
 def make_scope(**keywords: Any) -> Scope:
     """None stands for a keyword that is not set."""
-    return ScopeSettings(**{key: v for key, v in keywords.items() if v is not None}).scope
+    return ScopeSettings.where_set(**keywords).scope
 
 
 def scope_of_group(settings: GroupSettings) -> Scope:

@@ -8,6 +8,7 @@ label or runs one of the group's pods, and then all its pods belong to the group
 from collections.abc import Iterator, Set
 
 from lease_identity.lease.lease import Lease
+from lease_identity.lease.naming import seen_from
 from lease_identity.lease.profile import Pod
 from lease_identity.lease.versions import parse_version
 from lease_identity.pods.rules.expected import WorkloadStores
@@ -42,9 +43,7 @@ class Census:
 
     @property
     def is_over_limit(self) -> bool:
-        stores = *self.counted.kinds.values(), self.counted.unlabelled
-        is_full = self.pods.overflowed or any(each.overflowed for each in stores)
-        return len(self) > MOST_OBJECTS or bool(is_full)
+        return len(self) > MOST_OBJECTS or bool(self.pods.overflowed) or self.counted.has_overflowed
 
     def add(self, item: ObservedPod | Workload) -> None:
         if isinstance(item, ObservedPod):
@@ -236,7 +235,7 @@ class Lineup:
         return sorted(problems.values())
 
     def _name_of(self, namespace: str, name: str) -> str:
-        return name if namespace == self._census.scope.namespace else f"{namespace}/{name}"
+        return seen_from(self._census.scope.namespace, namespace, name)
 
 
 def _is_sidecar(lease: Lease, pod: ObservedPod) -> bool:

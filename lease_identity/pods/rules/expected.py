@@ -67,6 +67,10 @@ class WorkloadStores:
         self._has_templates = False
         self._checked_revision = 0  # Of the Deployments.
 
+    @property
+    def has_overflowed(self) -> bool:
+        return any(each.overflowed for each in (*self.kinds.values(), self.unlabelled))
+
     def labelled_groups(self) -> set[GroupKey]:
         return {key for kind in LABELLED_KINDS for key in self.kinds[kind].groups}
 

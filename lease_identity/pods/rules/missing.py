@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from lease_identity.lease import down_note
 from lease_identity.lease.lease import Lease, read_time
+from lease_identity.lease.naming import seen_from
 from lease_identity.pods.rules.status import Container, ObservedPod
 from lease_identity.pods.rules.workloads import Workload
 from lease_identity.view.rules.snapshot import Current
@@ -103,7 +104,7 @@ def missing_pods(
             stuck = since >= STUCK_SECONDS or (stuck and _has_always_crashed(pod, time))
         elif reason is Reason.NO_LEASE:
             since = None  # It may have released a Lease just now, and that leaves no trace.
-        name = pod.name if pod.namespace == namespace else f"{pod.namespace}/{pod.name}"
+        name = seen_from(namespace, pod.namespace, pod.name)
         missing.append(MissingPod(name, pod.status.node, reason, message, since, stuck))
         owners.add(pod.owner)
     for workload in workloads:

@@ -110,10 +110,8 @@ class Workload(NamedTuple):
 
 def read_workload(kind: str, body: Json) -> Workload:
     metadata, spec, status = body["metadata"], body["spec"], body.get("status") or {}
-    owner, is_observed = (
-        read_owner(metadata),
-        status.get("observedGeneration") == metadata["generation"],
-    )
+    owner = read_owner(metadata)
+    is_observed = status.get("observedGeneration") == metadata["generation"]
     override = (metadata.get("annotations") or {}).get(EXPECTED_ANNOTATION)
     desired: int | None
     if metadata.get("deletionTimestamp"):
@@ -151,14 +149,17 @@ def read_workload(kind: str, body: Json) -> Workload:
     )
 
 
+def _made_and_wanted(kind: str, spec: Json, status: Json) -> tuple[int, int]:
+    if kind == "DaemonSet":
+        return status.get("currentNumberScheduled", 0), status["desiredNumberScheduled"]
+    return status.get("replicas", 0), spec["replicas"]
+
+
 def _read_rollout(kind: str, spec: Json, status: Json) -> str | None:
     """Pods need not be Ready: a new version may wait for the migration that a gate guards."""
-    if kind == "DaemonSet":
-        wanted = status["desiredNumberScheduled"]
-        made, new = status.get("currentNumberScheduled", 0), status.get("updatedNumberScheduled", 0)
-    else:
-        wanted, made = spec["replicas"], status.get("replicas", 0)
-        new = made if kind == REPLICA_SET else status.get("updatedReplicas", 0)
+    made, wanted = _made_and_wanted(kind, spec, status)
+    updated = "updatedNumberScheduled" if kind == "DaemonSet" else "updatedReplicas"
+    new = made if kind == REPLICA_SET else status.get(updated, 0)
     if new < wanted:
         done = "created" if kind == REPLICA_SET else "updated"
         return f"has not finished its rollout: it has {done} {new} of {plural(wanted, 'pod')}"
@@ -182,16 +183,13 @@ def _read_failure(kind: str, spec: Json, status: Json, is_observed: bool) -> Fai
     for each in status.get("conditions") or ():
         if (each["type"], each["status"]) == ("ReplicaFailure", "True"):
             return Failure(read_message(each), read_time(each.get("lastTransitionTime")))
-    # The other two kinds give the cause only in an Event.
-    if kind == "DaemonSet":
-        made, wanted = status.get("currentNumberScheduled", 0), status["desiredNumberScheduled"]
-    elif kind == "StatefulSet":
-        made, wanted = status.get("replicas", 0), spec["replicas"]
-        in_order = spec.get("podManagementPolicy") != "Parallel"
-        if in_order and status.get("availableReplicas", 0) < made:
-            return None  # It waits for an earlier pod.
-    else:
+    if kind in (DEPLOYMENT, REPLICA_SET):
         return None
+    # The other two kinds give the cause only in an Event.
+    made, wanted = _made_and_wanted(kind, spec, status)
+    in_order = kind == "StatefulSet" and spec.get("podManagementPolicy") != "Parallel"
+    if in_order and status.get("availableReplicas", 0) < made:
+        return None  # It waits for an earlier pod.
     if is_observed and made < wanted:
         return Failure(f"it has created {made} of {wanted} pods; its Events say why")
     return None

@@ -145,15 +145,12 @@ class LeaseStore:
         self._listing = _Listing()
 
     def put_listed(self, lease: Lease, at: Instant) -> None:
-        name = lease.name
-        known = self.leases.get(name)
-        if lease.resource_version > self._known_resource_version(
-            name, since=self.progress.list_sent_at
-        ) and (
-            known is None
-            or (known.lease.resource_version, known.lease.uid)
-            != (lease.resource_version, lease.uid)
-        ):
+        name, known = lease.name, self.leases.get(lease.name)
+        since_sent = self._known_resource_version(name, since=self.progress.list_sent_at)
+        is_known = known is not None and (
+            known.lease.resource_version == lease.resource_version and known.lease.uid == lease.uid
+        )
+        if lease.resource_version > since_sent and not is_known:
             self._deletions.pop(name, None)
             self._store(lease, at)
         if name in self.leases:

@@ -19,12 +19,7 @@ from lease_identity.view.rules.trust import NotCurrentReason, OwnWrites, gather,
 
 class View:
     def __init__(
-        self,
-        key: GroupKey,
-        store: LeaseStore,
-        writes: OwnWrites | None,
-        *,
-        discovered: bool,
+        self, key: GroupKey, store: LeaseStore, writes: OwnWrites | None, *, discovered: bool
     ) -> None:
         self.key = key
         self.store = store
