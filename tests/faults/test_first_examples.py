@@ -2,6 +2,7 @@
 
 import os
 import re
+import subprocess
 import sys
 from pathlib import Path
 
@@ -67,3 +68,9 @@ def test_the_examples_that_take_keys(api, paste):
     wait_for_value(lambda: len(set(re.findall(r"polling (tenant-\d+) ", poller.output))), 200)
     assert poller.terminate() == 0
     assert api.lease_names("poller") == set()
+
+
+def test_the_api_accepts_the_deployment_of_the_poller(api):
+    kubectl = [api.plane.kubectl, "--kubeconfig", api.plane.kubeconfig, "-n", api.namespace]
+    manifest = DOCS.parent / "examples/poller.yaml"
+    subprocess.run([*kubectl, "apply", "--dry-run=server", "-f", manifest], check=True)
