@@ -1,6 +1,5 @@
 """An install with injection, and workloads that have nothing of ours but the two labels."""
 
-import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -10,7 +9,7 @@ from e2e.kubectl import KubectlError, Object, kubectl
 from e2e.teams import IMAGE, Team
 from e2e.waiting import wait_for
 from tests.inject.pods import container, pod, workload
-from tests.monitoring.sources import code_blocks
+from tests.recipes.page import Recipe
 from tests.support.manifests import CHART, helm
 
 PLATFORM, SHOP = "e2e-injection", "e2e-injection-shop"
@@ -73,9 +72,7 @@ def injection() -> Iterator[None]:
     kubectl("create", "namespace", SHOP)
     helm(4, "install", "leases", CHART, "-n", PLATFORM, "--create-namespace", values=values)
     try:
-        recipe = code_blocks(ROOT / "docs/recipes/add-a-team.md", "sh")
-        [binding] = (block for block in recipe if "--clusterrole=lease-identity-holder" in block)
-        subprocess.run(["sh", "-ec", binding.replace("shop", SHOP)], check=True)
+        Recipe("add-a-team", ROOT, SHOP).run("create rolebinding")
         wait_for(is_injecting, True)
         yield
     finally:

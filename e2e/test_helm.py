@@ -1,5 +1,6 @@
 """Two releases of the chart in one namespace: one by Helm 3, and one by Helm 4."""
 
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -11,8 +12,9 @@ from e2e.installing import ROOT
 from e2e.kubectl import KubectlError, items, kubectl, names
 from e2e.waiting import wait_for
 from e2e.workload import OPERATOR, Workload
-from tests.monitoring.sources import code_blocks
-from tests.support.manifests import CHART, HelmError, helm
+from lease_identity.runtime.version import VERSION
+from tests.recipes.page import Recipe, runs
+from tests.support.manifests import CHART, MANIFESTS, HelmError, helm, helm_program
 from tests.support.releases import RELEASED, export_release
 
 NAMESPACE = "e2e-helm"
@@ -22,7 +24,7 @@ KINDS = (
     "clusterroles,clusterrolebindings,validatingadmissionpolicies,flowschemas,podmonitors,"
     "validatingadmissionpolicybindings,prioritylevelconfigurations,prometheusrules"
 )
-RECIPE = yaml.safe_load(code_blocks(ROOT / "docs/recipes/helm.md", "yaml")[0])
+RECIPE = yaml.safe_load(Recipe("helm", ROOT, NAMESPACE).document("# values.yaml"))
 
 
 @dataclass(frozen=True)
@@ -164,3 +166,20 @@ def test_uninstall_needs_no_image(release: Release) -> None:
 
     release.helm("uninstall", "--timeout=1m")
     wait_for(release.remains, set())
+
+
+@runs("helm", "# values.yaml", "helm install")
+def test_the_recipe_installs_and_passes_its_test(tmp_path) -> None:
+    image = f"registry.example.com/lease-identity:{VERSION}"
+    built = "docker.io/library/lease-identity:dev"
+    node.run("ctr", "--namespace=k8s.io", "images", "tag", "--force", built, image)
+    (tmp_path / "manifests").symlink_to(MANIFESTS)
+    ours = f"{NAMESPACE}-recipe"
+    recipe = Recipe("helm", tmp_path, ours, namespace="kube-apiserver-lease")
+    recipe.save("values.yaml")
+    path = f"{helm_program(4).parent}{os.pathsep}{os.environ['PATH']}"
+    try:
+        assert "the conditions hold: 3 live" in recipe.run("helm install", PATH=path)
+    finally:
+        helm(4, "uninstall", "lease-identity", "-n", ours, "--ignore-not-found")
+        kubectl("delete", "namespace", ours, "--ignore-not-found", "--wait=false")

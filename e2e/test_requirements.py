@@ -1,4 +1,4 @@
-"""The Helm hook of docs/recipes/gate-a-migration.md, and a rollback. The interval is the default.
+"""The recipes' Helm hook, a rollback and a crash. The interval is the default.
 
 The tests are the steps of one story, so they run in order.
 """
@@ -23,6 +23,7 @@ from e2e.teams import IMAGE, Team, account, pod_spec, server_of, sidecar_of
 from e2e.waiting import polls, wait_for
 from e2e.workload import is_ready
 from tests.recipes.hooks import migration_with_hook
+from tests.recipes.page import Recipe, runs
 from tests.support.command import run_cli
 from tests.support.manifests import helm
 from tests.support.waiting import wait_until
@@ -107,8 +108,10 @@ def watching_the_end_of(pod: str) -> Iterator[dict[str, float]]:
             reader.result()
 
 
+@runs("gate-a-migration", "helm.sh/hook", "wait job/migration")
 def test_the_hook_waits_for_an_old_pod_that_still_terminates(tmp_path, capsys) -> None:
-    *rbac, job = migration_with_hook("helm.sh/hook")
+    recipe = Recipe("gate-a-migration", tmp_path, team.namespace)
+    *rbac, job = migration_with_hook(recipe, "helm.sh/hook")
     for container in (*pod_spec(job)["initContainers"], *pod_spec(job)["containers"]):
         container["image"] = IMAGE
     chart = write_chart(tmp_path, 2, *rbac, job)
@@ -137,6 +140,7 @@ def test_the_hook_waits_for_an_old_pod_that_still_terminates(tmp_path, capsys) -
     opened = seconds(log[-1].split()[0])
     assert ends["server"] <= opened
     assert cli("require").stdout == "at-least version=2\n"
+    assert "at-least version=2\n" in recipe.run("wait job/migration")
     assert "version 2" in team.kubectl("logs", "job/migration", "--container=migrate")
     with capsys.disabled():
         print(
@@ -178,3 +182,17 @@ def test_the_rollback_completes_after_a_lift() -> None:
     wait_for(team.is_rolled_out, True)
     wait_for(live_versions, ["1", "1"])
     assert "requirements:" not in cli("status").stdout
+
+
+@runs("why-a-member-crashed", "--previous")
+def test_the_log_of_a_crashed_server_can_be_read(tmp_path) -> None:
+    wait_for(lambda: len(team.pods()), 2)
+    pod = team.pods()[0]
+    name = pod["metadata"]["name"]
+    url = f"http://{pod['status']['podIP']}:8000/last-request"
+    node.run("curl", "-sf", "--noproxy", "*", url)
+    node.kill_container(pod["status"]["containerStatuses"][0])
+    wait_for(lambda: team.restarts()[f"{name}/server"], 1)
+
+    recipe = Recipe("why-a-member-crashed", tmp_path, team.namespace)
+    assert "GET /last-request" in recipe.run("--previous", POD=name)

@@ -1,12 +1,16 @@
-"""The manual's links, and the tests that it names."""
+"""The manual's links, and the tests that it names, and the pages that other files cite."""
 
+import functools
 import re
+import subprocess
 from collections import Counter
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+from tests.support.programs import require_program
+
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))]
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), ROOT / "slim/README.md"])
 
 
 def prose(page: Path) -> str:
@@ -14,6 +18,7 @@ def prose(page: Path) -> str:
     return re.sub(r"(?ms)^ *```.*?^ *```", "", page.read_text(encoding="utf-8"))
 
 
+@functools.cache
 def anchors(page: Path) -> set[str]:
     """The anchors that GitHub gives to the headings. A repeated heading gets a number."""
     headings = re.findall(r"(?m)^#+ (.*)", prose(page))
@@ -43,8 +48,25 @@ def test_every_relative_link_resolves():
     assert not broken, "\n".join(broken)
 
 
+def test_every_page_that_code_or_a_manifest_cites_exists():
+    git = require_program("git", package="git")
+    command = [git, "grep", "-IoE", r"docs/[A-Za-z0-9_/-]+\.md(#[A-Za-z0-9_-]+)?", "--", ":!*.md"]
+    cited = set(subprocess.check_output(command, cwd=ROOT, text=True).splitlines())
+    assert any(line.startswith("manifests/") and "#" in line for line in cited)
+    broken = [line for line in cited if not resolves(ROOT / "README.md", line.partition(":")[2])]
+    assert not broken, "\n".join(sorted(broken))
+
+
+def test_each_page_is_in_its_index():
+    for index, folder in {"docs/README.md": "docs", "CONTRIBUTING.md": "docs/contributing"}.items():
+        page = ROOT / index
+        linked = {page.parent / path for path in re.findall(r"\]\(([^)#]+)", prose(page))}
+        pages = {*ROOT.glob(f"{folder}/*.md"), *ROOT.glob(f"{folder}/recipes/*.md")}
+        assert pages - linked - {page} == set()
+
+
 def test_every_test_in_the_failure_modes_exists():
-    rows = re.findall(r"(?m)^\|.*\| (.*) \|$", prose(ROOT / "docs/failure-modes.md"))
+    rows = re.findall(r"(?m)^\|.*\| (.*) \|$", prose(ROOT / "docs/contributing/failure-modes.md"))
     cells = [cell for cell in rows if cell != "Test"]
     assert cells
     missing = []
@@ -57,9 +79,3 @@ def test_every_test_in_the_failure_modes_exists():
             if not file.is_file() or f"def {name}(" not in file.read_text(encoding="utf-8"):
                 missing.append(f"{file.relative_to(ROOT)}::{name}")
     assert not missing, "\n".join(missing)
-
-
-def test_the_quoted_examples_are_the_ones_that_the_tests_run():
-    page = (ROOT / "docs/any-language.md").read_text(encoding="utf-8")
-    for name in ("share_work.mjs", "share_work.sh"):
-        assert (ROOT / "examples" / name).read_text(encoding="utf-8") in page

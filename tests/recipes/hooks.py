@@ -2,16 +2,13 @@
 
 import yaml
 
-from tests.monitoring.sources import ROOT, documented
+from tests.recipes.page import ROOT, Recipe
 
 EXAMPLE = ROOT / "manifests/examples/migration"
 
 
-def migration_with_hook(annotation: str) -> list[dict]:
+def migration_with_hook(recipe: Recipe, annotation: str) -> list[dict]:
     """The Job is last. It has the metadata of the page's block with this annotation."""
-    blocks = documented(ROOT / "docs/recipes/gate-a-migration.md", "metadata")
-    [metadata] = [
-        each["metadata"] for each in blocks if annotation in each["metadata"]["annotations"]
-    ]
     job = yaml.safe_load((EXAMPLE / "job.yaml").read_text())
-    return [*yaml.safe_load_all((EXAMPLE / "rbac.yaml").read_text()), job | {"metadata": metadata}]
+    job |= yaml.safe_load(recipe.document(annotation))
+    return [*yaml.safe_load_all((EXAMPLE / "rbac.yaml").read_text()), job]

@@ -4,6 +4,7 @@ import pytest
 
 from tests.inject.pods import injected, sidecar_of
 from tests.recipes.hooks import migration_with_hook
+from tests.recipes.page import runs
 from tests.support.api import kubeconfig_token
 from tests.support.manifests import MANIFESTS
 from tests.support.pods import GROUP_LABEL, Pod, owned_by
@@ -29,6 +30,7 @@ def jobs(api) -> str:
     return f"/apis/batch/v1/namespaces/{api.namespace}/jobs"
 
 
+@runs("gate-a-migration", "&& ./migrate", "--lift")
 def test_the_script_migrates_after_the_rollout_and_version_1_needs_a_lift(api, cli, page, tmp_path):
     migrate = tmp_path / "migrate"
     migrate.write_text("#!/bin/sh\necho migrated\n")
@@ -49,12 +51,13 @@ def test_the_script_migrates_after_the_rollout_and_version_1_needs_a_lift(api, c
     assert cli("require", "checkout").stdout == ""
 
 
-def test_the_changes_of_both_recipes_fit_together(api, open_page, page, tmp_path):
+@runs("gate-a-migration", "set image")
+def test_the_changes_of_both_recipes_fit_together(api, open_page, page):
     workload = Workload(api, "checkout", 1)
     containers = [{"name": "server", "image": "checkout:1"}]
     api.call("PATCH", workload.path, {"spec": {"template": {"spec": {"containers": containers}}}})
     team = open_page("add-a-team")
-    (tmp_path / "identity.yaml").write_text(team.block("yaml", "# identity.yaml"))
+    team.save("identity.yaml")
     team.run("--patch-file")
     page.run("set image")
 
@@ -62,10 +65,10 @@ def test_the_changes_of_both_recipes_fit_together(api, open_page, page, tmp_path
     assert {"--group=checkout", "--data=version=2"} < set(sidecar["args"])
 
 
+@runs("gate-a-migration", "# migration/kustomization.yaml", "apply -k")
 def test_the_jobs_role_is_enough_for_its_gate_and_protects_the_members(api, cli, page, tmp_path):
     (tmp_path / "manifests").symlink_to(MANIFESTS)
-    (tmp_path / "migration").mkdir()
-    (tmp_path / "migration/kustomization.yaml").write_text(page.block("yaml", "patches:"))
+    page.save("migration/kustomization.yaml")
     page.run("apply -k")
     [gate] = api.call("GET", f"{jobs(api)}/migration")["spec"]["template"]["spec"]["initContainers"]
     kubeconfig = api.plane.kubeconfig_for_service_account(api.namespace, "migration")
@@ -81,11 +84,10 @@ def test_the_jobs_role_is_enough_for_its_gate_and_protects_the_members(api, cli,
         assert job.request(method, f"{api.leases_path}/{name}", api.get_lease(name))[0] == 403
 
 
-@pytest.mark.parametrize(
-    ("annotation", "phase"),
-    [("helm.sh/hook", "post-upgrade"), ("argocd.argoproj.io/hook", "PostSync")],
-)
-def test_the_apiserver_accepts_the_hook(api, annotation, phase):
-    *_, job = migration_with_hook(annotation)
-    stored = api.call("POST", f"{jobs(api)}?fieldValidation=Strict", job)
-    assert stored["metadata"]["annotations"][annotation] == phase
+@runs("gate-a-migration", "helm.sh/hook", "argocd.argoproj.io/hook")
+def test_the_apiserver_accepts_the_hooks(api, page):
+    phases = {"helm.sh/hook": "post-upgrade", "argocd.argoproj.io/hook": "PostSync"}
+    for annotation, phase in phases.items():
+        *_, job = migration_with_hook(page, annotation)
+        stored = api.call("POST", f"{jobs(api)}?fieldValidation=Strict&dryRun=All", job)
+        assert stored["metadata"]["annotations"][annotation] == phase

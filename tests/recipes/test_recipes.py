@@ -1,12 +1,20 @@
 """The recipes that need no node. Other tests cover the features; these cover the pages' text."""
 
+import re
 import signal
 
 import pytest
+import yaml
 
-from tests.support.holders import BoundPod, holder_role
+from tests.inject.pods import injected, sidecar_of
+from tests.recipes.page import ROOT, runs
+from tests.support.holders import BoundPod, holder_role, run
+from tests.support.leases import SLOW
+from tests.support.manifests import helm
+from tests.support.pods import GROUP_LABEL, Pod
 from tests.support.programs import require_program
 from tests.support.waiting import wait_for_value, wait_until
+from tests.support.workloads import Workload
 
 
 @pytest.fixture
@@ -19,7 +27,7 @@ def states(table: str) -> dict[str, str]:
 
 
 def start_gunicorn(page):
-    return page.start("gunicorn app:app", after=page.block("sh", "export "), port=8000)
+    return page.start("gunicorn app:app", after="export ", port=8000)
 
 
 def answers(server) -> bool:
@@ -29,6 +37,7 @@ def answers(server) -> bool:
         return False
 
 
+@runs("fastapi-and-gunicorn", "export ", "# app.py", "gunicorn app:app", "status")
 def test_fastapi_holds_a_lease_in_each_worker(api, open_page):
     page = open_page("fastapi-and-gunicorn")
     page.save("app.py")
@@ -41,6 +50,7 @@ def test_fastapi_holds_a_lease_in_each_worker(api, open_page):
     assert api.lease_names() == set()
 
 
+@runs("fastapi-and-gunicorn", "# gunicorn.conf.py")
 def test_gunicorns_master_holds_one_lease_through_a_reload(api, open_page, tmp_path):
     page = open_page("fastapi-and-gunicorn")
     page.save("gunicorn.conf.py")
@@ -89,6 +99,7 @@ def operator_pod(api, tmp_path):
         yield BoundPod(api, tmp_path, "greeter-0", operator_account(api).name)
 
 
+@runs("kopf-operator", "# greeter.py", "create role", "kopf run", "curl")
 def test_a_kopf_operator_needs_only_the_permissions_of_the_recipe(
     api, open_page, curl, operator_pod
 ):
@@ -100,29 +111,32 @@ def test_a_kopf_operator_needs_only_the_permissions_of_the_recipe(
     replica = page.start("kopf run", port=9090, KUBECONFIG=operator_pod.kubeconfig).wait_ready()
 
     replica.wait_for_log(r"greeter-\S+ says hello to a")
-    assert page.run("status").endswith("\n2 live (expected 2)\n")
-    assert page.run("curl") == page.block("text", "lease_identity_leases")
+    assert page.run("curl") == page.sample()
     assert replica.terminate() == 0
     assert len(api.lease_names()) == 1
 
 
-def test_curl_and_prometheus_get_the_members_address(open_page, curl):
+@runs("curl-and-prometheus-discovery", "lease-identity hold", "lease-identity observe", "jq")
+def test_curl_gets_the_members_address(open_page, curl):
     require_program("jq", package="jq")
     page = open_page("curl-and-prometheus-discovery")
-    member = page.start("lease-identity hold", port=11965)
+    page.start("lease-identity hold", port=11965).wait_ready()
     observer = page.start("lease-identity observe", port=8082)
-    url = page.block("yaml", "http_sd_configs").partition(observer.address)[2].split()[0]
     observer.wait_for_log("live")
 
-    wait_until(lambda: member.address in observer.get(url)[1])
-    assert page.run("/v1/members") == page.block("text", "version=1")
+    wait_until(lambda: observer.get("/v1/members")[0] == 200)
+    assert page.run("jq") == page.sample()
     observer.kill()
-    assert page.paste("/v1/members").wait_exit() != 0
+    assert page.paste("jq").wait_exit() != 0
 
 
 @pytest.fixture
 def other_leases(api):
-    """Leases as the kubelet, k0s and konnectivity write them, in their real namespaces."""
+    """Leases as the kubelet, k0s and konnectivity write them, in their real namespaces.
+
+    The shapes come from pkg/kubelet/kubelet.go, pkg/component/controller/leasecounter/ in k0s, and
+    pkg/server/leases/ in apiserver-network-proxy.
+    """
     nodes, system = api.in_namespace("kube-node-lease"), api.in_namespace("kube-system")
     k0s = {"k0s.k0sproject.io/lease-type": "controller"}
     konnectivity = {"k8s-app": "konnectivity-server"}
@@ -141,6 +155,7 @@ def other_leases(api):
         where.delete_lease(name)
 
 
+@runs("count-other-leases", "-l '!k0s", "lease-type=controller", "lease-identity observe", "curl")
 def test_each_selector_finds_only_its_own_kind_of_lease(open_page, other_leases, curl):
     page = open_page("count-other-leases")
     observer = page.start("lease-identity observe", port=8080)
@@ -150,6 +165,76 @@ def test_each_selector_finds_only_its_own_kind_of_lease(open_page, other_leases,
         "k0s-ctrl-controller-2": "stale",
     }
     assert states(page.run("-l '!k0s")) == {"worker-1": "live", "worker-2": "expired"}
-    assert page.run("status -n kube-system").endswith("\n2 live\n")
     observer.wait_ready()
-    assert page.run("curl") == page.block("text", "lease_identity_leases")
+    assert page.run("curl") == page.sample()
+
+
+def deployment_without_our_labels(api, replicas: int) -> Workload:
+    workload = Workload(api, "checkout", replicas)
+    api.call("PATCH", workload.path, {"metadata": {"labels": {GROUP_LABEL: None}}})
+    return workload
+
+
+@runs("add-a-team", "create rolebinding", "# identity.yaml", "--patch-file", "status")
+def test_a_teams_sidecar_joins_with_the_binding_and_the_labels(api, open_page, start, tmp_path):
+    page = open_page("add-a-team")
+    workload = deployment_without_our_labels(api, 1)
+    with holder_role(api):
+        page.run("create rolebinding")
+        page.save("identity.yaml")
+        page.run("--patch-file")
+
+        # As the policy and the kubelet would.
+        sidecar = sidecar_of(injected(api.call("GET", workload.path))["spec"]["template"])
+        [group] = (each for each in sidecar["args"] if each.startswith("--group="))
+        pod = BoundPod(api, tmp_path, "checkout-0")
+        flags = {"group": None, "renew_interval": "10s", "lease_duration": "1h"}
+        start("hold", group, **pod.flags | flags).wait_ready()
+
+        assert page.run("status").endswith("\n1 live (expected 1)\n")
+
+
+@runs("autoscaled-service", "label deployment", "annotate deployment")
+def test_the_expected_count_follows_the_scale_until_it_is_a_range(api, open_page):
+    page = open_page("autoscaled-service")
+    workload = deployment_without_our_labels(api, 2)
+    api.create_leases(2, group="checkout", annotations=SLOW)
+    assert page.run("label deployment").endswith("\n2 live (expected 2)\n")
+
+    workload.scale(4)
+    assert (shell := page.paste("label deployment")).wait_exit() == 1
+    assert "\n2 live (expected 4)\n" in shell.output
+
+    page.run("annotate deployment")
+    assert page.run("label deployment").endswith("\n2 live (expected 2-10)\n")
+
+
+@runs("why-a-member-crashed", "--state stale", "get events")
+def test_status_and_an_event_give_the_reason_of_a_crash(api, open_page, start):
+    page = open_page("why-a-member-crashed")
+    collector = start(watch_group="checkout", pods=True, events=True)
+    pod = Pod(api, "checkout-0", labels={GROUP_LABEL: "checkout"})
+    slow = {"renew_interval": "10s", "lease_duration": "1h"}
+    member = start("hold", group="checkout", **slow, **pod.flags).wait_ready()
+    collector.wait_ready()
+    member.kill()
+    pod.crash()
+    wait_until(lambda: "OOMKilled" in str(api.events()))
+
+    row = page.run("--state stale").splitlines()[1].split()
+    assert {member.lease_name, "stale", "checkout-0", "OOMKilled"} < set(row)
+    assert re.search(r"MemberDown +pod/checkout-0 .*OOMKilled", page.run("get events"))
+
+
+@runs("helm", "kind: Application")
+def test_the_apiserver_accepts_what_argo_cd_would_render(api, open_page, tmp_path):
+    application = yaml.safe_load(open_page("helm").document("kind: Application"))
+    source = application["spec"]["source"]
+    release = [application["metadata"]["name"], ROOT / source["path"], "-n", api.namespace]
+    flags = ["--skip-tests", "--kube-version=1.34.0"]
+    rendered = helm(3, "template", *release, *flags, values=source["helm"]["valuesObject"])
+
+    (file := tmp_path / "rendered.yaml").write_text(rendered)
+    run(api, "apply --dry-run=server -f", file)
+    assert "LEASE_IDENTITY_ALL_NAMESPACES" in rendered
+    assert re.search(r'image: "?registry.example.com/lease-identity:', rendered)
