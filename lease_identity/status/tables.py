@@ -329,7 +329,7 @@ class Layout:
             (group,) = reading.groups
             notes = [] if group.expected is None else [f"expected {group.expected}"]
             if group.roll.live < sum(each.state is State.LIVE for each in group.members):
-                notes.append(f"the live members are in {plural(group.roll.live, 'pod')}")
+                notes.append(f"their servers run in {plural(group.roll.live, 'pod')}")
             return [
                 *_requirements_line(group),
                 f"{counts} ({'; '.join(notes)})" if notes else counts,

@@ -277,3 +277,24 @@ def test_a_refused_pod_says_why(before):
     run["terminated"]["message"] = f"{before}{reason}\n"
     found = why_missing(pod(BACKING_OFF, run), None, RECENT)
     assert found == ("Refused", f"container app: its last run was {reason}")
+
+
+@pytest.mark.parametrize(
+    ("server", "reason"),
+    [
+        (pod(waiting("ImagePullBackOff")), "ImagePullBackOff"),
+        (pod(waiting("PodInitializing")), "Starting"),
+        (pod(BACKING_OFF, CRASH, restartCount=3), "CrashLoopBackOff"),
+        (pod(OOM, OOM, restartCount=3), "OOMKilled"),
+        (pod(running(RECENT), CRASH, restartCount=3), None),
+        (pod(), None),  # The kubelet has not reported yet.
+        (pod(BACKING_OFF, CRASH)._replace(node_lost=True), None),  # That status is old.
+    ],
+)
+def test_a_live_sidecar_counts_only_while_its_server_may_run(server, reason):
+    sidecar = member(pod="p", pod_uid="p", container="lease-identity", server_container="app")
+    counted = matching([server], [sidecar])
+
+    assert [each.reason for each in missing([server], [sidecar])] == ([reason] if reason else [])
+    assert counted.live == counted.live_pods == (0 if reason else 1)
+    assert not missing([server], [member(pod="p", pod_uid="p", container="other")])

@@ -82,7 +82,7 @@ def test_two_members_in_one_pod_count_once(api, cli):
     member_in(api, pod), member_in(api, pod)
     result = cli("status", group="web", expected="auto")
     line, summary = result.stdout.splitlines()[-2:]
-    assert (result.returncode, summary) == (1, "2 live (expected 2; the live members are in 1 pod)")
+    assert (result.returncode, summary) == (1, "2 live (expected 2; their servers run in 1 pod)")
     assert line.startswith("missing pod web-1: NoLease")
     gate = cli("wait", "--timeout=0", group="web", expected="auto")
     assert (gate.returncode, "2 live in 1 pod (expected 2)" in gate.stderr) == (1, True)

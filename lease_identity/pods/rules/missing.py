@@ -53,7 +53,7 @@ class MissingPod:
 class Matching(NamedTuple):
     """The members of a group, joined to their pods."""
 
-    live: int
+    live: int  # Without the sidecars whose server does not run.
     live_pods: int  # Live members in the same pod count once.
     present: set[str]  # The uids of the pods that have a live member.
     last_members: dict[str, ObservedLease]  # By the pod's uid, among those that are not live.
@@ -70,6 +70,8 @@ def match(group: Current, pod_of: Callable[[Lease], ObservedPod | None]) -> Matc
             if pod and (pod.uid not in last or last[pod.uid].renewal.at < observed.renewal.at):
                 last[pod.uid] = observed
             continue
+        if pod and _lacks_server(lease, pod):
+            continue
         live += 1
         place = named or pod
         places.add((place.namespace, place.name) if place else lease.name)
@@ -78,6 +80,12 @@ def match(group: Current, pod_of: Callable[[Lease], ObservedPod | None]) -> Matc
         elif named is None or named.uid is None:  # A uid rules out every other pod.
             has_unplaced = True
     return Matching(live, len(places), present, last, has_unplaced)
+
+
+def _lacks_server(lease: Lease, pod: ObservedPod) -> bool:
+    """A sidecar with no probe renews before its server starts, and after it has crashed."""
+    server = pod.containers.get(lease.profile.server_container or "")
+    return server is not None and server.running_since is None and not pod.node_lost
 
 
 def missing_pods(
