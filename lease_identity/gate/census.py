@@ -102,7 +102,10 @@ class CensusTaker:
 
     def _follow_members(self, group: Current) -> set[str]:
         """Return the new namespaces. One stays after its last member, while we may read it."""
-        named = namespaces_named(group.leases.values())
+        members = group.leases.values()
+        # A pod's token shows that the member runs in a pod, even if it was not told which one.
+        writers = (each.lease.writer_namespace for each in members if not each.lease.profile.pod)
+        named = namespaces_named(members) | set(filter(None, writers))
         for key in [*self._forbidden]:
             if key[0] not in (*named, self._scope.namespace):
                 self._namespaces.discard(key[0])

@@ -48,6 +48,7 @@ class Lease:
     profile: Profile = NO_PROFILE
     stats: str | None = None  # Not parsed yet, because it changes with each renewal.
     down: DownNote | None = None  # Only if no renewal has cancelled it.
+    writer_namespace: str | None = None  # Of the pod whose token wrote it.
 
     @property
     def never_renewed(self) -> bool:
@@ -131,10 +132,19 @@ def read_lease(body: Mapping[str, Any]) -> Lease:
         namespace=namespace,
         acquire_time=spec.get("acquireTime"),
         transitions=spec.get("leaseTransitions") or 0,
+        writer_namespace=_read_writer(annotations.get(naming.WRITER_ANNOTATION), namespace),
         profile=read_profile(annotations, namespace, spec.get("holderIdentity") or ""),
         stats=stats if stats and len(stats) <= LONGEST_STATS and stats.isascii() else None,
         down=read_note(down, spec.get("renewTime")) if down else None,
     )
+
+
+def _read_writer(writer: str | None, namespace: str) -> str | None:
+    """The text is `ACCOUNT:POD`, or `NAMESPACE/ACCOUNT:NAMESPACE/POD`."""
+    if not writer:
+        return None
+    home, is_elsewhere, _ = writer.partition("/")
+    return sys.intern(home) if is_elsewhere and naming.is_namespace(home) else namespace
 
 
 def _read_writes(managed_fields: Any) -> _Writes:

@@ -42,7 +42,7 @@ PROFILE_ANNOTATIONS = frozenset(
 )
 DATA_PREFIX = "data.lease-identity/"
 STATS_ANNOTATION = "lease-identity/stats"
-WRITER_ANNOTATION = "lease-identity/writer"  # Only the admission policy for holders reads it.
+WRITER_ANNOTATION = "lease-identity/writer"  # From a token that is bound to a pod.
 DOWN_ANNOTATION = "lease-identity/down"
 WRITE_TEST_ANNOTATION = "lease-identity/write-test"  # Only `prune` writes it, and nobody reads it.
 

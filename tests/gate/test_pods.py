@@ -106,6 +106,20 @@ def test_a_role_of_the_last_release_is_told_which_rules_it_lacks(api, cli, check
     assert check(expected=2, **reader) is None
 
 
+@pytest.mark.parametrize("writer", ["app:p", "far/app:far/p"])
+def test_a_member_with_the_token_of_a_pod_does_not_let_a_blind_gate_open(api, check, writer):
+    account = api.create_account(["list"])
+    reader = {"kubeconfig": account.kubeconfig}
+    if "/" in writer:
+        api.grant(account, "apps", RESOURCES, "list")
+        api.grant_pods(account, "list")
+    api.create_lease(group="web", labels=TWO, annotations=SLOW | {"lease-identity/writer": writer})
+
+    namespace = "far" if "/" in writer else api.namespace
+    assert f"is not granted in the namespace {namespace};" in check(all=TWO, **reader)
+    assert check(all=TWO, leases_only=True, **reader) is None
+
+
 def test_pods_are_read_in_the_namespace_that_a_member_names(api, check):
     there = api.in_namespace(new_namespace_name())
     there.create_namespace()
