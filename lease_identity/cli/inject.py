@@ -1,5 +1,6 @@
 """`lease-identity inject`."""
 
+import contextlib
 import io
 import json
 import shutil
@@ -87,5 +88,6 @@ def _replace(file: Path, data: bytes) -> None:
         shutil.copymode(file, draft)
         draft.replace(file)
     except OSError as error:
-        draft.unlink(missing_ok=True)
+        with contextlib.suppress(OSError):  # On a read-only disk, this fails even with no draft.
+            draft.unlink()
         raise click.ClickException(f"cannot write {file}: {error.strerror}") from None
