@@ -45,7 +45,7 @@ GROUP_TIMEOUT = 30.0  # As long as the kubelet waits for a pod to stop, by defau
 
 
 def operator_instance(
-    cluster: Cluster, settings: OperatorSettings, *, has_group: bool, grace: float | None = None
+    cluster: Cluster, settings: OperatorSettings, *, has_group: bool, grace: float | None
 ) -> Instance:
     """`run`, or with `has_group`, `install()`."""
     owners = () if has_group else owner_references(cluster.pod_token, settings)
@@ -86,7 +86,7 @@ def operator_instance(
     members = MemberSources(reflector, attendance, records, taker)
     thread: ManagerThread = ManagerThread(serving(cluster, settings, runnables, metrics, members))
     if publisher is not None:
-        publisher.runs_in(thread, cluster, metrics)
+        publisher.runs_in(thread, metrics)
     return Instance(cluster, heartbeat, thread, keeper, publisher, pods.reports if pods else None)
 
 
@@ -96,18 +96,12 @@ def observer_manager(cluster: Cluster, settings: ObserverSettings) -> Manager:
     expected = ExpectedCounts(cluster, reflector.views, settings.expectation, pods=pods)
     attendance = Attendance(cluster, reflector.views, expected, pods)
     records = RecordReader(cluster, reflector, is_asked=settings.members_listen is not None)
-    runnables = [
-        reflector,
-        records,
-        *expected.runnables,
-        *([pods] if pods else []),
-        MembershipLog(reflector),
-    ]
+    log = MembershipLog(reflector)
+    runnables = [reflector, records, *expected.runnables, *filter(None, [pods]), log]
     labels = labels_of(*scope.main_group) if scope.groups else labels_of(scope.read_namespace)
     metrics = MetricSources(labels, [*runnables, expected, attendance, KeyMetrics(reflector.views)])
-    return serving(
-        cluster, settings, runnables, metrics, MemberSources(reflector, attendance, records)
-    )
+    members = MemberSources(reflector, attendance, records)
+    return serving(cluster, settings, runnables, metrics, members)
 
 
 def command_manager(
@@ -152,11 +146,9 @@ def group_publisher(
     thread: ManagerThread = ManagerThread(
         manager, publisher.wait_for_first_list, holder.thread if holder else None
     )
-    parts: list[Source] = [
-        each for each in (heartbeat, reflector, expected, records) if each is not None
-    ]
+    parts: list[Source] = [*filter(None, [heartbeat]), reflector, expected, records]
     parts += [Attendance(cluster, reflector.views, expected), KeyMetrics(reflector.views, taker)]
-    publisher.runs_in(thread, cluster, MetricSources(labels_of(*settings.scope.main_group), parts))
+    publisher.runs_in(thread, MetricSources(labels_of(*settings.scope.main_group), parts))
     return publisher
 
 

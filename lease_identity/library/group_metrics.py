@@ -23,7 +23,7 @@ class GroupMetrics(Collector):
         """The values are read in the thread that changes them. If it does not run, none is."""
         if (publisher := self._current()) is None or not publisher.thread.running:
             return []
-        metrics = Metrics(publisher.cluster, publisher.metrics)
+        metrics = Metrics(publisher.reflector.clock, publisher.metrics)
         with contextlib.suppress(TimeoutError):
             return publisher.thread.call(metrics.collect).result(_COLLECT_SECONDS)
         return []

@@ -6,7 +6,6 @@ from concurrent.futures import Future
 from typing import Generic, NamedTuple, Self, TypeVar
 
 from lease_identity.gate.records import RecordReader
-from lease_identity.kube.cluster import Cluster
 from lease_identity.lease.requirements import Requirements
 from lease_identity.ownership.holdings import Holdings
 from lease_identity.ownership.rules.routing import Routes
@@ -48,8 +47,8 @@ class Publisher(Runnable):
         if taker is not None:
             taker.follow(reflector)
 
-    def runs_in(self, thread: ManagerThread, cluster: Cluster, metrics: MetricSources) -> None:
-        self.thread, self.cluster, self.metrics = thread, cluster, metrics
+    def runs_in(self, thread: ManagerThread, metrics: MetricSources) -> None:
+        self.thread, self.metrics = thread, metrics
         thread.ended.add_done_callback(lambda _: self._wake_readers())  # It may never start.
         if (taker := self.taker) is not None:
             thread.ended.add_done_callback(lambda _: taker.holdings.close())

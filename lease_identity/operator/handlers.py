@@ -36,15 +36,18 @@ def register(
     async def start(
         retry: int, settings: kopf.OperatorSettings, logger: kopf.Logger, **_: Any
     ) -> None:
-        if retry == 0:
-            await join()
-        if retry == 0 and membership.instance.publisher is not None:
+        if retry > 0:
+            await adapt(settings)
+            return
+        await join()
+        if membership.instance.publisher is not None:
             # kopf calls us again after the operator's own handlers, which may change the settings.
             hide_next_line(logger, logging.ERROR)
             raise kopf.TemporaryError("waiting for the other startup handlers", delay=0)
+
+    async def adapt(settings: kopf.OperatorSettings) -> None:
         try:
-            if retry > 0:
-                membership.adapt(settings)
+            membership.adapt(settings)
         except kopf.PermanentError:
             await membership.stop()  # kopf runs no cleanup after a startup that has failed.
             raise

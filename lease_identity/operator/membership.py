@@ -15,13 +15,32 @@ from lease_identity.library.identity import BaseIdentity
 from lease_identity.library.instance import Instance, Instances
 from lease_identity.library.publisher import Publisher
 from lease_identity.library.settings import OperatorSettings
-from lease_identity.operator import peering
 from lease_identity.operator.sharding.call import Handler
 from lease_identity.operator.sharding.handlers import ShardedHandler, Sharding
 from lease_identity.ownership.holdings import Holdings
+from lease_identity.runtime.logs import log
 from lease_identity.runtime.manager import LoopDied
 from lease_identity.runtime.manager_thread import ManagerThread, leave_async
 from lease_identity.runtime.threads import latch
+
+_WHY_NO_PEERING = (
+    "a replica that kopf's peering has paused would keep its keys, and never serve them"
+)
+
+
+def _turn_off_peering(settings: kopf.OperatorSettings) -> None:
+    """By default, kopf uses peering if the cluster has it. To ask for it is an error."""
+    peering = settings.peering
+    if peering.standalone:
+        return
+    if peering.mandatory or peering.priority:
+        raise kopf.PermanentError(
+            f"this operator takes keys, and cannot use peering: {_WHY_NO_PEERING}; "
+            "remove --peering, --priority and --dev, and run it with --standalone"
+        )
+    peering.standalone = True
+    line = "kopf's peering is off, as with --standalone, because this operator takes keys"
+    log.info(line, extra={"event": "peering_off"})
 
 
 def _stop_if_refused(thread: ManagerThread) -> None:
@@ -85,7 +104,7 @@ class Membership:
         assert publisher is not None
         assert publisher.taker is not None
         if self._sharding.is_used or publisher.taker.holdings.takes_keys:
-            peering.turn_off(settings)
+            _turn_off_peering(settings)
         self._group.may_be_paused = not settings.peering.standalone
         if self._sharding.is_used:
             self._sharding.start(self.instance, settings)
@@ -128,7 +147,7 @@ class OperatorGroup(Group):
     def _holdings(self) -> Holdings:
         if self.may_be_paused:
             raise RuntimeError(
-                f"this replica cannot take keys: {peering.WHY_NOT}; "
+                f"this replica cannot take keys: {_WHY_NO_PEERING}; "
                 "run it with --standalone, or pass takes_keys=True to install()"
             )
         return super()._holdings()

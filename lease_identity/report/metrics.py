@@ -11,7 +11,7 @@ from prometheus_client.core import (
     Metric,
 )
 
-from lease_identity.kube.cluster import Cluster
+from lease_identity.kube.cluster import Clock
 from lease_identity.runtime.logs import LogQueue
 from lease_identity.runtime.metrics import (
     DECLARED,
@@ -39,8 +39,8 @@ _LOG_LINES_DROPPED = Series(
 
 
 class Metrics(registry.Collector):
-    def __init__(self, cluster: Cluster, sources: MetricSources) -> None:
-        self._clock = cluster.clock
+    def __init__(self, clock: Clock, sources: MetricSources) -> None:
+        self._clock = clock
         self._labels = sources.labels
         self._sources = [*dict.fromkeys(sources.parts)]
 
@@ -93,11 +93,8 @@ def _lines(series: Series, all_labels: Sequence[Labels], values: Sequence[Value]
             start = f'{name}{{{",".join([*pairs, series.by])}="'
             yield from [f'{start}{key}"}} {float(number)}\n' for key, number in value.items()]
         elif not isinstance(value, Histogram):
-            yield (
-                f"{name}{{{','.join(pairs)}}} {float(value)}\n"
-                if pairs
-                else f"{name} {float(value)}\n"
-            )
+            in_braces = "{" + ",".join(pairs) + "}" if pairs else ""
+            yield f"{name}{in_braces} {float(value)}\n"
 
 
 def empty_families() -> list[Metric]:

@@ -12,7 +12,7 @@ from lease_identity.runtime import timing
 from lease_identity.runtime.manager import Runnable, why_not_live, why_not_ready, why_not_started
 from lease_identity.runtime.settings import Address, SettingError
 from lease_identity.serve.grpc_server import Context, OpenWatches, grpc_server
-from lease_identity.serve.http import cannot_listen
+from lease_identity.serve.http import bind, cannot_listen
 
 _SERVICES = {
     "startup": why_not_started,
@@ -30,10 +30,7 @@ async def serve_grpc_health(address: Address, runnables: Sequence[Runnable]) -> 
         health_pb2_grpc.add_HealthServicer_to_server(_Health(runnables), server)
         try:
             # grpc does not say why it fails, and succeeds if it binds any one address of a host.
-            trial = await asyncio.get_running_loop().create_server(
-                asyncio.Protocol, address.host or None, address.port, start_serving=False
-            )
-            trial.close()
+            (await bind(address)).close()
             port = server.add_insecure_port(str(Address(address.host or "::", address.port)))
         except (OSError, UnicodeError, RuntimeError) as error:
             raise SettingError("grpc_listen", cannot_listen(address, error)) from None

@@ -56,7 +56,7 @@ async def http_server(
     async with contextlib.AsyncExitStack() as stack:
         stack.push_async_callback(runner.cleanup)
         try:
-            listeners = await listen_on(address, stack)
+            listeners = await _listen_on(address, stack)
         except (OSError, UnicodeError) as error:
             raise SettingError(setting, cannot_listen(address, error)) from None
         url = f"http://{Address(address.host, listeners[0].getsockname()[1])}"
@@ -71,12 +71,16 @@ async def _close_afterwards(_: web.Request, response: web.StreamResponse) -> Non
     response.headers["Connection"] = "close"
 
 
-async def listen_on(address: Address, stack: contextlib.AsyncExitStack) -> list[socket.socket]:
-    """A listening socket for each address of the host. `stack` closes them."""
-    server = await asyncio.get_running_loop().create_server(
+async def bind(address: Address) -> asyncio.Server:
+    """A socket for each address of the host. It does not listen yet."""
+    return await asyncio.get_running_loop().create_server(
         asyncio.Protocol, address.host or None, address.port, start_serving=False
     )
-    with contextlib.closing(server):
+
+
+async def _listen_on(address: Address, stack: contextlib.AsyncExitStack) -> list[socket.socket]:
+    """`stack` closes the sockets."""
+    with contextlib.closing(await bind(address)) as server:
         listeners = [stack.enter_context(each.dup()) for each in server.sockets]
     for each in listeners:
         each.setblocking(False)
@@ -183,6 +187,7 @@ def _drop(peer: socket.socket, transport: asyncio.Transport) -> None:
 
 _LIMITS = ConnectionLimits(HTTP_SHARE, grace=0.02, lifetime=10)  # /livez must not wait long.
 _METRICS_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+_PROBES = {"/startupz": why_not_started, "/livez": why_not_live, "/readyz": why_not_ready}
 
 
 def serve_http(
@@ -195,23 +200,10 @@ def serve_http(
             await asyncio.sleep(0)  # With thousands of groups, all at once would delay a renewal.
         return web.Response(body=b"".join(texts), headers={"Content-Type": _METRICS_TYPE})
 
-    async def answer_startupz(_: web.Request) -> web.Response:
-        return _verdict(why_not_started(runnables))
+    async def answer_probe(request: web.Request) -> web.Response:
+        reasons = _PROBES[request.path](runnables)
+        text = "\n".join(reasons or ["ok"]) + "\n"
+        return web.Response(status=503 if reasons else 200, text=text)
 
-    async def answer_livez(_: web.Request) -> web.Response:
-        return _verdict(why_not_live(runnables))
-
-    async def answer_readyz(_: web.Request) -> web.Response:
-        return _verdict(why_not_ready(runnables))
-
-    routes = [
-        web.get("/metrics", answer_metrics),
-        web.get("/startupz", answer_startupz),
-        web.get("/livez", answer_livez),
-        web.get("/readyz", answer_readyz),
-    ]
-    return http_server("listen", address, routes, _LIMITS)
-
-
-def _verdict(reasons: list[str]) -> web.Response:
-    return web.Response(status=503 if reasons else 200, text="\n".join(reasons or ["ok"]) + "\n")
+    probes = [web.get(path, answer_probe) for path in _PROBES]
+    return http_server("listen", address, [web.get("/metrics", answer_metrics), *probes], _LIMITS)

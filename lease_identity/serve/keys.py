@@ -7,8 +7,7 @@ from lease_identity.ownership.lender import Lender, Promise
 from lease_identity.ownership.rules.routing import Routes
 from lease_identity.ownership.settings import to_key
 from lease_identity.ownership.taker import KeyTaker
-from lease_identity.runtime.settings import Duration, SettingError, to_seconds
-from lease_identity.runtime.text import quoted
+from lease_identity.runtime.settings import Duration, invalid, to_seconds
 from lease_identity.serve.group_choice import NotKnown, NotWatched, current, one_group
 from lease_identity.view.reflector import Reflector
 from lease_identity.view.rules.state import ObservedLease
@@ -66,5 +65,5 @@ def _to_claim_seconds(setting: str, duration: Duration | None) -> float:
     seconds = _DEFAULT_SECONDS if duration is None else to_seconds(setting, duration)
     if not _SHORTEST_SECONDS <= seconds <= _LONGEST_SECONDS:
         least, most = map(format_duration, (_SHORTEST_SECONDS, _LONGEST_SECONDS))
-        raise SettingError(setting, f"{quoted(duration)} is not valid; use {least} to {most}")
+        raise invalid(setting, duration, f"use {least} to {most}")
     return seconds

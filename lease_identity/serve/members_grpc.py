@@ -1,4 +1,4 @@
-"""The service `lease_identity.v1.Members`. Its contract is in `v1/members.proto`."""
+"""The services of `--socket`: Members and Keys. Their contract is in `v1/members.proto`."""
 
 import asyncio
 import contextlib
@@ -13,16 +13,17 @@ from google.protobuf.field_mask_pb2 import FieldMask
 from google.protobuf.timestamp_pb2 import Timestamp
 from grpc import StatusCode
 
+from lease_identity.ownership.lender import Promise, TooManyClaims
 from lease_identity.ownership.taker import KeyTaker
 from lease_identity.pods.rules.missing import MissingPod
 from lease_identity.pods.rules.status import PodStatus
 from lease_identity.runtime.clock import monotonic, slices
 from lease_identity.runtime.limits import RateLimit
+from lease_identity.runtime.settings import SettingError
 from lease_identity.runtime.text import quoted
-from lease_identity.serve import group_choice
+from lease_identity.serve.group_choice import ChoiceError, NoSuchGroup, NotKnown, one_group
 from lease_identity.serve.grpc_server import MOST_WATCHES, Context, OpenWatches, grpc_server
 from lease_identity.serve.keys import KeyCalls, Ownership
-from lease_identity.serve.keys_grpc import Keys
 from lease_identity.serve.mirror import Entry, Event, Mirror, Mirrors, ViewStatus
 from lease_identity.serve.socket_file import socket_file
 from lease_identity.serve.v1 import members_pb2 as pb
@@ -39,12 +40,6 @@ _CALLS_PER_SECOND = 50
 _BURST = 100
 _PAGE_BYTES = 1_000_000  # Clients refuse a message over 4 MB by default.
 _MOST_MISSING = 1000
-_STATUS_CODES = {
-    group_choice.NotWatched: StatusCode.INVALID_ARGUMENT,
-    group_choice.Ambiguous: StatusCode.INVALID_ARGUMENT,
-    group_choice.NoSuchGroup: StatusCode.NOT_FOUND,
-    group_choice.NotKnown: StatusCode.FAILED_PRECONDITION,
-}
 
 _Request = pb.ListMembersRequest | pb.GetMemberRequest | pb.WatchMembersRequest
 
@@ -54,17 +49,10 @@ FIELDS = tuple(pb.Member.DESCRIPTOR.fields_by_name)
 @contextlib.asynccontextmanager
 async def serve_members(path: str, mirrors: Mirrors, taker: KeyTaker | None) -> AsyncIterator[str]:
     """Listen, and yield the URL."""
-
-    def owner_message(found: Ownership) -> pb.Member | None:
-        if found.owner is None:
-            return None
-        from_pod = mirrors.attendance.from_pod(found.owner.lease, monotonic())
-        return _member(Entry(found.owner, found.as_of, from_pod), FieldMask())
-
     services = [each.full_name for each in pb.DESCRIPTOR.services_by_name.values()]
     async with grpc_server(services, _MOST_CALLS) as server:
         add_MembersServicer_to_server(Members(mirrors), server)
-        add_KeysServicer_to_server(Keys(KeyCalls(mirrors.reflector, taker), owner_message), server)
+        add_KeysServicer_to_server(Keys(mirrors, taker), server)
         with socket_file(Path(path), lambda at: server.add_insecure_port(_url(at))):
             await server.start()
             yield f"unix:{path}"
@@ -135,10 +123,8 @@ class Members:
                 StatusCode.RESOURCE_EXHAUSTED,
                 f"more than {_CALLS_PER_SECOND} calls a second; slow down, or use WatchMembers",
             )
-        try:
-            view = group_choice.one_group(self._mirrors.reflector, request.namespace, request.group)
-        except group_choice.ChoiceError as error:
-            await context.abort(_STATUS_CODES[type(error)], str(error))
+        async with _refusing(context, not_known=StatusCode.FAILED_PRECONDITION):
+            view = one_group(self._mirrors.reflector, request.namespace, request.group)
         paths = sorted(set(request.field_mask.paths))
         if wrong := [path for path in paths if not is_member_path(path)]:
             await context.abort(
@@ -146,6 +132,54 @@ class Members:
                 f"a member has no field {quoted(wrong[0])}; choose from {', '.join(FIELDS)}",
             )
         return self._mirrors.of(view), FieldMask(paths=paths)
+
+
+class Keys:
+    def __init__(self, mirrors: Mirrors, taker: KeyTaker | None) -> None:
+        self._attendance = mirrors.attendance
+        self._calls = KeyCalls(mirrors.reflector, taker)
+
+    async def GetOwner(self, request: pb.GetOwnerRequest, context: Context) -> pb.GetOwnerResponse:
+        async with _refusing(context):
+            found = self._calls.owner(request.key, request.namespace, request.group)
+        return pb.GetOwnerResponse(owner=self._owner_message(found), mine=found.is_mine)
+
+    async def ClaimKey(self, request: pb.ClaimKeyRequest, context: Context) -> pb.ClaimKeyResponse:
+        seconds = request.for_seconds if request.HasField("for_seconds") else None
+        async with _refusing(context):
+            result = self._calls.claim(request.key, "for_seconds", seconds)
+        if not isinstance(result, Promise):
+            return pb.ClaimKeyResponse(owner=self._owner_message(result))
+        claim = pb.Claim(token=result.token, valid_for_seconds=result.seconds, wanted=result.wanted)
+        return pb.ClaimKeyResponse(claim=claim)
+
+    async def ReleaseKey(
+        self, request: pb.ReleaseKeyRequest, context: Context
+    ) -> pb.ReleaseKeyResponse:
+        async with _refusing(context):
+            self._calls.release(request.key)
+        return pb.ReleaseKeyResponse()
+
+    def _owner_message(self, found: Ownership) -> pb.Member | None:
+        if found.owner is None:
+            return None
+        from_pod = self._attendance.from_pod(found.owner.lease, monotonic())
+        return _member(Entry(found.owner, found.as_of, from_pod), FieldMask())
+
+
+@contextlib.asynccontextmanager
+async def _refusing(
+    context: Context, not_known: StatusCode = StatusCode.UNAVAILABLE
+) -> AsyncIterator[None]:
+    codes: dict[type[Exception], StatusCode] = {
+        NoSuchGroup: StatusCode.NOT_FOUND,
+        NotKnown: not_known,
+        TooManyClaims: StatusCode.RESOURCE_EXHAUSTED,
+    }
+    try:
+        yield
+    except (ChoiceError, SettingError, TooManyClaims) as error:
+        await context.abort(codes.get(type(error), StatusCode.INVALID_ARGUMENT), str(error))
 
 
 async def _read(mirror: Mirror, context: Context) -> tuple[Current, ViewStatus]:

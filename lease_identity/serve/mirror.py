@@ -5,7 +5,7 @@ import contextlib
 import time
 from collections import deque
 from collections.abc import AsyncIterator, Sequence
-from typing import Generic, Literal, NamedTuple, TypeVar
+from typing import Literal, NamedTuple
 
 from lease_identity.pods.attendance import Attendance, FromPod
 from lease_identity.pods.rules.missing import MissingPod
@@ -18,34 +18,7 @@ from lease_identity.view.rules.state import ObservedLease
 from lease_identity.view.rules.trust import NotCurrentReason
 from lease_identity.view.rules.view import View
 
-T = TypeVar("T")
-
 SLACK = 500
-
-
-class Backlog(Generic[T]):
-    """Has room for one event and one change for each member, plus `SLACK` more events."""
-
-    def __init__(self) -> None:
-        self._events: deque[T] = deque()
-        self._room = SLACK
-        self._overflowed = False
-        self._grown = Signal()
-
-    def extend(self, events: Sequence[T], group_size: int) -> None:
-        self._room = max(self._room, SLACK + 2 * group_size)
-        self._overflowed |= len(self._events) + len(events) > self._room
-        if self._overflowed:
-            self._events.clear()
-        else:
-            self._events += events
-        self._grown.notify()
-
-    async def take(self) -> T | None:
-        """The oldest event, or None if any event has been dropped."""
-        while not self._events and not self._overflowed:
-            await self._grown.wait()
-        return None if self._overflowed else self._events.popleft()
 
 
 class ViewStatus(NamedTuple):
@@ -73,6 +46,31 @@ class Event(NamedTuple):
     missing: list[MissingPod] | None = None
 
 
+class Backlog:
+    """Has room for one event and one change for each member, plus `SLACK` more events."""
+
+    def __init__(self) -> None:
+        self._events: deque[Event] = deque()
+        self._room = SLACK
+        self._overflowed = False
+        self._grown = Signal()
+
+    def extend(self, events: Sequence[Event], group_size: int) -> None:
+        self._room = max(self._room, SLACK + 2 * group_size)
+        self._overflowed |= len(self._events) + len(events) > self._room
+        if self._overflowed:
+            self._events.clear()
+        else:
+            self._events += events
+        self._grown.notify()
+
+    async def take(self) -> Event | None:
+        """The oldest event, or None if any event has been dropped."""
+        while not self._events and not self._overflowed:
+            await self._grown.wait()
+        return None if self._overflowed else self._events.popleft()
+
+
 class Mirror:
     def __init__(self, view: View, attendance: Attendance) -> None:
         self._view = view
@@ -85,7 +83,7 @@ class Mirror:
         self._published_status = self._status
         self._published_missing: list[MissingPod] | None = None
         self._publishing = asyncio.Lock()
-        self._backlogs: set[Backlog[Event]] = set()
+        self._backlogs: set[Backlog] = set()
         self._is_gone = False
 
     def read(self) -> tuple[Current | None, ViewStatus]:
@@ -99,10 +97,10 @@ class Mirror:
         return self._last, self._status
 
     @contextlib.asynccontextmanager
-    async def watch(self) -> AsyncIterator[Backlog[Event]]:
+    async def watch(self) -> AsyncIterator[Backlog]:
         await self.publish()
         status = self._published_status
-        backlog: Backlog[Event] = Backlog()
+        backlog = Backlog()
         events = [*self._published.values(), Event("SYNCED", status, self.missing())]
         if self._is_gone:
             events.append(Event("GONE", status))

@@ -51,5 +51,5 @@ def serving(
         from lease_identity.report.metrics import Metrics
         from lease_identity.serve.http import serve_http
 
-        servers.append(serve_http(settings.listen, runnables, Metrics(cluster, metrics).text))
+        servers.append(serve_http(settings.listen, runnables, Metrics(cluster.clock, metrics).text))
     return Manager(runnables, servers[::-1], cluster.server)  # The log names HTTP first.

@@ -1,5 +1,3 @@
-from types import SimpleNamespace
-
 from prometheus_client.parser import text_string_to_metric_families
 
 import lease_identity.library.assembly  # noqa: F401 - it declares every series
@@ -23,7 +21,7 @@ def test_the_text_says_what_the_library_would_for_every_series():
                 yield series, {}, value
 
     parts = [Part()]
-    metrics = Metrics(SimpleNamespace(clock=Clock()), MetricSources({}, parts))
+    metrics = Metrics(Clock(), MetricSources({}, parts))
     parsed = [*text_string_to_metric_families(b"".join(metrics.text()).decode())]
     assert len(parsed) == len(empty_families()) > 20
     assert parsed == metrics.collect()

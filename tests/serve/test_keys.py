@@ -10,13 +10,13 @@ from types import SimpleNamespace
 from urllib.parse import quote, urlencode
 
 import pytest
-from aiohttp import web
+from aiohttp import EMPTY_PAYLOAD, web
 from grpc import StatusCode
 from yarl import URL
 
 from lease_identity import Group, Identity
 from lease_identity.ownership.lender import Promise
-from lease_identity.serve.keys_http import key_routes
+from lease_identity.serve.members_http import MembersApi
 from lease_identity.serve.v1 import members_pb2 as pb
 from lease_identity.serve.v1.members_pb2_grpc import KeysStub
 from tests.serve.calls import refusal
@@ -175,6 +175,9 @@ def test_wrong_calls_and_too_many_claims_are_refused(start_sidecar, keys):
     ]:
         reply = sidecar.call(*request.split())
         assert reply[0] == status and said in reply[1]["error"], (request, reply)
+    status, reply = sidecar.call("PUT", "/v1/claims/a", iter([b"for=20s"]))  # It goes in chunks.
+    assert status == 400 and "has a body" in reply["error"]
+    assert sidecar.call("DELETE", "/v1/claims/a", iter([]))[0] == 204
     for wrong in (
         lambda: keys.claim(""),
         lambda: keys.release(long_key),
@@ -262,10 +265,15 @@ def test_claims_need_loopback_at_both_ends(method, peer, listener, is_allowed):
         reached.append(method)
         return Promise(1, 5, wanted=False)
 
-    routes = key_routes(SimpleNamespace(claim=note, release=note), lambda _: None)
-    handler = next(each.handler for each in routes if each.method == method)
-    url = URL("/v1/claims/a")
-    request = SimpleNamespace(get_extra_info=ends.get, rel_url=url, content_length=0)
+    calls = SimpleNamespace(claim=note, release=note)
+    routes = MembersApi(SimpleNamespace(scope=None), None, None, calls)
+    handler = routes.claim if method == "PUT" else routes.release
+    request = SimpleNamespace(
+        get_extra_info=ends.get,
+        rel_url=URL("/v1/claims/a"),
+        content_length=0,
+        content=EMPTY_PAYLOAD,
+    )
     with contextlib.nullcontext() if is_allowed else pytest.raises(web.HTTPForbidden):
         asyncio.run(handler(request))
     assert bool(reached) == is_allowed
