@@ -38,7 +38,7 @@ def _demo(once: bool) -> int:
     import logging
 
     from lease_identity.demo.replicas import Replicas
-    from lease_identity.demo.story import DemoDisplay, StepNotSeen, play
+    from lease_identity.demo.story import Display, StepNotSeen, play
     from lease_identity.kube.errors import ApiError
     from lease_identity.local import ControlPlane, ControlPlaneError
     from lease_identity.runtime.installs import need
@@ -55,7 +55,7 @@ def _demo(once: bool) -> int:
             contextlib.closing(Replicas(plane.kubeconfig)) as replicas,
             Screen(Layout()) if is_terminal() else contextlib.nullcontext() as screen,
         ):
-            run_interruptibly(lambda: play(plane, replicas, DemoDisplay(screen), stay=not once))
+            run_interruptibly(lambda: play(plane, replicas, Display(screen), stay=not once))
     except (ControlPlaneError, StepNotSeen, ApiError) as error:
         warn(f"error: {error}")  # main() would join a quoted log into one line.
         return 1

@@ -4,18 +4,16 @@ from typing import Any
 
 from lease_identity.cli import options
 from lease_identity.cli.options import (
-    DEFAULT_LISTEN,
-    DaemonSettings,
+    ExporterSettings,
     ignored_namespace,
     reader_keywords,
     start_daemon,
 )
 from lease_identity.library.settings import ObserverSettings
-from lease_identity.serve.settings import ServerSettings
 
 
-class ObserveSettings(ObserverSettings, DaemonSettings):
-    listen = ServerSettings.variant("listen", default=DEFAULT_LISTEN, shown_default="")
+class ObserveSettings(ObserverSettings, ExporterSettings):
+    pass
 
 
 @options.command(

@@ -4,7 +4,7 @@ Slow modules are imported in functions, here and in each command, so that --help
 """
 
 import os
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -20,8 +20,7 @@ from lease_identity.status.terminal import warn
 if TYPE_CHECKING:
     from lease_identity.kube.cluster import Cluster
 
-TIMED_OUT, NOT_KNOWN = 1, 3  # Exit statuses.
-DEFAULT_LISTEN = "127.0.0.1:8080"
+_TIMED_OUT, NOT_KNOWN = 1, 3  # Exit statuses.
 
 Flags = Mapping[str, Any]
 
@@ -34,6 +33,12 @@ _NARROWER = {
 
 class DaemonSettings(ClusterSettings, ServerSettings, LogSettings):
     """For the commands that run until they get a signal."""
+
+
+class ExporterSettings(DaemonSettings):
+    """For the commands that count, and so serve their metrics by default."""
+
+    listen = ServerSettings.variant("listen", default="127.0.0.1:8080", shown_default="")
 
 
 def was_typed(keyword: str) -> bool:
@@ -116,11 +121,25 @@ def start_daemon(settings: DaemonSettings) -> "Cluster":
     return cluster
 
 
-def connect(flags: Flags) -> "Cluster":
-    """For a command with kubectl's flags."""
+def run_tool(flags: Flags, work: str, main: Callable[["Cluster"], Awaitable[int]]) -> int:
+    """Run a command that has kubectl's flags. If the API fails, it says "cannot `work`"."""
+    from lease_identity.gate.rules.verdict import WaitTimeout
     from lease_identity.kube.cluster import Overrides, load_cluster
+    from lease_identity.kube.errors import ApiError
+    from lease_identity.runtime.process import run_interruptibly
 
-    return load_cluster(flags["kubeconfig"], flags["context"], Overrides.where_set(**flags))
+    cluster = load_cluster(flags["kubeconfig"], flags["context"], Overrides.where_set(**flags))
+
+    async def run() -> int:
+        try:
+            return await main(cluster)
+        except WaitTimeout as error:
+            warn(f"error: {error}")
+            return _TIMED_OUT
+        except ApiError as error:
+            return give_up(work, cluster.server, error)
+
+    return run_interruptibly(run)
 
 
 def give_up(work: str, server: str, error: Exception) -> int:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from lease_identity.cli import options
-from lease_identity.cli.options import connect, give_up
+from lease_identity.cli.options import run_tool
 from lease_identity.hold.settings import GroupSettings
 from lease_identity.kube.settings import ClusterSettings, KubectlSettings
 from lease_identity.lease.durations import format_duration
@@ -67,11 +67,7 @@ def prune(names: tuple[str, ...], **flags: Any) -> int:
     if scope.namespace in SYSTEM_NAMESPACES:
         problem = f"Kubernetes acts on the Leases in {scope.namespace}, so they are never deleted"
         raise SettingError("namespace", problem)
-
-    from lease_identity.runtime.process import run_interruptibly
-
-    cluster, deadline = connect(flags), settings.request_timeout
-    return run_interruptibly(lambda: _prune(cluster, scope, deadline, wanted, settings.dry_run))
+    return run_tool(flags, "prune", lambda cluster: _prune(cluster, scope, settings, wanted))
 
 
 def _read_name(text: str, namespace: str) -> str:
@@ -84,25 +80,22 @@ def _read_name(text: str, namespace: str) -> str:
 
 
 async def _prune(
-    cluster: "Cluster", scope: Scope, deadline: float, names: list[str], dry_run: bool
+    cluster: "Cluster", scope: Scope, settings: PruneSettings, names: list[str]
 ) -> int:
     from lease_identity.collect.prune import Pruner
-    from lease_identity.kube.errors import ApiError
 
-    pruner = Pruner(cluster, scope, deadline)
+    pruner = Pruner(cluster, scope, settings.request_timeout)
     try:
         candidates = pruner.choose(group := await pruner.read(), names)
         if not group.leases:
             await _explain_empty_group(cluster, scope)
         refused = _explain_choice(scope.main_group, group, candidates, names)
         chosen = [each for each in candidates if not each.why_kept]
-        if dry_run:
+        if settings.dry_run:
             write(*(f"{each.lease.name} ({each.why}) would be deleted" for each in chosen))
         elif not await _delete(pruner, chosen):
             return _KEPT
         return _KEPT if refused else 0
-    except ApiError as error:
-        return give_up("prune", cluster.server, error)
     finally:
         await pruner.close()
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from lease_identity.cli import options
-from lease_identity.cli.options import TIMED_OUT, connect, give_up, read_group_argument, was_typed
+from lease_identity.cli.options import read_group_argument, run_tool, was_typed
 from lease_identity.gate.settings import RequireSettings
 from lease_identity.kube.settings import ClusterSettings, KubectlSettings
 from lease_identity.status.terminal import encodable, warn, write
@@ -26,12 +26,12 @@ Exit status:
 """
 
 
-class CommandSettings(ClusterSettings, RequireSettings, KubectlSettings):
+class RequireCommandSettings(ClusterSettings, RequireSettings, KubectlSettings):
     pass
 
 
 @options.command(
-    CommandSettings,
+    RequireCommandSettings,
     without=[
         "all",
         "agree",
@@ -58,33 +58,21 @@ def require(name: str | None, **flags: Any) -> int:
     """
     if not (flags["at_least"] or flags["supports"] or was_typed("expected")):
         flags["expected"] = None  # Its variable is there for other commands.
-    settings = CommandSettings.where_set(**flags | read_group_argument(name, flags))
-
-    from lease_identity.runtime.process import run_interruptibly
-
-    cluster = connect(flags)
-    return run_interruptibly(lambda: _require(cluster, settings))
+    settings = RequireCommandSettings.where_set(**flags | read_group_argument(name, flags))
+    verb = "record" if settings.requirements else "lift" if settings.lift else "read"
+    return run_tool(flags, f"{verb} the requirements", lambda cluster: _require(cluster, settings))
 
 
-async def _require(cluster: "Cluster", settings: CommandSettings) -> int:
+async def _require(cluster: "Cluster", settings: RequireCommandSettings) -> int:
     from lease_identity.gate.require import run_require
-    from lease_identity.gate.rules.verdict import WaitTimeout
-    from lease_identity.kube.errors import ApiError
 
-    try:
-        requirements = await run_require(
-            cluster,
-            settings,
-            lambda line: warn(f"waiting: {line}"),
-            lambda line: warn(f"warning: {line}"),
-            settings.request_timeout,
-        )
-    except WaitTimeout as error:
-        warn(f"error: {error}")
-        return TIMED_OUT
-    except ApiError as error:
-        work = "record" if settings.requirements else "lift" if settings.lift else "read"
-        return give_up(f"{work} the requirements", cluster.server, error)
+    requirements = await run_require(
+        cluster,
+        settings,
+        lambda line: warn(f"waiting: {line}"),
+        lambda line: warn(f"warning: {line}"),
+        settings.request_timeout,
+    )
     if not requirements:
         warn(f"the group {settings.scope.main_group} has no requirements")
     write(*map(encodable, requirements.entries()))

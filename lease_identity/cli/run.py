@@ -4,13 +4,12 @@ from functools import partial
 from typing import Any
 
 from lease_identity.cli import options
-from lease_identity.cli.options import DEFAULT_LISTEN, DaemonSettings, prepare_grpc, start_logs
+from lease_identity.cli.options import ExporterSettings, prepare_grpc, start_logs
 from lease_identity.library.settings import OperatorSettings
-from lease_identity.serve.settings import ServerSettings
 
 
-class RunSettings(OperatorSettings, DaemonSettings):
-    listen = ServerSettings.variant("listen", default=DEFAULT_LISTEN, shown_default="")
+class RunSettings(OperatorSettings, ExporterSettings):
+    pass
 
 
 @options.command(

@@ -9,16 +9,15 @@ import click
 from lease_identity.cli import options
 from lease_identity.cli.options import (
     NOT_KNOWN,
-    connect,
     give_up,
     ignored_namespace,
     read_group_argument,
     reader_keywords,
+    run_tool,
 )
 from lease_identity.kube.settings import ClusterSettings, KubectlSettings
 from lease_identity.pods.settings import ExpectedSettings
-from lease_identity.runtime.settings import SettingError, choice, setting, switch
-from lease_identity.runtime.text import quoted
+from lease_identity.runtime.settings import choice, invalid, setting, switch
 from lease_identity.status.terminal import is_terminal, warn
 
 if TYPE_CHECKING:
@@ -50,8 +49,7 @@ def _read_states(setting: str, texts: Sequence[str]) -> "set[State]":
 
     words = [word for text in texts for word in text.lower().replace(",", " ").split() or [text]]
     if wrong := [word for word in words if word not in list(State)]:
-        problem = f"{quoted(wrong[0])} is not a valid state; use {', '.join(State)}"
-        raise SettingError(setting, problem)
+        raise invalid(setting, wrong[0], f"use {', '.join(State)}", "state")
     return set(map(State, words))
 
 
@@ -107,23 +105,18 @@ def status(name: str | None, **flags: Any) -> int:
     if warning := ignored_namespace(flags):
         warn(f"warning: {warning}")
     with contextlib.suppress(*[KeyboardInterrupt] if settings.watch else []):
-        from lease_identity.runtime.process import run_interruptibly
-
-        cluster = connect(flags)
-        return run_interruptibly(lambda: _show(cluster, settings))
+        return run_tool(flags, "list the Leases", lambda cluster: _show(cluster, settings))
     return 0
 
 
 async def _show(cluster: "Cluster", settings: StatusSettings) -> int:
-    from lease_identity.kube.errors import ApiError
     from lease_identity.view.listing import NoCount
 
     show = _watch if settings.watch else _print_once
     try:
         return await cluster.login.patiently(lambda: show(cluster, settings))
-    except ApiError as error:
-        work = "count the members" if isinstance(error, NoCount) else "list the Leases"
-        return give_up(work, cluster.server, error)
+    except NoCount as error:
+        return give_up("count the members", cluster.server, error)
 
 
 async def _print_once(cluster: "Cluster", settings: StatusSettings) -> int:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from lease_identity.cli import options
-from lease_identity.cli.options import TIMED_OUT, connect, give_up, read_group_argument
+from lease_identity.cli.options import read_group_argument, run_tool
 from lease_identity.gate.settings import Conditions
 from lease_identity.kube.settings import ClusterSettings, KubectlSettings
 from lease_identity.lease.profile import MOST_DATA_BYTES
@@ -13,7 +13,7 @@ from lease_identity.runtime.text import printable
 from lease_identity.status.terminal import warn, write
 
 if TYPE_CHECKING:
-    from lease_identity.gate.gate import Gate
+    from lease_identity.kube.cluster import Cluster
 
 _LONGEST_VALUE = 4 * MOST_DATA_BYTES  # Even if every character is escaped.
 
@@ -63,26 +63,15 @@ def wait(name: str | None, **flags: Any) -> int:
             "a condition is missing; use --expected, --all, --at-least, --supports or --agree"
         )
     settings = WaitSettings.where_set(**flags | read_group_argument(name, flags))
+    return run_tool(flags, "check the conditions", lambda cluster: _wait(cluster, settings))
 
+
+async def _wait(cluster: "Cluster", settings: WaitSettings) -> int:
     from lease_identity.gate.gate import Gate
-    from lease_identity.runtime.process import run_interruptibly
-
-    gate = Gate(cluster := connect(flags), settings, settings.request_timeout)
-    return run_interruptibly(lambda: _wait(gate, cluster.server))
-
-
-async def _wait(gate: "Gate", server: str) -> int:
-    from lease_identity.gate.rules.verdict import WaitTimeout
-    from lease_identity.kube.errors import ApiError
     from lease_identity.view.rules.member import summarize_members
 
-    try:
-        result = await gate.wait(lambda line: warn(f"waiting: {line}"))
-    except WaitTimeout as error:
-        warn(f"error: {error}")
-        return TIMED_OUT
-    except ApiError as error:
-        return give_up("check the conditions", server, error)
+    gate = Gate(cluster, settings, settings.request_timeout)
+    result = await gate.wait(lambda line: warn(f"waiting: {line}"))
     warn(f"the conditions hold: {summarize_members(result.members)}")
     write(*(printable(value, _LONGEST_VALUE) for value in result.agreed.values()))
     return 0

@@ -1,14 +1,12 @@
 """The demo's processes. They run in a workspace, so that they all end with the demo."""
 
-import contextlib
-import http.client
 import os
 import subprocess
 import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from lease_identity.local.workspace import LOOPBACK, Workspace
+from lease_identity.local.workspace import LOOPBACK, Workspace, ask
 
 NAMESPACE, GROUP = "shop", "checkout"  # With the defaults, the replicas would look like apiservers.
 RENEW_SECONDS = 1
@@ -38,15 +36,9 @@ class Replica(Program):
 
     def live_count(self) -> float | None:
         """The live count from its /metrics, or None if there is no answer or no count."""
-        connection = http.client.HTTPConnection(LOOPBACK, self.port, timeout=1)
-        with (
-            contextlib.closing(connection),
-            contextlib.suppress(OSError, http.client.HTTPException),
-        ):
-            connection.request("GET", "/metrics")
-            for line in connection.getresponse().read().decode().splitlines():
-                if line.startswith("lease_identity_leases{") and 'state="live"' in line:
-                    return float(line.split()[-1])
+        for line in ask(self.port, "GET", "/metrics").splitlines():
+            if line.startswith("lease_identity_leases{") and 'state="live"' in line:
+                return float(line.split()[-1])
         return None
 
 

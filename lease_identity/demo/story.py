@@ -7,7 +7,6 @@ import shutil
 import sys
 from collections.abc import AsyncIterator, Callable
 from pathlib import Path
-from typing import Protocol
 
 import click
 
@@ -22,6 +21,7 @@ from lease_identity.demo.replicas import (
 )
 from lease_identity.kube.cluster import load_cluster
 from lease_identity.local import ControlPlane
+from lease_identity.local.errors import with_log
 from lease_identity.pods.settings import ExpectedSettings
 from lease_identity.runtime import timing
 from lease_identity.runtime.clock import monotonic
@@ -33,10 +33,18 @@ from lease_identity.status.terminal import wants_colour, write
 from lease_identity.view.rules.member import Member, summarize_members
 from lease_identity.view.rules.state import State
 
+_TICK_SECONDS = 0.2
+_STEP_SECONDS = 90
+_READING_SECONDS = 2
 
-class DemoDisplay:
+
+class StepNotSeen(Exception):
+    pass
+
+
+class Display:
     def __init__(self, screen: Screen | None) -> None:
-        self.live = screen is not None
+        self.live = screen is not None  # A person is watching, and needs time to read.
         self._screen = screen
 
     def heading(self, title: str, *notes: str) -> None:
@@ -58,26 +66,6 @@ class DemoDisplay:
 
     def _say(self, *lines: str) -> None:
         (self._screen.say if self._screen else write)("\n".join(lines))
-
-
-_TICK_SECONDS = 0.2
-_STEP_SECONDS = 90
-_READING_SECONDS = 2
-_LOG_LINES_SHOWN = 8
-
-
-class StepNotSeen(Exception):
-    pass
-
-
-class Display(Protocol):
-    live: bool  # Whether a person is watching, and needs time to read.
-
-    def heading(self, title: str, *notes: str) -> None: ...
-
-    def outcome(self, line: str, reading: Reading) -> None: ...
-
-    def show(self, reading: Reading) -> None: ...
 
 
 async def play(plane: ControlPlane, replicas: Replicas, display: Display, *, stay: bool) -> None:
@@ -214,9 +202,8 @@ class _Stage:
         while (not_current := await self._look()) or not seen():
             for replica in self.running:
                 if (status := replica.process.poll()) is not None:
-                    log = replica.log.read_text(errors="replace").splitlines()[-_LOG_LINES_SHOWN:]
-                    ending = f"{replica.name} exited with status {status}. Its log:"
-                    raise StepNotSeen("\n  ".join([ending, *log]))
+                    ending = f"{replica.name} exited with status {status}"
+                    raise StepNotSeen(with_log(ending, replica.log))
             if monotonic() > deadline:
                 instead = not_current or summarize_members(self.members)
                 raise StepNotSeen(f"did not see within {_STEP_SECONDS}s that {outcome} ({instead})")

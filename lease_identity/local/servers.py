@@ -14,12 +14,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from lease_identity.local.credentials import ADMIN, Credentials
-from lease_identity.local.errors import ControlPlaneError, PortTakenError
-from lease_identity.local.workspace import LOOPBACK, Workspace
+from lease_identity.local.errors import ControlPlaneError, PortTakenError, with_log
+from lease_identity.local.workspace import LOOPBACK, Workspace, ask
 
 _START_TIMEOUT = 120.0
 _PORT_ATTEMPTS = 5
-_LOG_LINES_SHOWN = 8
 
 # /readyz can pass before the built-in namespaces exist.
 _READY_PATHS = ("/readyz", "/api/v1/namespaces/default", "/api/v1/namespaces/kube-system")
@@ -89,11 +88,7 @@ class Server(ABC):
             time.sleep(0.05)
 
     def _failure(self, what: str) -> ControlPlaneError:
-        lines = self.log.read_text(errors="replace").strip().splitlines()
-        # etcd reports an invalid flag on the first line, before its long usage text.
-        if len(lines) > _LOG_LINES_SHOWN:
-            lines = [lines[0], "...", *lines[-_LOG_LINES_SHOWN:]]
-        return ControlPlaneError("\n  ".join([f"{self._name} {what}. Its log:", *lines]))
+        return ControlPlaneError(with_log(f"{self._name} {what}", self.log))
 
     def _environment(self) -> Mapping[str, str]:
         return os.environ
@@ -138,13 +133,7 @@ class Etcd(Server):
         return kept
 
     def _is_ready(self) -> bool:
-        connection = http.client.HTTPConnection(LOOPBACK, self.port, timeout=2)
-        try:
-            with contextlib.closing(connection):
-                connection.request("POST", "/v3/cluster/member/list", "{}")
-                return self._member_name.encode() in connection.getresponse().read()
-        except (OSError, http.client.HTTPException):
-            return False
+        return self._member_name in ask(self.port, "POST", "/v3/cluster/member/list", "{}")
 
 
 class ApiServer(Server):

@@ -1,5 +1,7 @@
 """A private folder, ports and child processes, which are all removed when this process ends."""
 
+import contextlib
+import http.client
 import json
 import os
 import random
@@ -98,3 +100,13 @@ class ReservedPort:
 
     def release(self) -> None:
         self._twin.close()
+
+
+def ask(port: int, method: str, path: str, body: str | None = None) -> str:
+    """The answer of a child that speaks plain HTTP. It is empty if there is none."""
+    try:
+        with contextlib.closing(http.client.HTTPConnection(LOOPBACK, port, timeout=2)) as child:
+            child.request(method, path, body)
+            return child.getresponse().read().decode(errors="replace")
+    except (OSError, http.client.HTTPException):
+        return ""
