@@ -7,6 +7,7 @@ from lease_identity.runtime.settings import (
     SettingError,
     Settings,
     at_commas,
+    invalid,
     read_labels,
     setting,
     switch,
@@ -23,7 +24,7 @@ _QUANTITY = re.compile(r"(\d+\.?\d*|\.\d+)([numkMGTPE]|[KMGTPE]i|[eE][-+]?\d+)?"
 
 def _to_image(keyword: str, image: str) -> str:
     if not re.fullmatch(r"\w[-\w./:@]*", image.strip()) or "://" in image:
-        raise SettingError(keyword, f"{quoted(image)} is not valid; use REGISTRY/NAME:TAG")
+        raise invalid(keyword, image, "use REGISTRY/NAME:TAG")
     return image.strip()
 
 
@@ -34,10 +35,7 @@ def _no_image() -> str:
 def _to_quantities(keyword: str, quantities: Mapping[str, str]) -> dict[str, str]:
     for name, amount in quantities.items():
         if name not in ("cpu", "memory", "ephemeral-storage") or not _QUANTITY.fullmatch(amount):
-            problem = (
-                f"{quoted(f'{name}={amount}')} is not valid; for example, use cpu=5m,memory=48Mi"
-            )
-            raise SettingError(keyword, problem)
+            raise invalid(keyword, f"{name}={amount}", "for example, use cpu=5m,memory=48Mi")
     return dict(quantities)
 
 

@@ -1,7 +1,5 @@
 """`Identity`: the heartbeat of `hold`, inside a program."""
 
-import asyncio
-import contextlib
 import os
 from collections.abc import Mapping
 from types import EllipsisType
@@ -28,6 +26,7 @@ from lease_identity.runtime.manager_thread import (
     leave_async,
 )
 from lease_identity.runtime.settings import Duration, SettingError, StrPath, to_timeout
+from lease_identity.runtime.threads import CancellableBlock
 
 _READ_ONLY = ("name", "holder", "state")
 
@@ -110,29 +109,6 @@ def _refuse_change(kind: type[BaseIdentity], name: str, change: str) -> None:
         raise AttributeError(f"cannot {change} {name!r}: an identity is read-only; {advice}")
 
 
-class _AsyncBlock:
-    """Cancels the task that is in the block, if the holder is refused."""
-
-    def __init__(self, thread: ManagerThread) -> None:
-        self._task, self._was_cancelled = asyncio.current_task(), False
-        loop = asyncio.get_running_loop()
-
-        def after_the_end(_: object) -> None:
-            if thread.refusal is not None:
-                with contextlib.suppress(RuntimeError):  # The loop has been closed.
-                    loop.call_soon_threadsafe(self._cancel)
-
-        thread.ended.add_done_callback(after_the_end)
-
-    def _cancel(self) -> None:
-        self._was_cancelled = self._task is not None and self._task.cancel()
-
-    def end(self) -> None:
-        task, self._task = self._task, None
-        if task is not None and self._was_cancelled:
-            task.uncancel()
-
-
 class Identity(BaseIdentity):
     """Holds a Lease while a `with` or `async with` block runs.
 
@@ -205,7 +181,7 @@ class Identity(BaseIdentity):
             context=context,
         )
         self._timeout = None if timeout is None else to_timeout("timeout", timeout)
-        self.__block: _AsyncBlock | None = None
+        self.__block: CancellableBlock | None = None
         super().__init__(Instances(settings, lambda cluster: identity_instance(cluster, settings)))
 
     @classmethod
@@ -233,7 +209,13 @@ class Identity(BaseIdentity):
 
     async def __aenter__(self) -> Self:
         await enter_async(thread := self.__start(), self._timeout, self.__why_late)
-        self.__block = _AsyncBlock(thread)
+        block = self.__block = CancellableBlock()
+
+        def cancel_if_refused(_: object) -> None:
+            if thread.refusal is not None:
+                block.cancel()
+
+        thread.ended.add_done_callback(cancel_if_refused)
         return self
 
     async def __aexit__(self, *_: object) -> None:

@@ -1,6 +1,5 @@
 """Posts Kubernetes Events. Nothing waits for this loop, so its failures affect nothing else."""
 
-import math
 from collections import deque
 from collections.abc import Iterable, Iterator
 from http import HTTPStatus
@@ -35,7 +34,7 @@ _GROUP_RATE = 0.2, 25
 _TOTAL_RATE = 2, 100
 _MOST_WAITING = 500
 _MOST_TRIES = 3
-_WARNING_PAUSE_SECONDS = 600
+_WARNING_RATE = 1 / 600, 1
 _NO_ACCESS = (HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND)
 
 _EVENTS = Series("events_total", "Kubernetes Events that this instance had to post.", by="result")
@@ -60,7 +59,7 @@ class EventPoster(Runnable):
         self._added = Signal()
         self._total_rate = RateLimit(*_TOTAL_RATE)
         self._group_rates: dict[View, RateLimit] = {}
-        self._warned_at = -math.inf
+        self._warning_rate = RateLimit(*_WARNING_RATE)
 
     def describe(self) -> list[str]:
         return ["posting Events"]
@@ -93,7 +92,7 @@ class EventPoster(Runnable):
             waiting = self._waiting.popleft()
             await sleep_until(waiting.due_at)
             try:
-                self.results[await self._post(_with_latest_note(waiting))] += 1
+                self.results[await self._post(_latest_event(waiting))] += 1
             except ApiError as error:
                 due_at = monotonic() + self._retries.failed(error)
                 if error.status in _NO_ACCESS or waiting.tries + 1 == _MOST_TRIES:
@@ -114,8 +113,7 @@ class EventPoster(Runnable):
             self._added.notify()
             return
         self.results["dropped"] += 1
-        if now - self._warned_at > _WARNING_PAUSE_SECONDS:
-            self._warned_at = now
+        if self._warning_rate.allows(now):
             line = "too many Events at once; leaving some out, starting in group %s"
             log.warning(line, view.key, extra={"event": "events_dropped"})
 
@@ -137,8 +135,7 @@ def _lacks_reason(event: MemberEvent) -> bool:
     return event.reason == "MemberDown" and may_get_better_note(event.lease)
 
 
-def _with_latest_note(waiting: _Waiting) -> MemberEvent:
-    event = waiting.event
-    return (
-        down_event(with_latest_note(event.lease, waiting.view)) if _lacks_reason(event) else event
-    )
+def _latest_event(waiting: _Waiting) -> MemberEvent:
+    if _lacks_reason(waiting.event):
+        return down_event(with_latest_note(waiting.event.lease, waiting.view))
+    return waiting.event

@@ -80,7 +80,7 @@ class MembershipLog(Runnable):
         super().__init__(reflector.interval)
         self._reflector = reflector
         self._scope = reflector.scope
-        self._view_log = ViewLog(reflector)
+        self._view_log = _ViewLog(reflector)
         self._forecast = forecast
         self._on_changes = on_changes
         self._losses = Losses(self.interval)
@@ -172,7 +172,7 @@ def _problem(observed: ObservedLease, view: View) -> str:
     return f"{describe_note(observed.lease)}, {age}" if observed.lease.down else age
 
 
-class ViewLog:
+class _ViewLog:
     def __init__(self, reflector: Reflector) -> None:
         self._reflector = reflector
         self._label_of = reflector.scope.label_of
@@ -227,16 +227,12 @@ class ViewLog:
 
     def _log_left_out(self) -> None:
         before, self._left_out = self._left_out, set(self._reflector.views.left_out)
-        if self._left_out != before:
-            level = logging.WARNING if self._left_out else logging.INFO
-            line = (
-                too_many_groups(self._left_out)
-                if self._left_out
-                else "all groups are counted again"
-            )
-            log.log(
-                level, "%s", line, extra={"event": "over_limit" if self._left_out else "counting"}
-            )
+        if self._left_out == before:
+            return
+        if self._left_out:
+            log.warning("%s", too_many_groups(self._left_out), extra={"event": "over_limit"})
+        else:
+            log.info("all groups are counted again", extra={"event": "counting"})
 
     def _many(self, views: list[View]) -> str:
         return f"{len(views):,} groups ({some_of([self._label_of(v.key) for v in views], 3)})"

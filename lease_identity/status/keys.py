@@ -8,7 +8,7 @@ from lease_identity.view.rules.state import ObservedLease, State
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class _KeyTaker(Member):
+class _MemberWithKeys(Member):
     # Only `-o wide` shows it, so only there it is a change.
     keys: str | None = field(compare=False)
 
@@ -19,11 +19,11 @@ def with_keys(member: Member, observed: ObservedLease, at: float) -> Member:
     if not (profile.takes_keys or profile.key_report):
         return member
     values = {each.name: getattr(member, each.name) for each in fields(Member)}
-    return _KeyTaker(**values, keys=_describe(observed, at))
+    return _MemberWithKeys(**values, keys=_describe(observed, at))
 
 
 def keys_of(subject: object) -> str | None:
-    return subject.keys if isinstance(subject, _KeyTaker) else None
+    return subject.keys if isinstance(subject, _MemberWithKeys) else None
 
 
 def _describe(observed: ObservedLease, at: float) -> str | None:

@@ -67,13 +67,6 @@ class Reading:
         return [member for group in self.groups for member in group.members]
 
 
-async def read_once(
-    cluster: Cluster, settings: ExpectedSettings, deadline: float = DEADLINE
-) -> Reading:
-    """Raises `ApiError` if the members cannot be known."""
-    return await _read_with(list_until_sure, cluster, settings, deadline)
-
-
 class _Readers:
     def __init__(
         self, cluster: Cluster, settings: ExpectedSettings, deadline: float | None
@@ -85,11 +78,12 @@ class _Readers:
             cluster, views, settings.expectation, deadline=deadline, pods=self.pods
         )
         self.attendance = Attendance(cluster, views, self.expected, self.pods)
-        # Even with no expected count, a workload may say why it cannot create a pod.
-        reads_workloads = self.pods or self.expected.reads_workloads
         self.records = RecordReader(cluster, self.reflector, deadline)
         self.others: list[PodReader | ExpectedCounts | RecordReader] = [self.records]
-        self.others += [each for each in (self.pods, self.expected) if each and reads_workloads]
+        if self.pods:  # Even with no expected count, a workload may say why it cannot create a pod.
+            self.others += [self.pods, self.expected]
+        elif self.expected.reads_workloads:
+            self.others.append(self.expected)
 
     def reading(self, snapshots: Mapping[View, Snapshot], now: float) -> Reading:
         scope, expected = self.reflector.scope, self.expected
@@ -101,9 +95,8 @@ class _Readers:
             if isinstance(count, NoExpected) and (unknown or is_named) and expected.is_current(now):
                 whose = "" if is_named else f" for {view.key}"
                 whys.append(f"there is no expected count{whose}: {count.why}")
-            group = GroupReading(
-                view.key, [], count if isinstance(count, Expected) else None, None, unknown
-            )
+            known = count if isinstance(count, Expected) else None
+            group = GroupReading(view.key, [], known, expected_unknown=unknown)
             if isinstance(snapshot, Current):
                 roll = self.attendance.take(view.key, snapshot, now)
                 required = self.records.of(view.key, now)
@@ -146,12 +139,13 @@ class _Readers:
             yield f"cannot read the workloads: {expected.error}"
 
 
-async def _read_with(
-    read: Callable[[Reflector], Awaitable[None]],
+async def read_once(
     cluster: Cluster,
     settings: ExpectedSettings,
     deadline: float,
+    read: Callable[[Reflector], Awaitable[None]] = list_until_sure,
 ) -> Reading:
+    """Raises `ApiError` if the members cannot be known."""
     readers = _Readers(cluster, settings, deadline)
     views = readers.reflector.views
     await read(readers.reflector)
@@ -177,7 +171,7 @@ async def follow(
 
     Only the first can raise `ApiError`: a later outage is a reading that is not current.
     """
-    scope, first = settings.scope, await _read_with(list_once, cluster, settings, deadline)
+    scope, first = settings.scope, await read_once(cluster, settings, deadline, list_once)
     if scope.all_groups or not first.groups[0].not_current:  # Otherwise the loop says so.
         yield first
     hint = first.why_empty
