@@ -1,7 +1,6 @@
 """The plugin and its completion, through the real kubectl."""
 
 import shlex
-import socket
 import subprocess
 import sysconfig
 
@@ -11,6 +10,7 @@ import yaml
 from lease_identity.cli.main import as_click_expects, cli
 from tests.status.helpers import add_member
 from tests.support.command import NO_PUBLIC_CAS, environment, run_cli
+from tests.support.silent import silent_server
 
 
 @pytest.fixture
@@ -106,8 +106,7 @@ def test_the_flags_for_the_login_choose_who_asks(api, kubectl, control_plane, tm
 
 
 def test_the_request_timeout_is_the_deadline(kubectl):
-    with socket.create_server(("127.0.0.1", 0)) as silent:
-        server = f"127.0.0.1:{silent.getsockname()[1]}"
+    with silent_server() as (_, server):
         result = kubectl("lease-identity", "-s", server, "--request-timeout=200ms")
     assert (result.returncode, result.stderr.endswith("no answer within 200ms\n")) == (3, True)
 

@@ -7,13 +7,13 @@ import socket
 import subprocess
 import urllib.request
 
-import psutil
 import pytest
 
 from lease_identity.local.binaries import find_binaries
 from tests.status.helpers import on_terminal
 from tests.support.command import command_line, environment, run_cli
 from tests.support.instance import Instance
+from tests.support.leftovers import leftovers, processes
 from tests.support.programs import require_linux
 from tests.support.waiting import wait_until
 
@@ -37,18 +37,6 @@ def once(tmp_path, scratch):
     yield demo
     demo.kill()
     print(demo.output, demo.log)
-
-
-def processes(scratch, word: str = "") -> list[psutil.Process]:
-    lines = {
-        each: " ".join(each.info["cmdline"] or ()) for each in psutil.process_iter(["cmdline"])
-    }
-    return [each for each, line in lines.items() if str(scratch) in line and word in line]
-
-
-def assert_nothing_left(scratch) -> None:
-    assert processes(scratch) == []
-    assert list(scratch.iterdir()) == []
 
 
 def test_once_runs_every_step_and_ignores_the_users_settings(tmp_path, scratch):
@@ -89,7 +77,7 @@ def test_once_runs_every_step_and_ignores_the_users_settings(tmp_path, scratch):
     assert "checkout-" in result.stdout
     assert "kube-apiserver-" not in result.stdout, "its replicas are not apiservers"
     assert "\x1b" not in result.stdout
-    assert_nothing_left(scratch)
+    assert leftovers(scratch) == []
 
 
 def test_on_a_terminal_it_stays_up_with_lines_that_work_until_ctrl_c(tmp_path, scratch):
@@ -122,7 +110,7 @@ def test_on_a_terminal_it_stays_up_with_lines_that_work_until_ctrl_c(tmp_path, s
         assert tty.wait_exit() == 0
         assert "Traceback" not in tty.text
         assert tty.raw.rindex("\x1b[?25h") > tty.raw.rindex("\x1b[?25l"), "the cursor is back"
-    assert_nothing_left(scratch)
+    assert leftovers(scratch) == []
 
 
 @pytest.mark.parametrize(
@@ -134,7 +122,7 @@ def test_an_interrupted_once_fails_and_leaves_nothing(number, after, once, scrat
     once.send_signal(number)
 
     assert (once.wait_exit(), once.log) == (130, "")
-    assert_nothing_left(scratch)
+    assert leftovers(scratch) == []
 
 
 def test_once_fails_if_a_step_is_not_seen(once, scratch):
@@ -145,7 +133,7 @@ def test_once_fails_if_a_step_is_not_seen(once, scratch):
     assert once.wait_exit() == 1
     assert once.log.startswith("error: node-3 exited with status -9")
     assert "all three are live" not in once.output
-    assert_nothing_left(scratch)
+    assert leftovers(scratch) == []
 
 
 def test_a_missing_extra_is_one_line(tmp_path):

@@ -1,6 +1,4 @@
 import asyncio
-import json
-import socket
 import subprocess
 import sys
 import threading
@@ -11,6 +9,7 @@ import pytest
 from lease_identity import HolderState, Identity, SettingError
 from lease_identity.hold.rules import OwnLease
 from tests.support.ports import free_port
+from tests.support.silent import kubeconfig_for, silent_server
 from tests.support.waiting import wait_for_value, wait_until
 
 
@@ -77,16 +76,8 @@ def test_cancellation_releases_the_lease(api, where, cancelled):
 
 @pytest.fixture
 def silent_api(tmp_path):
-    """A kubeconfig for a server that accepts connections, and never answers."""
-    with socket.create_server(("127.0.0.1", 0)) as silent:
-        server = f"http://127.0.0.1:{silent.getsockname()[1]}"
-        config = {
-            "current-context": "a",
-            "contexts": [{"name": "a", "context": {"cluster": "a"}}],
-            "clusters": [{"name": "a", "cluster": {"server": server}}],
-        }
-        (tmp_path / "config").write_text(json.dumps(config))
-        yield tmp_path / "config"
+    with silent_server() as (_, address):
+        yield kubeconfig_for(tmp_path, f"http://{address}")
 
 
 def test_a_timeout_does_not_replace_a_cancellation(silent_api, caplog):

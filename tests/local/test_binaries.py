@@ -7,6 +7,7 @@ import pytest
 
 from lease_identity.local import ControlPlaneError
 from lease_identity.local.binaries import find_binaries
+from tests.support.leftovers import folders
 from tests.support.programs import require_linux
 from tests.support.waiting import wait_until
 
@@ -36,10 +37,6 @@ def without_rattler(empty_cache, monkeypatch):
 def start_finding():
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     return subprocess.Popen([sys.executable, "-c", FIND], text=True, **pipes)
-
-
-def folders(cache):
-    return [path for path in cache.iterdir() if path.is_dir()]
 
 
 def test_after_a_killed_download_three_processes_at_once_download_once(empty_cache):

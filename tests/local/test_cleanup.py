@@ -1,6 +1,5 @@
 """A control plane leaves no process and no folder, no matter how its owner exits."""
 
-import contextlib
 import os
 import signal
 import subprocess
@@ -12,6 +11,7 @@ import pytest
 
 from lease_identity.local import ControlPlane, ControlPlaneError
 from lease_identity.local.binaries import find_binaries
+from tests.support.leftovers import leftovers, programs
 from tests.support.waiting import wait_for_value, wait_until
 
 OWNER = """
@@ -48,19 +48,6 @@ def owner(temp_root):
     ) as process:
         yield process
         process.kill()
-
-
-def programs(temp_root):
-    names = []
-    for process in psutil.process_iter():
-        with contextlib.suppress(psutil.Error):
-            if str(temp_root) in " ".join(process.cmdline()):
-                names.append(process.name())
-    return names
-
-
-def leftovers(temp_root):
-    return programs(temp_root) + list(temp_root.iterdir())
 
 
 def test_after_an_exception_with_both_servers_frozen(temp_root):

@@ -18,6 +18,7 @@ from lease_identity.local import ControlPlane, ControlPlaneError, envtest
 from lease_identity.local.binaries import find_binaries
 from tests.local.mirror import FOLDER, INDEX, PROGRAMS, head, pack, serving
 from tests.support.certificates import Authority
+from tests.support.leftovers import folders
 from tests.support.ports import free_port
 from tests.support.programs import require_linux
 from tests.support.waiting import wait_until
@@ -69,10 +70,6 @@ def refusal(cache):
         return str(caught.value)
 
     return refusal
-
-
-def folders(cache):
-    return [path for path in cache.glob("*") if path.is_dir()]
 
 
 def chosen(version=None):

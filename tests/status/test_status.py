@@ -3,7 +3,6 @@
 import json
 import os
 import signal
-import socket
 import subprocess
 
 import pytest
@@ -12,6 +11,7 @@ from tests.status.helpers import add_member, on_terminal, words
 from tests.support.command import command_line, environment, run_cli
 from tests.support.ports import free_port
 from tests.support.records import plant_roster
+from tests.support.silent import kubeconfig_for, silent_server
 from tests.support.waiting import wait_for_value, wait_until
 
 HEADER = ["NAME", "HOSTNAME", "STATE", "RENEWED", "EXPIRES"]
@@ -24,25 +24,6 @@ def four_states(api):
     add_member(api, "b", "node-3", age=7205)
     api.create_lease("a", spec={})
     api.create_lease("outsider", group="other")
-
-
-@pytest.fixture
-def silent_server():
-    """A port that accepts connections and never answers."""
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        server.settimeout(60)
-        yield server
-
-
-def kubeconfig_for(folder, server: str):
-    path = folder / "kubeconfig"
-    config = {
-        "current-context": "test",
-        "contexts": [{"name": "test", "context": {"cluster": "test"}}],
-        "clusters": [{"name": "test", "cluster": {"server": f"https://{server}"}}],
-    }
-    path.write_text(json.dumps(config))
-    return path
 
 
 def test_the_table_has_each_state_and_ends_with_a_summary(four_states, cli):
@@ -246,7 +227,9 @@ def test_no_permission_to_list_is_status_3(api, cli):
 def test_an_unreachable_api_is_one_line_and_status_3(watch, tmp_path):
     server = f"127.0.0.1:{free_port()}"
 
-    result = run_cli("status", kubeconfig=kubeconfig_for(tmp_path, server), watch=watch)
+    result = run_cli(
+        "status", kubeconfig=kubeconfig_for(tmp_path, f"https://{server}"), watch=watch
+    )
 
     assert (
         result.stderr == f"error: cannot list the Leases at https://{server}: connection refused\n"
@@ -258,7 +241,7 @@ def test_a_stuck_name_lookup_times_out(tmp_path):
     (tmp_path / "sitecustomize.py").write_text(
         "import socket, threading\nsocket.getaddrinfo = lambda *_, **__: threading.Event().wait()"
     )
-    kubeconfig = kubeconfig_for(tmp_path, f"localhost:{free_port()}")
+    kubeconfig = kubeconfig_for(tmp_path, f"https://localhost:{free_port()}")
 
     result = run_cli("status", kubeconfig=kubeconfig, env={"PYTHONPATH": tmp_path})
 
@@ -268,13 +251,12 @@ def test_a_stuck_name_lookup_times_out(tmp_path):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_an_interrupted_status_does_not_exit_0(number, silent_server, start, tmp_path):
-    server = f"127.0.0.1:{silent_server.getsockname()[1]}"
-    status = start("status", kubeconfig=kubeconfig_for(tmp_path, server))
-
-    with silent_server.accept()[0]:
-        status.send_signal(number)
-        assert (status.wait_exit(), status.output, status.log) == (130, "", "")
+def test_an_interrupted_status_does_not_exit_0(number, start, tmp_path):
+    with silent_server() as (server, address):
+        status = start("status", kubeconfig=kubeconfig_for(tmp_path, f"https://{address}"))
+        with server.accept()[0]:
+            status.send_signal(number)
+            assert (status.wait_exit(), status.output, status.log) == (130, "", "")
 
 
 @pytest.mark.parametrize(
