@@ -7,6 +7,12 @@ import pytest
 
 from e2e import installing, node
 from e2e.kubectl import KubectlError, items, kubectl, names
+from e2e.timings import RENEW_INTERVAL
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    meaning = "in seconds, for the upgrade with Helm"
+    parser.addoption("--renew-interval", type=int, default=RENEW_INTERVAL, help=meaning)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -3,6 +3,7 @@
 import json
 import tempfile
 from dataclasses import dataclass
+from typing import Self
 
 import yaml
 
@@ -19,7 +20,7 @@ class Team(Workload):
     """The workload and its group have the same name."""
 
     @classmethod
-    def named(cls, namespace: str, name: str) -> "Team":
+    def named(cls, namespace: str, name: str) -> Self:
         return cls(namespace, name, f"lease-identity/group={name}")
 
     def manifest(self, replicas: int = 1, kind: str = "Deployment") -> Object:
