@@ -15,9 +15,6 @@ metadata:
     lease-identity/group: poller
 spec:
   replicas: 3
-  # More than the program needs to start. Otherwise a rollout can stop the last old pod before any
-  # new one has joined. A readiness probe that passes inside the `Group` block does the same.
-  minReadySeconds: 10
   selector:
     matchLabels:
       app.kubernetes.io/name: poller
@@ -33,6 +30,11 @@ spec:
         image: registry.example.com/poller:1  # Your image, with lease-identity installed in it.
         command: [python, poller.py]
         terminationMessagePolicy: FallbackToLogsOnError
+        # The program creates this file when it has joined. Only then may a rollout stop an old pod.
+        readinessProbe:
+          exec:
+            command: [test, -f, /tmp/poller-ready]
+          periodSeconds: 2
         env:  # `Identity.from_env()` reads these.
         - name: LEASE_IDENTITY_POD
           valueFrom:

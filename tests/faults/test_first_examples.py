@@ -18,7 +18,7 @@ FIRST_OWNER = 90  # The first member of a group waits 25 s.
 
 @pytest.fixture
 def paste(api, launcher, tmp_path):
-    """Only the namespace and the port are changed."""
+    """Only the namespace, the port and the folder are changed."""
     env = {
         "KUBECONFIG": api.plane.kubeconfig,
         "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
@@ -30,6 +30,7 @@ def paste(api, launcher, tmp_path):
         text = (DOCS / f"{page}.md").read_text(encoding="utf-8")
         language, code = re.search(r"(?ms)^```(\w+)\n(.*?)^```", text).groups()
         code = code.replace("shop", api.namespace).replace(":8082", f":{free_port()}")
+        code = code.replace("/tmp/", f"{tmp_path}/")
         if language == "sh":  # The shell outlives its jobs, so that the launcher finds them.
             return launcher.spawn(["bash", "-ec", f"trap wait EXIT\n{code}"], env)
         (file := tmp_path / f"{page}_example.py").write_text(code)
@@ -54,7 +55,7 @@ def test_the_examples_that_take_no_keys(paste):
     wait_until(lambda: re.match(r"(demo-\S+) sees \['\1'\]\n", program.output))
 
 
-def test_the_examples_that_take_keys(api, paste):
+def test_the_examples_that_take_keys(api, paste, tmp_path):
     """Side by side, so that they wait only once."""
     poller, command, claim = map(paste, ["ownership", "exec", "any-language"])
     kopf = [sys.executable, "-m", "kopf", "run", "--standalone", "-n", api.namespace]
@@ -66,6 +67,7 @@ def test_the_examples_that_take_keys(api, paste):
     wait_until(lambda: re.fullmatch(r"token \d+\n", command.output))
     wait_until(lambda: '"wanted": false' in claim.output)
     wait_for_value(lambda: len(set(re.findall(r"polling (tenant-\d+) ", poller.output))), 200)
+    assert (tmp_path / "poller-ready").exists()
     assert poller.terminate() == 0
     assert api.lease_names("poller") == set()
 
