@@ -73,7 +73,10 @@ async def _require(cluster: "Cluster", settings: RequireCommandSettings) -> int:
         lambda line: warn(f"warning: {line}"),
         settings.request_timeout,
     )
-    if not requirements:
-        warn(f"the group {settings.scope.main_group} has no requirements")
+    group = settings.scope.main_group
+    if settings.requirements:
+        warn(f"recorded; the group {group} now refuses a member that does not meet these:")
+    elif not requirements:
+        warn(f"the group {group} has no requirements")
     write(*map(encodable, requirements.entries()))
     return 0
