@@ -111,6 +111,11 @@ class Keeper:
     def is_wanted(self) -> bool:
         return any(each.takes_keys and not each.is_leaving() for each in self.holdings)
 
+    @property
+    def has_lost_a_race(self) -> bool:
+        """Whether our change of the roster is still due, because another member wrote first."""
+        return self._conflicts > 0
+
     def add(self, holdings: Holdings) -> None:
         if self._loop is None:
             self._loop, self.announcement.wake_keeper = asyncio.get_running_loop(), self.wake

@@ -20,6 +20,9 @@ from lease_identity.view.rules.state import ObservedLease
 from lease_identity.view.rules.store import LeaseStore, Progress
 
 _LEAVE_SECONDS = 1.5  # If the roster is not written by then, the others take us out of it.
+# But if all leave together, nobody does, and the next member waits for the term to run out.
+# So a member tries this much longer while it only loses races, because then the API answers.
+_RACE_SECONDS = 3.5
 
 
 class KeyTaker(Runnable):
@@ -96,7 +99,7 @@ class KeyTaker(Runnable):
 
     @property
     def longest_finish(self) -> float:
-        return self._patience + self.holdings.margin + _LEAVE_SECONDS
+        return self._patience + self.holdings.margin + _LEAVE_SECONDS + _RACE_SECONDS
 
     async def finish(self, hurry: Future[None]) -> None:
         keeper, holdings, began_at = self.keeper, self.holdings, monotonic()
@@ -113,9 +116,11 @@ class KeyTaker(Runnable):
             holdings.revoke_all()
         await self._until(lambda: not holdings.is_busy(monotonic()), holdings.margin)
 
-        await self._until(
-            lambda: keeper.is_wanted or not keeper.protocol.is_in_roster, _LEAVE_SECONDS
-        )
+        def has_left() -> bool:
+            return keeper.is_wanted or not keeper.protocol.is_in_roster
+
+        await self._until(has_left, _LEAVE_SECONDS)
+        await self._until(lambda: has_left() or not keeper.has_lost_a_race, _RACE_SECONDS)
 
     async def _until(self, is_done: Callable[[], bool], seconds: float) -> None:
         ends_at = monotonic() + seconds

@@ -118,6 +118,12 @@ def test_the_first_member_of_a_group_that_has_run_before_owns_at_once(ending):
     assert 0 < world.longest_gap(100) <= 0.5
 
 
+def test_members_that_exit_together_on_a_slow_api_leave_no_term_to_wait_for(monkeypatch):
+    monkeypatch.setattr("tests.simulation.faulty_link._SLOWEST", 0.7)
+    script = "".join(f"0 join {name}; 60 exit {name}; " for name in ("m0", "m1", "m2"))
+    assert 0 < KeyWorld(script + "80 join z", rest=30).run().longest_gap(80) < INTERVAL
+
+
 @pytest.mark.parametrize("options", ["", "id=looping"])
 def test_a_crash_loop_takes_no_keys(options):
     script, start = three(0)
