@@ -30,6 +30,7 @@ from lease_identity.view.rules.snapshot import Current
 _SHORTEST_POLL_SECONDS, _LONGEST_POLL_SECONDS = 0.2, 1.0
 # The API gets a rest between two LISTs of a large group.
 _REST_SECONDS_PER_OBJECT, _LONGEST_REST_SECONDS = 0.002, 2.0
+_LONGEST_LINE = 160
 
 T = TypeVar("T")
 
@@ -99,7 +100,8 @@ class Gate:
                     raise _timeout(verdict, timeout)
             if obstacles != reported:
                 reported = obstacles
-                report(some_of(obstacles, separator="; "))
+                for line in _lines(obstacles):
+                    report(line)
             next_at = began_at + self._period()
             await sleep_until(min(next_at, ends_at) if timeout else next_at)
 
@@ -175,6 +177,13 @@ class Gate:
             await self._reflector.list_once()
         except ApiError as error:
             raise ApiError(f"cannot list the Leases: {error}", error.status) from None
+
+
+def _lines(obstacles: list[str]) -> list[str]:
+    """One line for all if that is short, and otherwise one for each."""
+    if len(line := some_of(obstacles, separator="; ")) <= _LONGEST_LINE:
+        return [line]
+    return some_of(obstacles, separator="\n").split("\n")
 
 
 def _timeout(verdict: Verdict, timeout: float) -> WaitTimeout:

@@ -57,6 +57,8 @@ async def why_empty(cluster: Cluster, scope: Scope) -> str:
         if not has_choices and (groups := await _groups(everywhere, only_ours=True)):
             names = some_of([str(group) for group in groups])
             reason += f"; the cluster has these groups: {names} (see them with status -A)"
+        elif has_choices and not scope.all_namespaces:
+            reason += "; to see every group in the cluster, use status -A"
     finally:
         await everywhere.api.close()
     if scope.namespace in (DEFAULT_NAMESPACE, "kube-system") and scope.groups == (DEFAULT_GROUP,):

@@ -1,6 +1,7 @@
 import pytest
 
 from lease_identity import SettingError
+from lease_identity.gate.gate import _lines
 from lease_identity.gate.rules.lineup import Census, Lineup
 from lease_identity.gate.rules.verdict import judge
 from lease_identity.gate.settings import Conditions
@@ -102,9 +103,17 @@ def test_the_count(expected, obstacles):
     assert verdict(*members, expected=expected).obstacles == obstacles
 
 
-def test_a_member_that_fails_is_named_before_those_that_are_only_counted():
-    found = verdict(member("a", "2"), member("b", "1"), all={"version": "2"}, expected=1)
-    assert found.obstacles[1:] == ["b (host) has version=1, not 2", "a (host) is live"]
+def test_beside_a_member_that_fails_a_good_one_is_named_only_if_it_is_not_live():
+    good, bad, version = member("a", "2"), member("b", "1"), {"version": "2"}
+    fails = "b (host) has version=1, not 2"
+    assert verdict(good, bad, all=version, expected=1).obstacles[1:] == [fails]
+    found = verdict(member("a", "2", **STALE), bad, all=version, expected=2)
+    assert found.obstacles[1:] == [fails, "a (host) is stale"]
+
+
+def test_long_reasons_get_a_line_each():
+    assert _lines(["1 live (expected 2)", "a is stale"]) == ["1 live (expected 2); a is stale"]
+    assert _lines(reasons := ["a" * 100, "b" * 100]) == reasons
 
 
 def test_nobody_is_left_only_if_all_have_ended_in_a_group_that_exists():

@@ -40,9 +40,10 @@ def test_the_timeout_names_everyone_who_blocks(api, cli):
 
     result = cli("wait", f"{api.namespace}/web", "--timeout=1s", namespace=None, expected=0)
 
-    waiting, error, *blockers = result.stderr.splitlines()
+    lines = result.stderr.splitlines()
+    waiting, (error, *blockers) = lines[:8], lines[8:]
     assert (result.returncode, result.stdout) == (1, "")
-    assert waiting.endswith("and 2 more")
+    assert waiting[-1] == f"waiting: {sorted(names)[7]} is stale and 2 more"
     assert error == "error: the conditions do not hold after 1s:"
     assert blockers == [f"  {name} is stale" for name in sorted(names)]
 

@@ -15,7 +15,7 @@ from lease_identity.pods.rules.missing import (
 )
 from lease_identity.pods.rules.status import image_tag, read_pod
 from lease_identity.pods.rules.store import PodStore
-from lease_identity.pods.rules.workloads import Failure, Workload
+from lease_identity.pods.rules.workloads import Failure, Workload, read_message
 from tests.support.pods import (
     BACKING_OFF,
     container_status,
@@ -298,3 +298,10 @@ def test_a_live_sidecar_counts_only_while_its_server_may_run(server, reason):
     assert [each.reason for each in missing([server], [sidecar])] == ([reason] if reason else [])
     assert counted.live == counted.live_pods == (0 if reason else 1)
     assert not missing([server], [member(pod="p", pod_uid="p", container="other")])
+
+
+def test_a_long_message_keeps_its_start_and_its_cause():
+    assert read_message({"message": "x" * 300}) == "x" * 300
+    message = read_message({"message": f"Back-off pulling image {'x' * 300}: no such host"})
+    assert message.startswith("Back-off pulling image x") and message.endswith("x: no such host")
+    assert "x...x" in message and len(message) <= 300

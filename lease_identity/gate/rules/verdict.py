@@ -51,8 +51,10 @@ class Verdict(NamedTuple):
     def obstacles(self) -> list[str]:
         """Empty if the gate is open. The text has no ages, so it changes only with the group."""
         failing = [str(each) for each in self.blockers if each.problems]
-        only_counted = [str(each) for each in self.blockers if not each.problems]
-        return [*self.problems, *failing, *self.unproven, *only_counted]
+        counted = [each for each in self.blockers if not each.problems]
+        if failing:  # In a rollout those are the ones too many, and the good ones would seem bad.
+            counted = [each for each in counted if each.member.state is not State.LIVE]
+        return [*self.problems, *failing, *self.unproven, *map(str, counted)]
 
 
 class WaitTimeout(TimeoutError):

@@ -203,7 +203,9 @@ def read_owner(metadata: Json) -> Owner | None:
 
 
 def read_message(source: Json) -> str:
-    return str(source.get("message") or "").strip()[:_LONGEST_MESSAGE]
+    """A long one loses its middle, because Kubernetes puts the cause last."""
+    text, half = str(source.get("message") or "").strip(), (_LONGEST_MESSAGE - len("...")) // 2
+    return text if len(text) <= _LONGEST_MESSAGE else f"{text[:half]}...{text[-half:]}"
 
 
 def read_group(metadata: Json, containers: list[Json]) -> str | None:
