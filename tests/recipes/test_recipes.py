@@ -191,6 +191,8 @@ def test_a_teams_sidecar_joins_with_the_binding_and_the_labels(api, open_page, s
         flags = {"group": None, "renew_interval": "10s", "lease_duration": "1h"}
         start("hold", group, **pod.flags | flags).wait_ready()
 
+        workload.finish_rollout()
+        workload.report(readyReplicas=1, availableReplicas=1)
         assert page.run("status").endswith("\n1 live (expected 1)\n")
 
 
@@ -209,7 +211,7 @@ def test_the_expected_count_follows_the_scale_until_it_is_a_range(api, open_page
     assert page.run("label deployment").endswith("\n2 live (expected 2-10)\n")
 
 
-@runs("why-a-member-crashed", "--state stale", "get events")
+@runs("why-a-member-crashed", "status", "get events")
 def test_status_and_an_event_give_the_reason_of_a_crash(api, open_page, start):
     page = open_page("why-a-member-crashed")
     collector = start(watch_group="checkout", pods=True, events=True)
@@ -221,8 +223,9 @@ def test_status_and_an_event_give_the_reason_of_a_crash(api, open_page, start):
     pod.crash()
     wait_until(lambda: "OOMKilled" in str(api.events()))
 
-    row = page.run("--state stale").splitlines()[1].split()
-    assert {member.lease_name, "stale", "checkout-0", "OOMKilled"} < set(row)
+    _, row, missing, _ = page.run("status").splitlines()
+    assert {member.lease_name, "stale", "checkout-0", "OOMKilled"} < set(row.split())
+    assert missing.startswith("missing pod checkout-0: OOMKilled")
     assert re.search(r"MemberDown +pod/checkout-0 .*OOMKilled", page.run("get events"))
 
 
