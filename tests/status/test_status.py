@@ -200,6 +200,7 @@ def test_leases_without_the_label_are_pointed_to_and_can_be_shown(api, cli):
     assert result.stdout == ""
     assert "none labelled k8s.io/component=kube-apiserver" in result.stderr
     assert "--group (checkout), or see them all with status --selector ''" in result.stderr
+    assert "use status -A" in result.stderr
     assert cli("status", output="name", selector="").stdout == "a\nb\n"
 
 
