@@ -124,6 +124,13 @@ def test_members_that_exit_together_on_a_slow_api_leave_no_term_to_wait_for(monk
     assert 0 < KeyWorld(script + "80 join z", rest=30).run().longest_gap(80) < INTERVAL
 
 
+def test_a_member_that_leaves_does_not_enter_a_newcomer_that_is_leaving_too(monkeypatch):
+    monkeypatch.setattr("tests.simulation.faulty_link._SLOWEST", 0.3)
+    script = "0 join m0; 0 join m1; 60 join a; 60 join b; "
+    script += "65.8 exit m0; 67.1 exit m1; 67.1 exit a; 67.5 exit b; 85 join z"
+    assert 0 < KeyWorld(script, rest=30).run().longest_gap(85) < INTERVAL
+
+
 @pytest.mark.parametrize("options", ["", "id=looping"])
 def test_a_crash_loop_takes_no_keys(options):
     script, start = three(0)

@@ -657,7 +657,8 @@ class Protocol:
 
     def _with_those_ready(self, roster: Roster, now: float) -> Roster:
         """If many members enter at once, as after an outage, few of their own writes succeed."""
-        if not roster.sealed or self._store is None:
+        # If we leave, they may be leaving too, and nobody would remain to take them out again.
+        if not (roster.sealed and self._wanted) or self._store is None:
             return roster
         members, epoch = dict(roster.members), roster.epoch + 1
         for name, observed in self._store.leases.items():
