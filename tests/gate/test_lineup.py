@@ -18,6 +18,7 @@ from tests.support.pods import (
     pod_document,
     running,
     terminated,
+    waiting,
     whole_second,
 )
 from tests.support.values import EPOCH, NAMESPACE, lease, make_profile
@@ -105,6 +106,13 @@ def test_an_ended_member_does_not_speak_for_its_pod():
 def test_the_kubelet_is_believed_even_if_no_collector_has_written_a_note():
     (line,) = obstacles([member("new"), member("old")], [*DONE, pod("old", OLD, CRASHED)])
     assert line.startswith("pod old has only the Lease of an earlier run")
+
+
+def test_a_new_sidecar_counts_although_its_server_has_not_started():
+    status = {"containerStatuses": [container_status("app", waiting("PodInitializing"))]}
+    sidecar = member("a", profile={"container": "lease-identity", "server_container": "app"})
+    conditions = Conditions(group="g", all={"version": "2"})
+    assert line_up(conditions, [sidecar], [pod("a", status=status)]).live_pods == 1
 
 
 def test_two_leases_in_one_pod_say_nothing_about_another():

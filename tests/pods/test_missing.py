@@ -305,3 +305,12 @@ def test_a_long_message_keeps_its_start_and_its_cause():
     message = read_message({"message": f"Back-off pulling image {'x' * 300}: no such host"})
     assert message.startswith("Back-off pulling image x") and message.endswith("x: no such host")
     assert "x...x" in message and len(message) <= 300
+
+
+def test_the_lease_of_an_earlier_sidecar_does_not_date_a_crash_of_the_server():
+    place = {"pod": "p", "pod_uid": "p", "server_container": "app"}
+    members = [member("earlier", renewed=NOW - 1500, **place), member("present", **place)]
+
+    [found] = missing([pod(BACKING_OFF, CRASH)], members)
+
+    assert (found.since_seconds, found.stuck) == (60, False)

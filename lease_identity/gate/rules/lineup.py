@@ -93,7 +93,8 @@ class Lineup:
         own = by_name.get((own_pod.namespace, own_pod.name)) if own_pod else None
         # These pods need a Lease.
         self.may_run = [pod for pod in self._pods if not pod.finished and pod is not own]
-        self._matching = match(group, lambda lease: self._pod_of.get(lease.name))
+        # A new server may be waiting for the migration that follows this gate.
+        self._matching = match(group, lambda each: self._pod_of.get(each.name), needs_server=False)
 
     def _find_ours(self) -> tuple[list[ObservedPod], list[Workload]]:
         census, scope = self._census, self._census.scope

@@ -53,16 +53,20 @@ class MissingPod:
 class Matching(NamedTuple):
     """The members of a group, joined to their pods."""
 
-    live: int  # Without the sidecars whose server does not run.
+    live: int
     live_pods: int  # Live members in the same pod count once.
     present: set[str]  # The uids of the pods that have a live member.
     last_members: dict[str, ObservedLease]  # By the pod's uid, among those that are not live.
     has_unplaced: bool  # A live member may be in any pod.
 
 
-def match(group: Current, pod_of: Callable[[Lease], ObservedPod | None]) -> Matching:
+def match(
+    group: Current, pod_of: Callable[[Lease], ObservedPod | None], *, needs_server: bool = True
+) -> Matching:
+    """With `needs_server`, a live sidecar counts only while its server may run."""
     live, places, present, has_unplaced = 0, set[object](), set[str](), False
     last: dict[str, ObservedLease] = {}
+    without_server = set()
     for observed in group.leases.values():
         lease = observed.lease
         pod, named = pod_of(lease), lease.profile.pod
@@ -70,7 +74,8 @@ def match(group: Current, pod_of: Callable[[Lease], ObservedPod | None]) -> Matc
             if pod and (pod.uid not in last or last[pod.uid].renewal.at < observed.renewal.at):
                 last[pod.uid] = observed
             continue
-        if pod and _lacks_server(lease, pod):
+        if needs_server and pod and _lacks_server(lease, pod):
+            without_server.add(pod.uid)
             continue
         live += 1
         place = named or pod
@@ -79,6 +84,8 @@ def match(group: Current, pod_of: Callable[[Lease], ObservedPod | None]) -> Matc
             present.add(pod.uid)
         elif named is None or named.uid is None:  # A uid rules out every other pod.
             has_unplaced = True
+    # An older Lease of such a pod does not say since when, or why, its server is down.
+    last = {uid: each for uid, each in last.items() if uid not in without_server}
     return Matching(live, len(places), present, last, has_unplaced)
 
 
