@@ -120,7 +120,9 @@ class KeyTaker(Runnable):
             return keeper.is_wanted or not keeper.protocol.is_in_roster
 
         await self._until(has_left, _LEAVE_SECONDS)
-        await self._until(lambda: has_left() or not keeper.has_lost_a_race, _RACE_SECONDS)
+        await self._until(
+            lambda: has_left() or hurry.done() or not keeper.has_lost_a_race, _RACE_SECONDS
+        )
 
     async def _until(self, is_done: Callable[[], bool], seconds: float) -> None:
         ends_at = monotonic() + seconds
