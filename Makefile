@@ -86,7 +86,7 @@ manual: $(READY)
 clean:
 	rm -rf .venv .tools build dist
 
-$(READY): Makefile pyproject.toml slim/pyproject.toml uv.lock | $(UV)
+$(READY): Makefile pyproject.toml slim/pyproject.toml uv.lock lease_identity/runtime/version.py | $(UV)
 	$(UV) sync --quiet --locked --all-extras --compile-bytecode --python $(VENV_PYTHON)
 	$(BIN)/python -m compileall -q lease_identity
 	@touch $@
