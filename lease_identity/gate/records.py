@@ -177,7 +177,7 @@ class RecordReader(Runnable):
         if self._is_asked:
             return True
         listed_at, seen = self._listed
-        members = sum(view.store.revision for view in self._views)
+        members = sum(view.store.edits for view in self._views)
         is_calm = members == seen and self._informer.error is None
         period = timing.RECORD_LIST_PERIOD if is_calm else timing.LIST_PERIOD
         if now - listed_at >= period * self.interval:

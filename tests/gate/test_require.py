@@ -113,6 +113,23 @@ def test_a_running_program_follows_the_requirements(api, where):
         wait_for_value(lambda: group.requirements, None)
 
 
+def test_a_collector_looks_for_a_record_again_only_after_the_members_change(api, start):
+    def lists(selector):
+        return sum(selector in each.uri for each in api.audit(verb="list", resource="leases"))
+
+    def after_lists_of_the_group(count):
+        goal = lists("labelSelector") + count
+        wait_until(lambda: lists("labelSelector") >= goal)
+        return lists("fieldSelector")
+
+    start(group="web", renew_interval="500ms").wait_ready()
+    settled = after_lists_of_the_group(2)
+    assert after_lists_of_the_group(2) == settled
+
+    plant(api, "new", version="2")
+    wait_until(lambda: lists("fieldSelector") > settled)
+
+
 def test_a_member_that_did_not_check_is_marked_and_reported(api, start, cli):
     members = MembersApi()
     collector = start(group="collectors", watch_group="web", events=True).wait_ready()

@@ -105,6 +105,7 @@ class LeaseStore:
         # Changes whenever the members may have changed. A renewal does not change it, so
         # following a large group does not need a scan for each event.
         self.revision = 0
+        self.edits = 0  # Only joins and edits. The revision also changes as time passes.
         self._interval = progress.interval
         self._room = room
         self._own_holder = own_holder
@@ -256,6 +257,7 @@ class LeaseStore:
         self._states_last_until = min(self._states_last_until, after.state_until(self._judged_at))
         if before is None or before.shown(self._judged_at) != after.shown(self._judged_at):
             self.revision += 1
+            self.edits += 1
 
     def _leases_to_change(self) -> dict[str, ObservedLease]:
         if self._shared:
