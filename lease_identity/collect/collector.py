@@ -94,7 +94,7 @@ class Collector(Runnable):
 
     async def run(self) -> None:
         if self._concurrency < self._wanted_concurrency and self.mode is GcMode.ON:
-            log.info(
+            log.warning(
                 "deleting at most %d Leases at a time, not %d; for more, raise ulimit -n",
                 self._concurrency,
                 self._wanted_concurrency,
@@ -179,8 +179,6 @@ class Collector(Runnable):
 
     async def _delete(self, lease: Lease) -> str:
         result = await delete_if_unchanged(self._leases, lease)
-        if result == "gone":
-            self._sweeper.lost_a_race()
         if result in ("deleted", "gone"):
             self._reflector.apply_deletion(
                 Deleted(lease.namespace, lease.name, lease.resource_version)

@@ -5,7 +5,7 @@ import enum
 from lease_identity.runtime.settings import SettingError, Settings, setting, whole_number
 from lease_identity.runtime.text import quoted
 
-DEFAULT_GC_CONCURRENCY = 32
+DEFAULT_GC_CONCURRENCY = 16
 _MOST_GC_CONCURRENCY = 256
 
 

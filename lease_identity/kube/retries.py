@@ -83,11 +83,6 @@ class Sweeper:
         self._retries = retries
         self._concurrency = concurrency
         self._longest_retry_after = longest_retry_after
-        self._workers = concurrency
-
-    def lost_a_race(self) -> None:
-        """Another instance sweeps too. With fewer requests in flight, fewer of them meet."""
-        self._workers = max(self._workers - 1, math.ceil(self._concurrency / 2))
 
     async def sweep(
         self, due: list[T], uid_of: Callable[[T], str], send: Callable[[T], Awaitable[None]]
@@ -97,9 +92,9 @@ class Sweeper:
         # so that a Lease that the API refuses does not delay the others.
         random.Random().shuffle(due)
         due.sort(key=lambda each: uid_of(each) in self.failed)
-        queue, self._workers = iter(due), self._concurrency
+        queue = iter(due)
 
-        async def work(number: int) -> None:
+        async def work() -> None:
             for each in queue:
                 if monotonic() < self.resume_at:
                     return
@@ -108,12 +103,10 @@ class Sweeper:
                 except ApiError as error:
                     self.failed.add(uid_of(each))
                     self._back_off(error)
-                if number >= self._workers:
-                    return
 
         async with asyncio.TaskGroup() as workers:
-            for number in range(min(self._concurrency, len(due))):
-                workers.create_task(work(number))
+            for _ in range(min(self._concurrency, len(due))):
+                workers.create_task(work())
 
     def _back_off(self, error: ApiError) -> None:
         asked = min(error.retry_after or 0, self._longest_retry_after)
