@@ -4,6 +4,7 @@ import json
 
 import psutil
 import pytest
+from cryptography.hazmat.primitives.asymmetric import rsa
 
 from tests.kube.gateway import gateway
 from tests.kube.plugin import API_VERSION
@@ -155,7 +156,9 @@ def test_oidc_tokens_are_saved(status, write, token, tmp_path):
 def test_the_systems_store_is_trusted_only_without_a_ca(
     windows, status, write, control_plane, token, tmp_path
 ):
-    company = Authority("company")
+    # The store outlives this test, so each CA has its own name. Wine 8 refuses an ECDSA signature
+    # that has a leading zero byte, which is about one in 150.
+    company = Authority(tmp_path.name, key=rsa.generate_private_key(65537, 2048))
     certificate, key = map(embedded, company.issue("me"))
     user = {"token": token, "client-certificate-data": certificate, "client-key-data": key}
     with gateway(control_plane, company.issue("api.test"), tmp_path, clients=company) as url:
