@@ -7,7 +7,6 @@ object in it has a time in the year 0000.
 
 import asyncio
 import contextlib
-import json
 from collections.abc import AsyncIterator, Iterator
 from http import HTTPStatus
 
@@ -16,6 +15,7 @@ import aiohttp
 from lease_identity.kube.cluster import Cluster
 from lease_identity.kube.connection import Connection
 from lease_identity.kube.errors import ApiError
+from lease_identity.lease.annotation_json import parse_object
 from lease_identity.lease.durations import format_duration, parse_duration
 from lease_identity.lease.lease import Json
 from lease_identity.runtime.clock import monotonic
@@ -110,11 +110,7 @@ class Api(Connection):
 
 
 def decode(data: bytes) -> Json:
-    try:
-        document = json.loads(data)
-    except (ValueError, RecursionError):
-        document = None
-    if not isinstance(document, dict):
+    if (document := parse_object(data)) is None:
         raise ApiError(f"{_NOT_THE_API}: it is not a JSON object")
     return document
 

@@ -7,7 +7,7 @@ from typing import Any
 LONGEST_JSON = 4096  # Characters. A longer annotation is ignored.
 
 
-def parse_object(text: str) -> dict[str, Any] | None:
+def parse_object(text: str | bytes) -> dict[str, Any] | None:
     """None if the text is not a JSON object."""
     try:
         document = json.loads(text)

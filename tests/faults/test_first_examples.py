@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from tests.recipes.page import blocks
 from tests.support.ports import free_port
 from tests.support.waiting import wait_for_value, wait_until
 
@@ -27,8 +28,7 @@ def paste(api, launcher, tmp_path):
     }
 
     def start(page, command=(sys.executable,)):
-        text = (DOCS / f"{page}.md").read_text(encoding="utf-8")
-        language, code = re.search(r"(?ms)^```(\w+)\n(.*?)^```", text).groups()
+        _, language, code = blocks(DOCS / f"{page}.md")[0]
         code = code.replace("shop", api.namespace).replace(":8082", f":{free_port()}")
         code = code.replace("/tmp/", f"{tmp_path}/")
         if language == "sh":  # The shell outlives its jobs, so that the launcher finds them.

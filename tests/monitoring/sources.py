@@ -2,12 +2,13 @@
 
 import functools
 import json
-import re
 import subprocess
 from pathlib import Path
 from typing import Any
 
 import yaml
+
+from tests.recipes.page import blocks
 
 ROOT = Path(__file__).parents[2]
 RULES = ROOT / "manifests/monitoring/rules.yaml"
@@ -47,7 +48,7 @@ def dashboard() -> dict[str, Any]:
 
 
 def code_blocks(page: Path, language: str) -> list[str]:
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+    return [each.text for each in blocks(page) if each.language == language]
 
 
 def documented(page: Path, key: str) -> list[dict[str, Any]]:
