@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import json
 import socket
 import time
 from datetime import datetime
@@ -149,15 +150,20 @@ def test_a_renewal_rests_on_a_fresh_probe(api, members, port):
 def test_a_drain_is_announced_although_the_probe_fails(api, port):
     where = {"kubeconfig": api.plane.kubeconfig, "namespace": api.namespace}
     me = Identity(**where, renew_interval="10m", probe=f"tcp://127.0.0.1:{port}")
+
+    def has_joined(lease):
+        """Until then, each step of the join changes the key report, and so renews the Lease."""
+        report = json.loads(lease["metadata"]["annotations"].get("lease-identity/keys", "{}"))
+        return report.get("epoch") and report["unownedSeconds"] is not None
+
     with serving(port) as server, me, Group(identity=me):
-        wait_until(lambda: "takes-keys" in str(api.get_lease(me.name)))
-        renewed = api.get_lease(me.name)["spec"]["renewTime"]
+        joined = wait_until(lambda: api.get_lease(me.name), satisfies=has_joined)
         server.close()
 
         me.drain()
 
         wait_until(lambda: "lease-identity/draining" in str(api.get_lease(me.name)))
-        assert api.get_lease(me.name)["spec"]["renewTime"] == renewed
+        assert api.get_lease(me.name)["spec"] == joined["spec"]
 
 
 def test_a_slow_probe_is_no_wrong_clock_and_loses_no_race_with_edits(api, start):

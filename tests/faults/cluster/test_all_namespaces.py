@@ -102,9 +102,10 @@ def test_a_namespace_in_which_everyone_died_is_counted_and_collected(team, start
     wait_for_value(lambda: live(operator).get((shop.namespace, "web")), 1)
 
     holder.kill()
-    version = shop.get_lease(holder.lease_name)["metadata"]["resourceVersion"]
+    killed_at = datetime.now(UTC)  # Its last renewal may still land, but is dated earlier.
     wait_for_value(lambda: operator.metric("leases", lease_group="web", state="stale"), 1)
-    assert shop.get_lease(holder.lease_name)["metadata"]["resourceVersion"] == version
+    renewed = shop.get_lease(holder.lease_name)["spec"]["renewTime"]
+    assert datetime.fromisoformat(renewed) < killed_at
     assert {"dryRun=All" in each.uri for each in shop.audit(verb="patch")} == {True}
     wait_for_value(shop.lease_names, set())
     wait_for_value(lambda: live(operator).get((shop.namespace, "web")), 0)
