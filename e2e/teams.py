@@ -28,6 +28,7 @@ class Team(Workload):
         labels = {"app.kubernetes.io/name": self.name, "lease-identity/group": self.name}
         workload |= {"kind": kind, "metadata": {"name": self.name, "labels": labels}}
         workload["spec"] |= {"replicas": replicas, "selector": {"matchLabels": labels}}
+        del workload["spec"]["minReadySeconds"]  # It would add 10 s to each step of a rollout.
         workload["spec"]["template"]["metadata"]["labels"] = labels
         sidecar, server = sidecar_of(workload), server_of(workload)
         sidecar["image"] = server["image"] = IMAGE

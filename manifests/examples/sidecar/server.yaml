@@ -6,6 +6,8 @@ metadata:
     # The group's expected count follows the replicas of this Deployment.
     lease-identity/group: checkout
 spec:
+  # A pod can be Ready before it has its Lease. Without this, the live count dips in a rollout.
+  minReadySeconds: 10
   selector:
     matchLabels:
       app.kubernetes.io/name: checkout
