@@ -60,7 +60,7 @@ def test_it_scrapes_the_members_and_keeps_them_through_an_outage(api, start, tmp
             assert (status, "is not current" in document["error"]) == (503, True)
             before = failed_refreshes()
             wait_until(lambda: failed_refreshes() >= before + 3)
-            assert scraped() == both
+            wait_for_value(scraped, both)
         finally:
             api.plane.start_apiserver()
 
@@ -72,4 +72,4 @@ def test_it_scrapes_the_members_and_keeps_them_through_an_outage(api, start, tmp
         wait_for_value(status_of_a_whole_answer, 200)
         holders[0].kill()
         wait_for_value(lambda: len(prometheus.get("targets")["activeTargets"]), 1)
-        assert scraped() == both[1:]
+        wait_for_value(scraped, both[1:])

@@ -1,5 +1,6 @@
 """The examples that write to a database, with a real PostgreSQL."""
 
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -108,7 +109,8 @@ def test_the_fenced_accounts_move_to_the_next_copy(run, rows):
     wait_until(lambda: len(tokens_by_account(rows)) == 3)
     second = run("fenced_write")
     assert first.terminate() == 0
-    last = max(max(tokens) for tokens in tokens_by_account(rows).values())
+    # Not from the table, to which the second copy may already have written.
+    last = max(map(int, re.findall(r"with the token (\d+)", first.output)))
 
     wait_until(lambda: all(each[-1] > last for each in tokens_by_account(rows).values()))
 

@@ -203,7 +203,8 @@ def test_each_uvicorn_worker_holds_a_lease_until_it_is_replaced(api, hosts):
     patient = "--timeout-worker-healthcheck=15"  # It may wait this long for a worker that exited.
     server = hosts.python(*words, patient, "--limit-max-requests=5", "myapp:app", port=port)
     first = wait_until(api.lease_names, satisfies=lambda names: len(names) == 2)
-    for _ in range(9):  # So one of the two gets five.
+    server.wait_listening()  # A worker has its Lease before it listens. This is the first request.
+    for _ in range(8):  # So one of the two gets five.
         assert server.get("/")[1] in first
     wait_for_value(lambda: len(api.lease_names() - first), 1)
     assert len(api.lease_names()) == 2

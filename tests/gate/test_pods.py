@@ -12,7 +12,7 @@ from tests.support.leases import SLOW
 from tests.support.notes import note_of
 from tests.support.plane import hostname_prefix
 from tests.support.pods import GROUP_LABEL, Pod, owned_by
-from tests.support.waiting import wait_for_value, wait_until
+from tests.support.waiting import wait_until
 from tests.support.workloads import RESOURCES, Workload
 
 TWO = {"version": "2"}
@@ -171,8 +171,6 @@ def test_a_role_that_comes_late_is_used_before_the_gate_opens(api, start):
     gate = start("wait", "web", all=TWO, kubeconfig=account.kubeconfig)
     gate.wait_for_log("blocker has no version")
     api.grant_pods(account, "list")
-    pods = f"/api/v1/namespaces/{api.namespace}/pods"
-    wait_for_value(lambda: api.with_token(account.token).request("GET", pods)[0], 200)
 
     api.delete_lease("blocker")
 

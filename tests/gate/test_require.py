@@ -123,6 +123,7 @@ def test_a_collector_looks_for_a_record_again_only_after_the_members_change(api,
         return lists("fieldSelector")
 
     start(group="web", renew_interval="500ms").wait_ready()
+    wait_until(lambda: lists("fieldSelector") >= 2)  # At its start, and after its own join.
     settled = after_lists_of_the_group(2)
     assert after_lists_of_the_group(2) == settled
 

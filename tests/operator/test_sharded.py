@@ -13,7 +13,7 @@ from lease_identity.operator import install
 from lease_identity.operator.sharding.rules import FreshVersions, without_overdue_time
 from lease_identity.ownership.rules.share import Obstacles
 from tests.ownership.keys import ALONE, JOINED
-from tests.support.waiting import wait_for_value
+from tests.support.waiting import wait_for_value, wait_until
 from tests.support.widgets import CHANGES, FINALIZER, Widgets, define, named, once_each
 
 NAMES = named(16)
@@ -62,6 +62,7 @@ def test_each_kind_of_handler_runs_on_the_owner_and_the_others_write_and_log_not
             note("index", name)
     """
     replicas = widgets.start_owning(2, CHANGES, others)
+    widgets.wait_until_informed()  # An event that is put off is repeated without its type.
     widgets.create(NAMES)
     widgets.wait_until_handled()
     widgets.update(NAMES, size=2)
@@ -182,8 +183,9 @@ def test_the_events_that_a_crashed_replica_missed_are_repeated_without_a_write(w
     """
     widgets.create(NAMES)
     crashed, survivor = widgets.start_owning(2, handlers, verbs=())
-    widgets.wait_for("None 1", NAMES)
-    missed = {name for name, owner in widgets.owners().items() if owner is crashed}
+    owners = widgets.owners()  # The first replica had every widget at first, so ask for these.
+    wait_until(lambda: owners.items() <= {(v.name, v.replica) for v in widgets.notes("None 1")})
+    missed = {name for name, owner in owners.items() if owner is crashed}
     crashed.kill()
     widgets.update(kept := NAMES[:8], size=2)
     widgets.delete(NAMES[8:])

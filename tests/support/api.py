@@ -6,7 +6,7 @@ import json
 import selectors
 import ssl
 import uuid
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from dataclasses import dataclass
@@ -174,21 +174,26 @@ class AdminApi:
     def set_verbs(self, account: Account, verbs: Iterable[str]) -> None:
         """Replace the account's Lease verbs, and return once the apiserver enforces them."""
         verbs = set(verbs)
-        rule = {"apiGroups": ["coordination.k8s.io"], "resources": ["leases"], "verbs": [*verbs]}
-        role_path = f"{self._rbac_path('roles')}/{account.name}"
-        self.call("PATCH", role_path, {"rules": [rule] if verbs else []})
-        wait_for_value(lambda: {verb for verb in _ALL_VERBS if self._may(account, verb)}, verbs)
+        self._set_rule(account.name, group := "coordination.k8s.io", ["leases"], verbs)
+        wait_for_value(lambda: self._allowed(account, group, "leases", _ALL_VERBS), verbs)
 
     def grant_pods(self, account: Account, *verbs: str) -> None:
-        """Replace the account's verbs on pods. The apiserver enforces them a moment later."""
         self.grant(account, "", ["pods"], *verbs)
 
     def grant(self, account: Account, group: str, resources: Sequence[str], *verbs: str) -> None:
+        """Replace the account's verbs on these, and return once the apiserver allows them."""
         path, name = self._rbac_path("roles"), f"{account.name}-{resources[0]}"
         if self.request("POST", path, {"metadata": {"name": name}})[0] == 201:
             self._bind(name, account)
-        rule = {"apiGroups": [group], "resources": resources, "verbs": verbs}
-        self.call("PATCH", f"{path}/{name}", {"rules": [rule] if verbs else []})
+        self._set_rule(name, group, resources, verbs)
+        for each in resources:
+            wait_for_value(lambda each=each: self._allowed(account, group, each, verbs), {*verbs})
+
+    def _set_rule(
+        self, role: str, group: str, resources: Sequence[str], verbs: Collection[str]
+    ) -> None:
+        rules = [{"apiGroups": [group], "resources": resources, "verbs": [*verbs]}] if verbs else []
+        self.call("PATCH", f"{self._rbac_path('roles')}/{role}", {"rules": rules})
 
     def _bind(self, role: str, account: Account) -> None:
         namespace = account.user.split(":")[2]
@@ -234,16 +239,18 @@ class AdminApi:
             and not (event.verb == "update" and "dryRun" in event.uri)
         ]
 
-    def _may(self, account: Account, verb: str) -> bool:
-        attributes = {
-            "namespace": self.namespace,
-            "group": "coordination.k8s.io",
-            "resource": "leases",
-            "verb": verb,
-        }
-        review = {"spec": {"user": account.user, "resourceAttributes": attributes}}
-        reply = self.call("POST", "/apis/authorization.k8s.io/v1/subjectaccessreviews", review)
-        return reply["status"]["allowed"]
+    def _allowed(self, account: Account, group: str, path: str, verbs: Iterable[str]) -> set[str]:
+        """Which of these verbs the apiserver allows now. `path` may name a subresource."""
+        resource, _, subresource = path.partition("/")
+        what = {"group": group, "resource": resource, "subresource": subresource}
+
+        def may(verb: str) -> bool:
+            attributes = what | {"namespace": self.namespace, "verb": verb}
+            review = {"spec": {"user": account.user, "resourceAttributes": attributes}}
+            reply = self.call("POST", "/apis/authorization.k8s.io/v1/subjectaccessreviews", review)
+            return reply["status"]["allowed"]
+
+        return set(filter(may, verbs))
 
     def _rbac_path(self, resource: str) -> str:
         return f"/apis/{_RBAC}/v1/namespaces/{self.namespace}/{resource}"

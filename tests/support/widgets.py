@@ -99,8 +99,6 @@ class Widgets:
         account = self._api.create_account(RUN_VERBS)
         resources = ["widgets", "widgets/status"]
         self._api.grant(account, "example.com", resources, "list", "watch", *verbs)
-        as_account = self._api.with_token(account.token)
-        wait_until(lambda: as_account.request("GET", self.path)[0] == 200)
         install.setdefault("takes_keys", not self.stored())
         file = self._folder / f"operator_{len(self.replicas)}.py"
         file.write_text("".join(map(textwrap.dedent, (_PREAMBLE, *parts))))
@@ -137,6 +135,15 @@ class Widgets:
             return all(each["epoch"] >= newest and not each["held"] for each in reports)
 
         wait_until(is_settled)
+
+    def wait_until_informed(self):
+        """Wait for two renewals. A replica reads a report a moment after the API has it."""
+
+        def renewals():
+            return {self._api.get_lease(v.lease_name)["spec"]["renewTime"] for v in self.replicas}
+
+        for _ in range(2):
+            wait_until(renewals, satisfies=renewals().isdisjoint)
 
     def go_on(self):
         (self._folder / "go-on").touch()

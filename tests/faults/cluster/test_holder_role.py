@@ -171,7 +171,8 @@ def test_a_pod_of_another_namespace_holds_only_its_own_lease(api, pod, team, sta
 def test_a_pod_cannot_change_the_lease_of_another_pod_or_of_other_software(api, pod, start):
     ours, sibling = pod("web-0", "web"), pod("web-1", "web")
     claim = ours.marks | {"lease-identity/pod": ours.name, "lease-identity/pod-uid": ours.uid}
-    holders = [start("hold", stable_id=each, **sibling.flags) for each in (None, "a")]
+    slow = {"renew_interval": "10m", "lease_duration": "1h"}  # No renewal may land after the kill.
+    holders = [start("hold", stable_id=each, **slow, **sibling.flags) for each in (None, "a")]
     for holder in holders:
         holder.wait_ready().kill()
     plain, stable = (api.get_lease(each.lease_name) for each in holders)
