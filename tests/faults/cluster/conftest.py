@@ -1,10 +1,14 @@
 """Tests of the whole cluster. They have their own control plane, with no other test's Leases."""
 
+import itertools
+
 import pytest
 
-from tests.support.api import AdminApi, new_namespace_name
+from tests.support.api import AdminApi
 from tests.support.plane import audited_plane
 from tests.support.workloads import RESOURCES
+
+_NUMBERS = itertools.count()  # A name must be short enough for a table, and is never free again.
 
 
 @pytest.fixture(scope="session")
@@ -19,7 +23,7 @@ def team(api, launcher):
     made = [api]
 
     def new(name: str) -> AdminApi:
-        made.append(other := api.in_namespace(f"{name}-{new_namespace_name()[-4:]}"))
+        made.append(other := api.in_namespace(f"{name}-{next(_NUMBERS):04}"))
         other.create_namespace()
         return other
 
