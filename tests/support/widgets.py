@@ -79,6 +79,8 @@ def define(api: AdminApi, group: str, kind: str) -> None:
     api.request("POST", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", definition)
     wait_until(lambda: plural in str(api.request("GET", f"/apis/{group}/v1")[1]))
     wait_until(lambda: group in str(api.call("GET", "/apis")))
+    # The first request starts the storage. Until it is ready, the answer is 429.
+    wait_until(lambda: api.request("GET", f"/apis/{group}/v1/{plural}")[0] == 200)
 
 
 class Widgets:
