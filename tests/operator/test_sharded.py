@@ -12,6 +12,7 @@ from lease_identity.lease.key_report import key_digest
 from lease_identity.operator import install
 from lease_identity.operator.sharding.rules import FreshVersions, without_overdue_time
 from lease_identity.ownership.rules.share import Obstacles
+from tests.faults.hosts import wait_for_renewals
 from tests.ownership.keys import ALONE, JOINED
 from tests.support.waiting import wait_for_value, wait_until
 from tests.support.widgets import CHANGES, FINALIZER, Widgets, define, named, once_each
@@ -28,7 +29,7 @@ def mentioned(replica):
     return set(re.findall(r"\[test-\w+/(\w+)\]", replica.log))
 
 
-def test_each_kind_of_handler_runs_on_the_owner_and_the_others_write_and_log_nothing(widgets):
+def test_each_kind_of_handler_runs_on_the_owner_and_the_others_write_and_log_nothing(api, widgets):
     others = """
         @kopf.on.field("widgets", field="spec.size")
         @membership.sharded
@@ -62,7 +63,9 @@ def test_each_kind_of_handler_runs_on_the_owner_and_the_others_write_and_log_not
             note("index", name)
     """
     replicas = widgets.start_owning(2, CHANGES, others)
-    widgets.wait_until_informed()  # An event that is put off is repeated without its type.
+    # A replica needs a moment to read the other's report. An earlier event would lose its type.
+    for replica in replicas:
+        wait_for_renewals(api, replica.lease_name)
     widgets.create(NAMES)
     widgets.wait_until_handled()
     widgets.update(NAMES, size=2)

@@ -138,15 +138,6 @@ class Widgets:
 
         wait_until(is_settled)
 
-    def wait_until_informed(self):
-        """Wait for two renewals. A replica reads a report a moment after the API has it."""
-
-        def renewals():
-            return {self._api.get_lease(v.lease_name)["spec"]["renewTime"] for v in self.replicas}
-
-        for _ in range(2):
-            wait_until(renewals, satisfies=renewals().isdisjoint)
-
     def go_on(self):
         (self._folder / "go-on").touch()
 

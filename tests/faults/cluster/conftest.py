@@ -8,7 +8,7 @@ from tests.support.api import AdminApi
 from tests.support.plane import audited_plane
 from tests.support.workloads import RESOURCES
 
-_NUMBERS = itertools.count()  # A name must be short enough for a table, and is never free again.
+_NUMBERS = itertools.count()  # Short random names could repeat, and namespaces are not deleted.
 
 
 @pytest.fixture(scope="session")
